@@ -1,0 +1,27 @@
+"""Evaluate vision and vision-language models. The names in `__all__` are public; all else is private."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from refeval.core.errors import RefevalError
+from refeval.core.version import __version__
+
+if TYPE_CHECKING:
+    from refeval.core.run import Run
+    from refeval.scoring.pipeline import score
+    from refeval.scoring.store import load_run
+
+__all__ = ["RefevalError", "Run", "__version__", "load_run", "score"]
+
+# Imported on first use, so that `refeval --help` does not wait for numpy.
+_HOMES = {"Run": "refeval.core.run", "load_run": "refeval.scoring.store", "score": "refeval.scoring.pipeline"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'refeval' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

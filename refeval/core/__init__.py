@@ -1,0 +1,1 @@
+"""The types that every task shares, errors, options and safe writes."""

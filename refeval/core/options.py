@@ -1,0 +1,102 @@
+"""Options from a config file, `--set` and flags, checked against the fields of a dataclass."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from refeval.core.conversion import convert
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import quote, suggest
+
+CONFIG_VERSION = 1
+
+T = TypeVar("T")
+
+
+class Given(NamedTuple):
+    value: Any
+    where: str
+    folder: Path = Path()
+    """What a relative path in the value starts from."""
+
+
+Options = dict[str, Given]
+
+
+def gather(config: Path | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
+    """Merge the sources. A flag beats `--set`, which beats the file; a flag that is None was not given."""
+    options = _read_config(config) if config else {}
+    for assignment in assignments:
+        _override(options, *_parse_assignment(assignment))
+    for key, value in flags.items():
+        if value is not None:
+            _override(options, key, Given(value, ""))
+    return options
+
+
+def build(kind: type[T], options: Options) -> T:
+    """Make the dataclass `kind` from those of the options that are its fields."""
+    hints = get_type_hints(kind, include_extras=True)
+    values = {}
+    for key in keys_of(kind):
+        if (given := options.get(key)) is None or given.value is None:
+            continue
+        try:
+            values[key] = convert(given.value, hints[key], given.folder)
+        except ValueError as problem:
+            raise RefevalError(f"{key} {problem}", where=given.where) from problem
+    return kind(**values)
+
+
+def keys_of(*kinds: type) -> list[str]:
+    return [field.name for kind in kinds for field in dataclasses.fields(kind)]
+
+
+def refuse_unknown(options: Options, valid: Iterable[str]) -> None:
+    valid = list(valid)
+    for key, given in options.items():
+        if key not in valid:
+            raise RefevalError(f"unknown key {quote(key)}", where=given.where, remedy=suggest(key, valid))
+
+
+def split_assignment(text: str, flag: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise RefevalError(f"{quote(text)} is not KEY=VALUE", where=flag, remedy="Join the two with `=`.")
+    return key.strip(), value.strip()
+
+
+def _read_config(path: Path) -> Options:
+    from refeval.core.yaml_file import read_mapping
+
+    options: Options = {}
+    for written, (value, where) in read_mapping(path).items():
+        if (key := written.replace("-", "_")) in options:
+            cause = f"the key {quote(key)} is repeated"
+            raise RefevalError(cause, where=where, remedy=f"Keep it here or at {options[key].where}.")
+        options[key] = Given(value, where, path.parent)
+    version = options.pop("version", None)
+    if version and version.value not in (str(CONFIG_VERSION), f"{CONFIG_VERSION}.0"):
+        cause = f"config version {quote(version.value)} is unknown; this refeval reads version {CONFIG_VERSION}"
+        raise RefevalError(cause, where=version.where, remedy="Upgrade refeval, or correct the version.")
+    return options
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Given]:
+    key, text = split_assignment(assignment, "--set")
+    where = f"--set {key}"
+    value: Any = text
+    if text.startswith(("[", "{")):
+        from refeval.core.yaml_file import parse_value
+
+        value = parse_value(text, where)
+    key, dot, inner = key.partition(".")
+    return key.replace("-", "_"), Given({inner: value} if dot else value, where)
+
+
+def _override(options: Options, key: str, given: Given) -> None:
+    earlier = options.get(key)
+    if earlier and isinstance(earlier.value, Mapping) and isinstance(given.value, Mapping):
+        given = given._replace(value={**earlier.value, **given.value})
+    options[key] = given

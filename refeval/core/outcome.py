@@ -1,0 +1,49 @@
+"""Outcomes: what became of each sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from refeval.core.column import Categories, Column
+from refeval.core.sample import Sample, Samples, Status
+from refeval.core.tally import Tallies
+
+STATUS_NAMES = [status.name for status in Status]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Sample):
+    """A sample as a report shows it. `prediction` is the raw reply."""
+
+    status: str
+    reading: Any
+    """What the task read from the reply."""
+    tally: dict[str, float]
+    cause: str | None
+    """Why it missed."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Outcomes(Column):
+    """A sequence of `Outcome`, stored as columns."""
+
+    samples: Samples
+    readings: Sequence[Any]
+    tallies: Tallies
+    causes: Categories
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def stretch(self, start: int, stop: int) -> list[Outcome]:
+        return [
+            Outcome(s.id, s.image, s.size, s.query, s.prediction, s.truth, s.tags, status, reading, tally, cause)
+            for s, status, reading, tally, cause in zip(
+                self.samples.stretch(start, stop),
+                Categories(self.samples.statuses, STATUS_NAMES).stretch(start, stop),
+                self.readings[start:stop],
+                self.tallies.stretch(start, stop),
+                self.causes.stretch(start, stop),
+                strict=True,
+            )
+        ]

@@ -1,0 +1,111 @@
+"""Samples: predictions joined to their truth."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+
+from refeval.core.column import ABSENT, Flags, Floats, Hashes, Indices, as_list, take
+from refeval.core.phrases import first_few, natural_order, quote
+from refeval.core.rows import Locate
+
+# A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
+_LONGEST_TAG = 200
+
+
+class Status(IntEnum):
+    scored = 0
+    """The prediction was read."""
+    unparsed = 1
+    """The model answered with nothing usable. A miss."""
+    missing = 2
+    """The truth has this sample and the predictions don't. A miss, and the run is incomplete."""
+    failed = 3
+    """No answer could be had. A miss, and the run is incomplete."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    id: str
+    image: str | None
+    """The unit of resampling. A sample with no image is a group of its own."""
+    size: tuple[float, float] | None
+    query: str | None
+    prediction: Any
+    truth: Any
+    tags: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Many samples, a column for each field of `Sample`."""
+
+    ids: Sequence[str]
+    images: Sequence[str | None]
+    sizes: Floats
+    """Each image's width and height, NaN where unknown."""
+    queries: Sequence[str | None]
+    predictions: Sequence[Any]
+    truths: Sequence[Any]
+    tags: Mapping[str, Sequence[Any]]
+    statuses: Indices
+    """Before scoring, every sample that has an answer is `scored`."""
+    truth_hashes: Hashes
+    locate: Locate
+    header: Mapping[str, Any] = field(default_factory=dict)
+    made_up_ids: bool = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def answered(self) -> Flags:
+        return np.less(self.statuses, Status.missing)
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(
+            ids=[self.ids[row] for row in rows.tolist()],
+            images=take(self.images, rows),
+            sizes=self.sizes[rows],
+            queries=take(self.queries, rows),
+            predictions=take(self.predictions, rows),
+            truths=take(self.truths, rows),
+            tags={name: take(column, rows) for name, column in self.tags.items()},
+            statuses=self.statuses[rows],
+            truth_hashes=self.truth_hashes[rows],
+            locate=lambda row: self.locate(int(rows[row])),
+            header=self.header,
+            made_up_ids=self.made_up_ids,
+        )
+
+    def stretch(self, start: int, stop: int) -> list[Sample]:
+        span = slice(start, stop)
+        tags: list[dict[str, Any]] = [{} for _ in range(start, stop)]
+        for name, column in self.tags.items():
+            for found, value in zip(tags, column[span], strict=True):
+                if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_TAG):
+                    found[name] = value
+        sizes = [(width, height) if width > 0 else None for width, height in self.sizes[span].tolist()]
+        predictions = [None if value is ABSENT else value for value in self.predictions[span]]
+        truths = as_list(self.truths[span])
+        return list(
+            map(Sample, self.ids[span], self.images[span], sizes, self.queries[span], predictions, truths, tags)
+        )
+
+    def name_some(self, chosen: Flags) -> str:
+        """The first few ids of the chosen samples, for a message."""
+        rows = np.flatnonzero(chosen).tolist()
+        if not self.made_up_ids:
+            return first_few(self.ids[row] for row in rows)
+        # The user's file does not hold these ids, so add the words to search it for.
+        shown = heapq.nsmallest(3, rows, key=lambda row: natural_order(self.ids[row]))
+        names = ", ".join(self.ids[row] + _end_of(self.queries[row]) for row in shown)
+        return names if len(rows) == len(shown) else f"{names} and {len(rows) - len(shown):,} more"
+
+
+def _end_of(query: str | None) -> str:
+    """A prompt's expression comes last."""
+    return f" ({quote(query.rpartition(': ')[2][-40:])})" if query else ""

@@ -1,0 +1,83 @@
+"""What a task must do. Joining, workers, intervals, slices, gates and storage are done for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from refeval.core.column import Categories, Floats, Hashes, Indices
+from refeval.core.finding import Finding
+from refeval.core.rows import Rows
+from refeval.core.sample import Samples
+from refeval.core.tally import Sums, Tallies
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    highest: float = 1.0
+    """The best value it can take. The worst is 0."""
+    scale: float = 100.0
+    """What tables multiply it by."""
+
+
+@dataclass(frozen=True)
+class Truth:
+    """One file's truth, checked and in the task's own form."""
+
+    values: Sequence[Any]
+    hashes: Hashes
+    """Equal for equal truths, however the file spelled them. They make up the signature."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+
+
+class Batch(NamedTuple):
+    """What a worker is sent."""
+
+    predictions: Sequence[Any]
+    truths: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A task's account of all the samples, a row for each."""
+
+    statuses: Indices
+    readings: Sequence[Any]
+    tallies: Tallies
+    causes: Categories
+    """Why each sample missed; None for a hit."""
+    ideal: Tallies | None
+    """The tallies of perfect answers, from which the points lost per cause follow."""
+    headline: str
+    settings: Mapping[str, Any]
+    """The settings that applied, with every `auto` decided."""
+    rules: Mapping[str, Any]
+    """Those that change what the numbers mean. They go into the signature."""
+    findings: Sequence[Finding]
+
+
+class Task(Protocol):
+    """Built from its settings, a frozen dataclass. It must pickle, to reach workers."""
+
+    settings_type: ClassVar[type]
+    batch_size: ClassVar[int]
+    samples_per_worker: ClassVar[int]
+    """The fewest samples that repay the start of a process."""
+
+    def __init__(self, settings: Any) -> None: ...
+
+    @property
+    def metrics(self) -> Sequence[Metric]: ...
+
+    def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        """Check a file's truth. Bad truth is an error, unlike a bad prediction."""
+
+    def measure(self, batch: Batch) -> Any:
+        """The costly work on each sample. It may run in another process and sees no other batch."""
+
+    def conclude(self, samples: Samples, measured: Sequence[Any]) -> Scores:
+        """Decide what takes the whole file to decide, make the tallies and raise findings."""
+
+    def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        """Each metric from summed tallies; NaN where it is undefined."""

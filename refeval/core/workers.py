@@ -1,0 +1,90 @@
+"""Run a function over many jobs, here or in other processes."""
+
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from refeval.core.errors import RefevalError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def worker_count(asked: int | None, size: int, size_per_worker: int) -> int:
+    """As many as were asked for; otherwise as many of the cores as the job's size repays."""
+    return max(1, min(asked, size) if asked else min(usable_cores(), size // size_per_worker))
+
+
+def spread(function: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Result]:
+    """The results in the order of the jobs. Only a few jobs are in flight, so memory stays level."""
+    if workers == 1:
+        yield from map(function, jobs)
+        return
+    with _processes(workers) as pool:
+        pending: deque[Future[Result]] = deque()
+        for job in jobs:
+            with _main_module_hidden():
+                pending.append(pool.submit(function, job))
+            if len(pending) > 3 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def start_method() -> str:
+    """Forking saves each worker the imports, but is only safe on Linux and with no other thread running."""
+
+    return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator["Executor"]:
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(start_method()), _prepare_worker)
+    try:
+        yield pool
+    except BrokenProcessPool as error:
+        remedy = "It may have run out of memory. Try fewer with --workers, or --workers 1 for none."
+        raise RefevalError("a worker process died", remedy=remedy) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _prepare_worker() -> None:
+    """Leave Ctrl-C to the parent, and end when the parent does, even if it is killed."""
+    import multiprocessing
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """A spawned worker runs the user's script again, unless it cannot find it. Our workers need nothing there."""
+    main = vars(sys.modules["__main__"])
+    saved = {name: value for name, value in main.items() if name in ("__file__", "__spec__")}
+    main.update(dict.fromkeys(saved))
+    try:
+        yield
+    finally:
+        main.update(saved)

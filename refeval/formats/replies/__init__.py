@@ -1,0 +1,1 @@
+"""What a model said, read out of how it said it."""

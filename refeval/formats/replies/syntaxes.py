@@ -1,0 +1,179 @@
+"""The first box, or else the first point, in a stretch of text.
+
+Every pattern is bounded or possessive, so the time taken is linear in the length of the text.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+from refeval.formats.replies.answer import COORDINATE_NAMES, Answer, Syntax, from_named
+
+Found = tuple[int, Answer] | None
+"""Where an answer starts, and the answer."""
+
+_DIGITS = r"[-+]?+(?:\d{1,20}+(?:\.\d{0,40}+)?+|\.\d{1,40}+)(?:[eE][-+]?\d{1,3})?+"
+_NUMBER = f"({_DIGITS})"
+_PAD = r"""[\s"']*+"""
+_COMMA = rf"""(?=[\s"',，;、]){_PAD}[,，;、]?+{_PAD}"""
+_OPEN, _CLOSE = r"[\[(（【]", r"[\])）】]"
+_PAIR = f"{_OPEN}{_PAD}{_NUMBER}{_COMMA}{_NUMBER}{_PAD}{_CLOSE}"
+# Digits in names (`x1`, `bbox_2d`) and the tails of longer numbers are not coordinates.
+_STANDS_ALONE = r"(?<![A-Za-z_\d.])"
+
+FOUR_IN_BRACKETS = re.compile(f"{_OPEN}{_PAD}{_COMMA.join([_NUMBER] * 4)}{_PAD},?{_PAD}{_CLOSE}")
+_COORDINATE_DIGIT = re.compile(r"\d(?!d)")
+
+# The rarer patterns are compiled on first use, which saves each run some milliseconds.
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
+
+_TAGS = {
+    "<|box_start|>": Syntax.qwen2_vl,
+    "<|begin_of_box|>": Syntax.glm,
+    "<|det|>": Syntax.deepseek,
+    "<box>": Syntax.internvl,
+}
+
+
+def find_answer(text: str) -> Answer | None:
+    # Nearly every reply is four numbers in brackets with no other number before them.
+    match = FOUR_IN_BRACKETS.search(text)
+    if match and not _COORDINATE_DIGIT.search(text, 0, match.start()):
+        return _box(match)[1]
+    if not _COORDINATE_DIGIT.search(text):
+        return None
+    text = _without_wrappers(text)
+    for tier in _TIERS:
+        if found := [answer for finder in tier if (answer := finder(text))]:
+            return min(found)[1]
+    return None
+
+
+def _without_wrappers(text: str) -> str:
+    """`np.float32(64.0)`, `64px`, `**64**`, and line breaks that were escaped once too often."""
+    text = _compiled(rf"(?:np\.[a-z]{{3,5}}\d\d|tensor)\(({_DIGITS})\)").sub(r"\1", text)
+    return _compiled(r"(?<=\d) ?px|\*\*|\\[nt]").sub(" ", text)
+
+
+def _box(match: re.Match[str], *, in_pairs: bool = False) -> tuple[int, Answer]:
+    """Four numbers, with the syntax that the text just before them shows."""
+    start = match.start()
+    before = match.string[start - 48 if start > 48 else 0 : start]
+    syntax = Syntax.bbox_2d if "bbox_2d" in before else Syntax.gemini if "box_2d" in before else Syntax.array
+    if "<" in before:
+        syntax = next((tagged for tag, tagged in _TAGS.items() if tag in before), syntax)
+        if in_pairs and syntax is Syntax.internvl:
+            syntax = Syntax.qwen_vl
+    a, b, c, d = match.groups()
+    return start, (syntax, float(a), float(b), float(c), float(d))
+
+
+def _brackets(text: str) -> Found:
+    return _box(match) if (match := FOUR_IN_BRACKETS.search(text)) else None
+
+
+def _adjacent_pairs(text: str) -> Found:
+    match = _compiled(rf"{_PAIR}\s*+(?:[,，;-]|to|and)?\s*+{_PAIR}").search(text)
+    if not match or "point" in text[max(match.start() - 20, 0) : match.start()]:
+        return None
+    return _box(match, in_pairs=True)
+
+
+def _pairs_in_prose(text: str) -> Found:
+    """`top-left (64, 48) and bottom-right (320, 240)`."""
+    match = _compiled(rf"{_PAIR}(?:\D|(?<=[xy_])[12]){{0,80}}?{_PAIR}").search(text)
+    return _box(match, in_pairs=True) if match else None
+
+
+def _named(text: str) -> Found:
+    """`x1=64, y1=48, x2=320, y2=240`, in any order and with any of the usual names."""
+    if "<point" in text:  # Molmo numbers its points x1, y1, x2, y2.
+        return None
+    pattern = rf"""{_STANDS_ALONE}([A-Za-z][A-Za-z_]{{0,7}}+\d?+)["']?+ ?[:=：>]{_PAD}{_NUMBER}"""
+    values: dict[str, float] = {}
+    start = end = 0
+    for match in _compiled(pattern).finditer(text):
+        if (name := match[1].lower().replace("_", "")) not in COORDINATE_NAMES:
+            continue
+        if not values or name in values or match.start() - end > 40:
+            values, start = {}, match.start()
+        values[name], end = float(match[2]), match.end()
+        if answer := from_named(values):
+            return start, answer
+    return None
+
+
+def _tokens(pattern: str, count: int, decode: Callable[..., Answer]) -> Callable[[str], Found]:
+    def find(text: str) -> Found:
+        match = _compiled(r"\s*+".join([pattern] * count)).search(text) if "<" in text else None
+        return (match.start(), decode(*map(int, match.groups()))) if match else None
+
+    return find
+
+
+def _paligemma(y1: int, x1: int, y2: int, x2: int) -> Answer:
+    return Syntax.paligemma, x1 / 1024, y1 / 1024, x2 / 1024, y2 / 1024
+
+
+def _florence(x1: int, y1: int, x2: int, y2: int) -> Answer:
+    return Syntax.florence, (x1 + 0.5) / 1000, (y1 + 0.5) / 1000, (x2 + 0.5) / 1000, (y2 + 0.5) / 1000
+
+
+def _minigpt(x1: int, y1: int, x2: int, y2: int) -> Answer:
+    return Syntax.minigpt, x1, y1, x2, y2
+
+
+def _kosmos(first: int, last: int) -> Answer:
+    """Cells of a 32 x 32 grid: their centres, or their outer edges where the centres would span no area."""
+    (y1, x1), (y2, x2) = divmod(first, 32), divmod(last, 32)
+    low, high = (0.0, 1.0) if x1 == x2 or y1 == y2 else (0.5, 0.5)
+    return Syntax.kosmos, (x1 + low) / 32, (y1 + low) / 32, (x2 + high) / 32, (y2 + high) / 32
+
+
+def _point(pattern: str, syntax: Syntax) -> Callable[[str], Found]:
+    def find(text: str) -> Found:
+        if not (match := _compiled(pattern).search(text)):
+            return None
+        x, y = float(match[1]), float(match[2])
+        return match.start(), (syntax, x, y, x, y)
+
+    return find
+
+
+def _four_bare_numbers(text: str) -> Found:
+    for run in _compiled(f"{_STANDS_ALONE}{_DIGITS}(?:{_COMMA}{_DIGITS})*+").finditer(text):
+        following = text[run.end() : run.end() + 2]
+        # After an open bracket and at the very end, the last number may have lost digits.
+        unfinished = not following.strip(", ") and re.search(_OPEN, text[max(run.start() - 3, 0) : run.start()])
+        if unfinished or re.match(r"[A-Za-z\d%]", following):
+            continue
+        if match := _compiled(_COMMA.join([_NUMBER] * 4)).fullmatch(text, *run.span()):
+            return _box(match)
+    return None
+
+
+# The first tier with an answer decides; within a tier, the answer that starts first.
+_TIERS: list[list[Callable[[str], Found]]] = [
+    [
+        _brackets,
+        _adjacent_pairs,
+        _named,
+        _tokens(r"<loc(\d{4})>", 4, _paligemma),
+        _tokens(r"<loc_(\d{1,4})>", 4, _florence),
+        _tokens(r"<(\d{1,3})>", 4, _minigpt),
+        _tokens(r"<patch_index_(\d{1,4})>", 2, _kosmos),
+    ],
+    [
+        _point(rf"<points?\s++x1?={_PAD}{_NUMBER}{_PAD}y1?={_PAD}{_NUMBER}", Syntax.molmo),
+        _point(rf"""points?(?:_2d|_1)?["'>]?+\s*+[:=]?\s*+\[?\s*+{_PAIR}""", Syntax.point),
+        _point(rf"<point>\s*+{_NUMBER}{_COMMA}{_NUMBER}\s*+</point>", Syntax.point),
+    ],
+    [_pairs_in_prose],
+    [_four_bare_numbers],
+    [
+        _point(
+            rf"""{_STANDS_ALONE}x["']?+ ?[:=]{_PAD}{_NUMBER}{_COMMA}y["']?+ ?[:=]{_PAD}{_NUMBER}""", Syntax.named_point
+        ),
+        _point(rf"\A\s*+\[?{_PAIR}\]?\.?\s*+\Z", Syntax.point),
+    ],
+]

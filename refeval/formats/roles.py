@@ -1,0 +1,185 @@
+"""Which column is which: a Table's columns, sorted into roles."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from refeval.core.column import ABSENT, concatenate, constant
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import first_few, quote
+from refeval.core.rows import Rows, locate_across
+from refeval.formats import vocabulary
+from refeval.formats.table import Table, plain_name
+from refeval.formats.values import is_nothing, structure_in
+from refeval.formats.vocabulary import Tier
+
+FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
+NO_COLUMN = "none"
+
+_PEEK = 50
+
+
+class Finder:
+    """Hands out a table's columns, each to one role."""
+
+    def __init__(self, table: Table, fields: Mapping[str, str]) -> None:
+        self.table = table
+        self.paths = {role: path for role, path in fields.items() if path != NO_COLUMN}
+        self.settled = set(fields)
+        self._outer: dict[str, list[str]] = {}
+        self._inner: dict[str, list[str]] = {}
+        for name, column in table.columns.items():
+            self._outer.setdefault(plain_name(str(name)), []).append(name)
+            for key in {key for value in column[:_PEEK] if isinstance(value, Mapping) for key in value}:
+                self._inner.setdefault(plain_name(str(key)), []).append(f"{name}.{key}")
+
+    def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
+        """Give the role the match of the first tier that has one."""
+        for tier in tiers:
+            if role in self.settled:
+                return
+            matches = [path for name in tier for path in self.matches(name, nested=nested)]
+            if matches := self._distinct(list(dict.fromkeys(matches))):
+                if len(matches) > 1:
+                    raise RefevalError(
+                        f"either of the columns {' and '.join(map(quote, sorted(matches)))} could be the {role}",
+                        where=self.table.source,
+                        remedy=f"Choose one, as in --field {role}={min(matches)}.",
+                    )
+                self.assign(role, matches[0])
+
+    def assign(self, role: str, path: str) -> None:
+        self.paths[role] = path
+        self.settled.add(role)
+
+    def matches(self, name: str, *, nested: bool = False) -> list[str]:
+        """The free columns that go by this name."""
+        if "," in name:
+            parts = [self.matches(part, nested=nested) for part in name.split(",")]
+            return [",".join(part[0] for part in parts)] if all(parts) else []
+        outer, dot, steps = name.partition(".")
+        paths = [f"{path}{dot}{steps}" for path in (self._inner if nested else self._outer).get(outer, [])]
+        return [path for path in paths if not self._is_taken(path) and (not dot or self.table.column(path))]
+
+    def peek(self, path: str) -> list[Any]:
+        """The first few values that are not empty."""
+        return first_values(self.table.column(path) or [])
+
+    def _is_taken(self, path: str) -> bool:
+        taken = {plain_name(part) for paths in self.paths.values() for part in paths.split(",")}
+        return plain_name(str(path)) in taken or plain_name(str(path).partition(".")[0]) in taken
+
+    def _distinct(self, paths: list[str]) -> list[str]:
+        """A copy of another column is no rival to it, and neither is a column with nothing in it."""
+        if len(paths) < 2:
+            return paths
+        contents = {repr(list(self.table.column(path) or [])): path for path in reversed(paths) if self.peek(path)}
+        return list(contents.values()) or paths[:1]
+
+
+def first_values(column: Iterable[Any], count: int = _PEEK) -> list[Any]:
+    values = (value for value in column if not is_nothing(value))
+    return [value for value, _ in zip(values, range(count), strict=False)]
+
+
+def prediction_rows(table: Table, fields: Mapping[str, str], *, truth_elsewhere: bool) -> Rows:
+    finder = Finder(table, fields)
+    for nested in (False, True):
+        _find_reply(finder, nested)
+        finder.find("truth", [("truth",), vocabulary.CERTAIN_TRUTH], nested=nested)
+    if "prediction" in finder.paths:
+        finder.find("truth", vocabulary.EITHER_SIDE)
+    elif truth_elsewhere or "truth" in finder.paths:
+        finder.find("prediction", [*reversed(vocabulary.EITHER_SIDE), ("result",), ("text",), ("value",)])
+    else:
+        finder.find("prediction", [("answer",), ("result",)])
+        finder.find("truth", vocabulary.EITHER_SIDE if "prediction" in finder.paths else [])
+    _require(finder, "prediction", "Name it with --field prediction=COLUMN.")
+    if not truth_elsewhere:
+        finder.find("truth", vocabulary.EITHER_SIDE, nested=True)
+        _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
+    return _rows(finder)
+
+
+def truth_rows(table: Table, fields: Mapping[str, str]) -> Rows:
+    finder = Finder(table, fields)
+    for nested in (False, True):
+        tiers = [("truth",), vocabulary.CERTAIN_TRUTH, *vocabulary.EITHER_SIDE, ("value",)]
+        finder.find("truth", tiers, nested=nested)
+    _require(finder, "truth", "Name it with --field truth=COLUMN.")
+    return _rows(finder)
+
+
+def _find_reply(finder: Finder, nested: bool) -> None:
+    """A model's raw reply is preferred to another tool's reading of it, even to one called `prediction`."""
+    if "prediction" in finder.settled:
+        return
+    tiers = [("prediction",), vocabulary.RAW_REPLY, vocabulary.ANOTHER_READING]
+    candidates = [name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)]
+    if len(candidates) > 1:
+        raw = [name for name in candidates if _is_free_text(finder.peek(finder.matches(name, nested=nested)[0]))]
+        tiers = [*(tuple(name for name in tier if name in raw) for tier in tiers[:2]), *tiers]
+    finder.find("prediction", tiers, nested=nested)
+
+
+def _is_free_text(values: list[Any]) -> bool:
+    return any(isinstance(structure_in(value), str) for value in values)
+
+
+def _require(finder: Finder, role: str, remedy: str) -> None:
+    if role not in finder.paths:
+        cause = f"no column holds the {role}; the columns are {first_few(map(str, finder.table.columns), 20)}"
+        raise RefevalError(cause, where=finder.table.source, remedy=remedy)
+
+
+def _rows(finder: Finder) -> Rows:
+    for role, names in vocabulary.CONTEXT.items():
+        for nested in (False, True):
+            usable = (
+                path
+                for name in names
+                for path in finder.matches(name, nested=nested)
+                if not any(isinstance(value, Mapping) for value in finder.peek(path)) or role == "error"
+            )
+            if role not in finder.settled and (path := next(usable, None)):
+                finder.assign(role, path)
+    table = finder.table
+    roles = {role: column for role, path in finder.paths.items() if (column := table.column(path)) is not None}
+    # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
+    used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
+    tags = {str(name): column for name, column in table.columns.items() if plain_name(str(name)) not in used}
+    tags |= {role: roles[role] for role in ("split", "seed") if role in roles}
+    paths = {role: str(path) for role, path in finder.paths.items()}
+    if "id" in finder.settled and "id" not in paths:
+        paths["id"] = NO_COLUMN
+    return Rows(table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings)
+
+
+def merge(parts: Sequence[Rows]) -> Rows:
+    """Shards as one set of rows."""
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0]
+    for part in parts:
+        if (theirs := part.paths.get("truth", "")).lower() != (ours := first.paths.get("truth", "")).lower():
+            cause = f"its truth column is {quote(theirs or None)}, but that of {first.source} is {quote(ours or None)}"
+            raise RefevalError(cause, where=part.source, remedy="Give only shards of one run, or rename the column.")
+    locate = locate_across([(part.locate, part.size) for part in parts])
+    return Rows(
+        source=f"{first.source} and {len(parts) - 1:,} more",
+        size=sum(part.size for part in parts),
+        locate=locate,
+        roles=stack([(part.roles, part.size) for part in parts]),
+        paths={role: path for part in reversed(parts) for role, path in part.paths.items()},
+        tags=stack([(part.tags, part.size) for part in parts]),
+        findings=[finding for part in parts for finding in part.findings],
+    )
+
+
+def stack(parts: Sequence[tuple[Mapping[str, Sequence[Any]], int]]) -> dict[str, Sequence[Any]]:
+    """Sets of columns, each with its number of rows, one below the other."""
+    spelling = {plain_name(name): name for columns, _ in reversed(parts) for name in columns}
+    plain = [({plain_name(name): column for name, column in columns.items()}, size) for columns, size in parts]
+    return {
+        name: concatenate([columns.get(key, constant(ABSENT, size)) for columns, size in plain])
+        for key, name in spelling.items()
+    }

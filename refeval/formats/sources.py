@@ -1,0 +1,105 @@
+"""From paths, standard input or objects in memory to Tables."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from refeval.core.column import constant
+from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.finding import note
+from refeval.core.phrases import first_few, quote
+from refeval.formats.csv_text import read_csv
+from refeval.formats.json_text import read_json
+from refeval.formats.layouts import add_document, split_named_in
+from refeval.formats.table import Table, find_key
+from refeval.formats.text import open_blocks, source_name
+from refeval.formats.vocabulary import roles_among
+
+_TABLE_FILE = re.compile(r"[^.~].*\.(?:jsonl?|ndjson|csv|tsv)(?:[._-]\w*\d+)?(?:\.gz)?", re.IGNORECASE)
+_JSON_START = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|$)|"\{)')
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_SAVED_RUN = {"run.json", "outcomes.jsonl"}
+
+
+def read_tables(
+    paths: Sequence[Path], *, encoding: str | None = None, rows_at: str | None = None, skip: Sequence[Path] = ()
+) -> list[Table]:
+    """A Table for each file, and for each table file in a folder, other than those in `skip`."""
+    tables = []
+    for path in paths:
+        with explaining_os_errors("read", path):
+            is_folder = path.is_dir()
+        if is_folder:
+            tables += _read_folder(path, encoding, rows_at, skip)
+        else:
+            tables.append(read_table(path, encoding, rows_at))
+    for table in tables:
+        _refuse_empty(table)
+    _add_splits_from_file_names(tables)
+    return tables
+
+
+def read_table(path: Path, encoding: str | None = None, rows_at: str | None = None) -> Table:
+    table = Table(source_name(path))
+    with open_blocks(path, encoding, table.findings) as blocks:
+        start = b""
+        while not start.strip():
+            if (block := next(blocks, None)) is None:
+                return table
+            start += block
+        named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes) and re.search(rb"(?m)^\{", start)
+        if _JSON_START.match(start) or named_json:
+            read_json(table, chain([start], blocks), rows_at)
+        else:
+            read_csv(table, chain([start], blocks))
+    return table
+
+
+def table_in_memory(data: Any, source: str) -> Table:
+    """From rows, a mapping of ids to rows, a mapping of columns, or a data frame."""
+    if hasattr(data, "to_dict") and hasattr(data, "iloc"):
+        data = data.to_dict("records")
+    if not isinstance(data, Iterable):
+        raise RefevalError(f"{quote(data)} is neither a path nor rows", where=source, remedy="Pass a list of dicts.")
+    table = Table(source, in_memory=True)
+    add_document(table, data if isinstance(data, Mapping) else list(data))
+    _refuse_empty(table)
+    return table
+
+
+def _refuse_empty(table: Table) -> None:
+    if not table.size:
+        remedy = "Check that the script which wrote it ran to its end."
+        raise RefevalError("it is empty: it holds no rows", where=table.source, remedy=remedy)
+
+
+def _read_folder(folder: Path, encoding: str | None, rows_at: str | None, skip: Sequence[Path]) -> list[Table]:
+    skipped = {path.resolve() for path in skip}
+    with explaining_os_errors("read", folder):
+        names = sorted(path.name for path in folder.iterdir() if path.is_file() and path.resolve() not in skipped)
+    shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
+    if not shards:
+        remedy = "Name the file itself, or the folder that holds the shards."
+        raise RefevalError("it holds no .jsonl, .json, .csv or .tsv file", where=folder, remedy=remedy)
+    tables = [read_table(folder / name, encoding, rows_at) for name in shards]
+    # A script's arguments or summary often lie beside its shards. They read as bare values under keys.
+    others = [table for table in tables if table.size and not roles_among(table.columns) - {"id"}]
+    if others and len(others) < len(tables):
+        tables = [table for table in tables if table not in others]
+        message = f"Left out, as they hold no samples: {first_few(table.source for table in others)}."
+        tables[0].findings.append(note("not-a-sample", message))
+    return tables
+
+
+def _add_splits_from_file_names(tables: list[Table]) -> None:
+    """`val.jsonl` and `testA.jsonl` are two splits, not two shards of one."""
+    splits = [split_named_in(Path(table.source).name) for table in tables]
+    if None in splits or len(set(splits)) < 2:
+        return
+    names = [str(split).split("/") for split in splits]
+    one_dataset = len({parts[0] for parts in names}) == 1
+    for table, parts in zip(tables, names, strict=True):
+        if find_key(table.columns, "split") is None:
+            table.columns["split"] = constant(parts[-1] if one_dataset else "/".join(parts), table.size)

@@ -1,0 +1,102 @@
+"""A Table: one file's rows, as columns under the file's own names."""
+
+import re
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from refeval.core.column import ABSENT, Packed
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding
+from refeval.formats.values import structure_in
+
+# Far above any real table. Past it, the keys are data, and a column for each would take quadratic space.
+_MOST_COLUMNS = 2000
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`Ground Truth`, `ground-truth` and `groundTruth` are all `ground_truth`."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", "_", name.strip().lstrip("\ufeff#"))
+    return re.sub(r"[\s_-]+", "_", spaced.lower()).strip("_")
+
+
+@dataclass
+class Table:
+    source: str
+    in_memory: bool = False
+    size: int = 0
+    columns: dict[str, Any] = field(default_factory=dict)
+    lines: "array[int]" = field(default_factory=lambda: array("q"))
+    """The line that each row starts on; empty where the format has none."""
+    header: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def add_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
+        names = dict.fromkeys(self.columns)
+        if not names.keys() >= set().union(*rows):
+            names |= {name: None for row in rows for name in row}
+        if len(names) > _MOST_COLUMNS:
+            cause = f"its rows have more than {_MOST_COLUMNS:,} different keys"
+            raise RefevalError(cause, where=self.source, remedy='Write rows as {"id": ..., "prediction": ...}.')
+        for name in names:
+            try:
+                values = list(map(itemgetter(name), rows))
+            except KeyError:
+                values = [row.get(name, ABSENT) for row in rows]
+            if self.in_memory:
+                self.columns.setdefault(name, [ABSENT] * self.size).extend(values)
+                continue
+            if name not in self.columns:
+                self.columns[name] = Packed([ABSENT] * self.size)
+            self.columns[name].add(values)
+        self.size += len(rows)
+        self.lines.extend(lines)
+
+    def locate(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}" if self.lines else f"{self.source}, row {row + 1}"
+
+    def column(self, path: str) -> Sequence[Any] | None:
+        """The column at a dotted path, in any letter case. Several paths joined by commas make a list."""
+        return find_column(self.columns, path)
+
+
+def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any] | None:
+    if (name := find_key(columns, path)) is not None:
+        return columns[name]
+    if "," in path:
+        parts = [find_column(columns, part.strip()) for part in path.split(",")]
+        found = [part for part in parts if part is not None]
+        return _like(found[0], map(_joined, zip(*found, strict=True))) if len(found) == len(parts) else None
+    outer, _, step = path.rpartition(".")
+    if not outer or (parent := find_column(columns, outer)) is None:
+        return None
+    child = _like(parent, (_step_into(value, step) for value in parent))
+    return child if any(value is not ABSENT for value in child) else None
+
+
+def find_key(mapping: Mapping[Any, Any], wanted: str) -> Any:
+    if wanted in mapping:
+        return wanted
+    return next((key for key in mapping if plain_name(str(key)) == plain_name(wanted)), None)
+
+
+def _like(column: Sequence[Any], values: Iterable[Any]) -> Sequence[Any]:
+    return list(values) if isinstance(column, list) else Packed(values)
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    return ABSENT if all(part is ABSENT for part in parts) else [None if p is ABSENT else p for p in parts]
+
+
+def _step_into(value: Any, step: str) -> Any:
+    value = structure_in(value)
+    if isinstance(value, Mapping):
+        return ABSENT if (key := find_key(value, step)) is None else value[key]
+    if isinstance(value, list | tuple) and re.fullmatch(r"-?\d{1,9}", step):
+        return value[int(step)] if -len(value) <= int(step) < len(value) else ABSENT
+    # A parent that is null says that there is no value, which is more than saying nothing.
+    return None if value is None else ABSENT

@@ -1,0 +1,1 @@
+"""Results as text: a Run goes in, a string comes out."""

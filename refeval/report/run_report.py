@@ -1,0 +1,98 @@
+"""What the report of one run says, in which order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from refeval.core.finding import Finding
+from refeval.core.phrases import count
+from refeval.core.run import Estimate, Gate, Run, Slice
+from refeval.core.task import Metric
+from refeval.report.document import Block, Document, Grid, Paragraph, Section, Text, Tone
+from refeval.tasks.table import task_of_run
+
+_UNDEFINED = "n/a"
+_MOST_SLICES = 100
+
+
+def run_document(run: Run) -> Document:
+    metrics = {metric.name: metric for metric in task_of_run(run.task, run.settings).metrics}
+    return [
+        _heading(run),
+        [_metric_grid(run, metrics)],
+        *(_slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)),
+        finding_section(run.findings),
+        gate_section(run.gates),
+        _loss_section(run, metrics[run.headline]),
+    ]
+
+
+def figure(value: float | None, metric: Metric) -> str:
+    return _UNDEFINED if value is None else f"{value * metric.scale:.2f}"
+
+
+def _heading(run: Run) -> Section:
+    statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
+    settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
+    fields = run.settings.get("field", {})
+    details = {"columns:": _pairs(fields), "settings:": _pairs(settings), "signature:": run.signature}
+    return [
+        Text(f"{run.name}: {run.task}, {count(run.counts['total'], 'sample')} ({statuses})", "strong"),
+        *(Paragraph(Text(label, "faint"), Text(text, "faint")) for label, text in details.items() if text),
+    ]
+
+
+def _pairs(mapping: Mapping[str, Any]) -> str:
+    def pair(key: str, value: Any) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return key if key == text else f"{key}={text}"
+
+    return ", ".join(pair(key, value) for key, value in mapping.items())
+
+
+def _metric_grid(run: Run, metrics: Mapping[str, Metric]) -> Grid:
+    def row(name: str, estimate: Estimate) -> list[Text]:
+        metric = metrics[name]
+        tone: Tone = "strong" if name == run.headline else "plain"
+        span = "" if estimate.low is None else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
+        return [Text(name, tone), Text(figure(estimate.value, metric), tone), Text(span)]
+
+    return Grid(["metric", "value", "95% interval"], [row(*item) for item in run.metrics.items()])
+
+
+def _tells_apart(field: str, parts: Mapping[str, Slice]) -> bool:
+    return field != "split" or len(parts) > 1
+
+
+def _slice_section(field: str, parts: Mapping[str, Slice], metrics: Mapping[str, Metric]) -> Section:
+    names = list(next(iter(parts.values())).metrics)
+    rows = [
+        [value, f"{part.counts['total']:,}", *(figure(part.metrics[name].value, metrics[name]) for name in names)]
+        for value, part in list(parts.items())[:_MOST_SLICES]
+    ]
+    blocks: list[Block] = [Grid([field, "n", *names], rows)]
+    if len(parts) > len(rows):
+        blocks.append(Text(f"and {len(parts) - len(rows):,} more, which --format json lists", "faint"))
+    return blocks
+
+
+def finding_section(findings: Sequence[Finding]) -> Section:
+    return [
+        Paragraph(
+            Text(f"{each.level} {each.code}:", "caution" if each.level == "warning" else "strong"), Text(each.message)
+        )
+        for each in findings
+    ]
+
+
+def gate_section(gates: Sequence[Gate]) -> Section:
+    def line(gate: Gate) -> Paragraph:
+        value = "undefined" if gate.value is None else f"{gate.value:.6g}"
+        label = Text("passed:", "good") if gate.passed else Text("FAILED:", "bad")
+        return Paragraph(label, Text(f"{gate.require} (it is {value})"))
+
+    return [line(gate) for gate in gates]
+
+
+def _loss_section(run: Run, headline: Metric) -> Section:
+    rows = [[loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)] for loss in run.causes]
+    return [Grid(["cause", "samples", f"{headline.name} points lost"], rows)] if rows else []

@@ -1,0 +1,1 @@
+"""From rows to a Run: join, measure, summarise, gate, store."""

@@ -1,0 +1,58 @@
+"""The options of `score` that every task shares."""
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from refeval.core.conversion import Positive, convert
+from refeval.core.options import Options, build, keys_of, refuse_unknown
+from refeval.core.phrases import quote, suggest
+from refeval.formats.roles import FIELDS
+from refeval.tasks.table import TASKS, setting_names
+
+TRUTH_SIDE = "truth."
+
+
+def _fields(value: Any) -> dict[str, str]:
+    fields: dict[str, str] = convert(value, dict[str, str])
+    for name in fields:
+        if name.removeprefix(TRUTH_SIDE) not in FIELDS:
+            raise ValueError(f"cannot name {quote(name)}. {suggest(name, FIELDS)}")
+    return fields
+
+
+def _encoding(value: Any) -> str:
+    try:
+        b"".decode(name := codecs.lookup(str(value)).name)
+    except (LookupError, ValueError):
+        raise ValueError(f"cannot be {quote(value)}. Use a name such as utf-8, cp1252 or gbk.") from None
+    return name
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    predictions: tuple[Path, ...] = ()
+    truth: tuple[Path, ...] = ()
+    task: str | None = None
+    name: str | None = None
+    out: Path | None = None
+    by: tuple[str, ...] = ()
+    partial: bool = False
+    require: tuple[str, ...] = ()
+    strict: bool = False
+    workers: Positive | None = None
+    seed: int = 0
+    rows: str | None = None
+    encoding: Annotated[str | None, _encoding] = None
+    field: Annotated[dict[str, str], _fields] = field(default_factory=dict)
+
+
+def score_options(options: Options) -> ScoreOptions:
+    """Refuse a key that no task knows, before any file is read."""
+    valid = keys_of(ScoreOptions)
+    for task in TASKS:
+        if options.keys() - set(valid):
+            valid += setting_names(task)
+    refuse_unknown(options, valid)
+    return build(ScoreOptions, options)

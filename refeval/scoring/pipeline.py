@@ -1,0 +1,151 @@
+"""Scoring from end to end: files, rows, samples, outcomes, run."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Categories
+from refeval.core.conversion import STANDARD_INPUT
+from refeval.core.errors import RefevalError
+from refeval.core.options import Options, gather, keys_of
+from refeval.core.outcome import Outcomes
+from refeval.core.phrases import quote
+from refeval.core.progress import progress
+from refeval.core.run import Run
+from refeval.core.sample import Samples, Status
+from refeval.core.task import Batch, Scores, Task
+from refeval.core.workers import spread, worker_count
+from refeval.formats.table import find_key
+from refeval.metrics.hashing import digest
+from refeval.scoring import summary
+from refeval.scoring.gates import check_gates, parse_requirement, validate
+from refeval.scoring.inputs import read_inputs
+from refeval.scoring.join import Joined, join
+from refeval.scoring.options import ScoreOptions, score_options
+from refeval.scoring.status_findings import status_findings
+from refeval.scoring.store import refuse_to_overwrite, save_run
+from refeval.tasks.table import make_task, setting_names
+
+# Raised when a correction changes what a signature's numbers mean.
+_RULES_VERSION = 1
+
+
+def score(
+    predictions: Any = None, truth: Any = None, *, config: str | os.PathLike[str] | None = None, **options: Any
+) -> Run:
+    """Score predictions, as `refeval score` does.
+
+    `predictions` and `truth` are each a path, a list of paths, or rows in memory. The other arguments are the
+    keys of a config file: `score("preds.jsonl", coords="qwen2.5-vl", by=["category"], out="runs/qwen")`.
+    A gate that fails shows in `Run.passed`. Bad input raises `RefevalError`.
+    """
+    given = {"predictions": predictions, "truth": truth}
+    paths = {key: value for key, value in given.items() if _is_paths(value)}
+    in_memory = {key: value for key, value in given.items() if key not in paths}
+    return score_with(gather(Path(config) if config else None, **paths, **options), **in_memory)
+
+
+def _is_paths(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(item, str | os.PathLike) for item in items)
+
+
+def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Run:
+    options = score_options(given)
+    requirements = [parse_requirement(text) for text in options.require]
+    if options.out:
+        refuse_to_overwrite(options.out, options.predictions + options.truth)
+    name = options.task or "box"
+    task = _task(name, given)
+    validate(requirements, task.metrics)
+    joined = join(task, *read_inputs(options, predictions, truth))
+    run = evaluate(name, task, joined, options)
+    run = replace(run, gates=check_gates(run, requirements, strict=options.strict))
+    if options.out:
+        save_run(run, options.out)
+    return run
+
+
+def _task(name: str, given: Options) -> Task:
+    for key in given.keys() - {*keys_of(ScoreOptions), *setting_names(name)}:
+        cause = f"{quote(key)} is not a setting of the {name} task"
+        raise RefevalError(cause, where=given[key].where, remedy="Leave it out, or choose the task with --task.")
+    return make_task(name, given)
+
+
+def evaluate(name: str, task: Task, joined: Joined, options: ScoreOptions) -> Run:
+    samples = _with_predictions(joined.samples) if options.partial else joined.samples
+    slice_columns = summary.slice_columns(samples, options.by)
+    scores = task.conclude(samples, _measure(task, samples, options.workers))
+    samples = replace(samples, statuses=scores.statuses)
+    outcomes = Outcomes(samples, scores.readings, scores.tallies, _causes(scores))
+    groups = summary.groups_of(samples)
+    findings = [*scores.findings, *status_findings(outcomes), *joined.findings]
+    return Run(
+        name=options.name or _default_name(samples.header, options.predictions),
+        task=name,
+        dataset=None,
+        signature=_signature(name, samples, scores, options),
+        settings={**scores.settings, **joined.settings, "seed": options.seed},
+        counts=summary.count_statuses(samples.statuses),
+        headline=scores.headline,
+        metrics=summary.estimate(task, scores.tallies, groups, options.seed),
+        slices=summary.slices(task, slice_columns, scores.tallies, samples.statuses, groups, options.seed),
+        causes=summary.losses(task, scores.tallies, scores.ideal, outcomes.causes, scores.headline)
+        if scores.ideal
+        else [],
+        findings=sorted(findings, key=lambda finding: finding.level != "warning"),
+        gates=[],
+        outcomes=outcomes,
+    )
+
+
+def _with_predictions(samples: Samples) -> Samples:
+    rows = np.flatnonzero(samples.statuses != Status.missing)
+    if not len(rows):
+        raise RefevalError("no sample has a prediction", remedy="Name their column with --field prediction=COLUMN.")
+    return samples if len(rows) == len(samples) else samples.take(rows)
+
+
+def _measure(task: Task, samples: Samples, asked_workers: int | None) -> list[Any]:
+    workers = worker_count(asked_workers, len(samples), task.samples_per_worker)
+    size = min(task.batch_size, -(-len(samples) // workers))
+    spans = [slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
+    batches = (Batch(samples.predictions[span], samples.truths[span]) for span in spans)
+    measured = []
+    with progress("Scoring", len(samples), "sample") as advance:
+        for result, span in zip(spread(task.measure, batches, workers), spans, strict=True):
+            measured.append(result)
+            advance(span.stop - span.start)
+    return measured
+
+
+def _causes(scores: Scores) -> Categories:
+    """A sample without an answer has its status as its cause."""
+    codes, names = scores.causes.codes, list(scores.causes.names)
+    for status in (Status.missing, Status.failed):
+        codes = np.where(scores.statuses == status, len(names), codes)
+        names.append(status.name)
+    return Categories(codes, names)
+
+
+def _signature(name: str, samples: Samples, scores: Scores, options: ScoreOptions) -> str:
+    parts = {**scores.rules, "n": len(samples), "truth": digest(samples.truth_hashes)}
+    parts |= {"partial": "yes"} if options.partial else {}
+    return "|".join([name, *(f"{key}:{value}" for key, value in parts.items()), f"v:{_RULES_VERSION}"])
+
+
+def _default_name(header: Mapping[str, Any], paths: tuple[Path, ...]) -> str:
+    for key in ("model", "model_name"):
+        if isinstance(model := header.get(find_key(header, key)), str) and model.strip():
+            return model.strip()
+    if not paths or paths[0] == STANDARD_INPUT:
+        return "predictions"
+    names = [re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz))+$", "", path.absolute().name) for path in paths]
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
+    return shared.rstrip("_-. ") or paths[0].absolute().parent.name

@@ -1,0 +1,97 @@
+"""A Side: the predictions or the truth, with the columns that identify a row cleaned for use."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Floats, Packed, constant
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import quote
+from refeval.core.rows import Rows
+from refeval.formats.roles import NO_COLUMN, first_values
+from refeval.formats.table import plain_name
+from refeval.formats.values import as_name, as_numbers
+from refeval.formats.vocabulary import IDS
+
+Names = Sequence[str | None]
+
+_EXTENSION = re.compile(r"\.(?:jpe?g|png|webp|bmp|tiff?)\Z", re.IGNORECASE)
+_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+?)(?:(?<=\d{12})_\d+)?")
+
+
+def image_key(image: str) -> str:
+    """The same for `train2014/COCO_train2014_000000000042.jpg`, `000000000042.jpg` and `42`."""
+    stem = _EXTENSION.sub("", image.replace("\\", "/").rpartition("/")[2])
+    return number[1] if (number := _COCO_NAME.fullmatch(stem)) else stem
+
+
+def query_key(query: str) -> str:
+    """Its words, since data sets give each expression both as typed and without case and punctuation."""
+    return " ".join(re.sub(r"[\W_]+", " ", re.sub(r"['’]", "", query.casefold())).split())
+
+
+class Side:
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.size = rows.size
+
+    def has(self, role: str) -> bool:
+        return bool(first_values(self.rows.roles.get(role, ()), 1))
+
+    def names(self, role: str) -> Names:
+        column = self.rows.roles.get(role)
+        return constant(None, self.size) if column is None else Packed(map(as_name, column))
+
+    @cached_property
+    def images(self) -> Names:
+        return self.names("image")
+
+    @cached_property
+    def queries(self) -> Names:
+        return self.names("query")
+
+    @cached_property
+    def image_keys(self) -> list[str]:
+        known: dict[str | None, str] = {None: ""}
+        return [known.get(image) or known.setdefault(image, image_key(image or "")) for image in self.images]
+
+    @cached_property
+    def query_keys(self) -> list[str]:
+        return [query_key(query or "") for query in self.queries]
+
+    @cached_property
+    def id_columns(self) -> dict[str, Sequence[Any]]:
+        """The columns that may hold ids, by their plain names, the most telling first."""
+        if (path := self.rows.paths.get("id")) is not None:
+            return {} if path == NO_COLUMN else {path: self.rows.roles["id"]}
+        columns = {plain_name(name): column for name, column in self.rows.tags.items()}
+        return {name: columns[name] for name in IDS if name in columns and first_values(columns[name], 1)}
+
+    def ids(self, name: str) -> list[str]:
+        ids = list(map(as_name, self.id_columns[name]))
+        if None in ids:
+            remedy = "Give it one, or have ids made up with --field id=none."
+            raise RefevalError(f"this row has no {name}", where=self.rows.locate(ids.index(None)), remedy=remedy)
+        return ids  # type: ignore[return-value]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        sizes = np.column_stack([self._side_lengths("width"), self._side_lengths("height")])
+        sizes[np.isnan(sizes[:, 0] + sizes[:, 1])] = np.nan
+        return sizes
+
+    def _side_lengths(self, role: str) -> Floats:
+        if (column := self.rows.roles.get(role)) is None:
+            return np.full(self.size, np.nan)
+        lengths = as_numbers(column)
+        if (wrong := (lengths < 1) | (lengths > 1e6)).any():
+            row = int(wrong.argmax())
+            raise RefevalError(
+                f"the image {role} {quote(column[row])} is not a number of pixels",
+                where=self.rows.locate(row),
+                remedy=f"Correct it or, if {self.rows.paths[role]} holds something else, use --field {role}=none.",
+            )
+        return lengths

@@ -1,0 +1,99 @@
+"""From tallies to metrics with intervals, slices and the points lost per cause."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Categories, Indices
+from refeval.core.errors import RefevalError
+from refeval.core.outcome import STATUS_NAMES
+from refeval.core.phrases import quote, suggest
+from refeval.core.run import Estimate, Loss, Slice
+from refeval.core.sample import Samples
+from refeval.core.tally import Sums, Tallies
+from refeval.core.task import Task
+from refeval.formats.table import find_column
+from refeval.formats.values import as_name, is_nothing
+from refeval.metrics.bootstrap import interval, resampled_sums
+
+NO_VALUE = "(none)"
+_SAME_VALUE = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def groups_of(samples: Samples) -> Indices:
+    """A number for each image. A sample with no image is a group of its own."""
+    return Categories.of(image or row for row, image in enumerate(samples.images)).codes
+
+
+def count_statuses(statuses: Indices) -> dict[str, int]:
+    counts = np.bincount(statuses, minlength=len(STATUS_NAMES)).tolist()
+    return {"total": len(statuses)} | dict(zip(STATUS_NAMES, counts, strict=True))
+
+
+def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[str, Estimate]:
+    estimates = {}
+    for name, values in task.compute(Sums(tallies.names, resampled_sums(tallies, groups, seed))).items():
+        defined = bool(np.isfinite(values[0]))
+        estimates[name] = Estimate(float(values[0]), *interval(values[1:]) or ()) if defined else Estimate(None)
+    return estimates
+
+
+def slice_columns(samples: Samples, fields: Sequence[str]) -> dict[str, Categories]:
+    """Each sample's value in `split`, where there is one, and in the fields of `--by`."""
+    columns = {"image": samples.images, "query": samples.queries, **samples.tags}
+    found = {}
+    for field in dict.fromkeys(["split", *fields]):
+        if (column := find_column(columns, field)) is not None:
+            found[field] = Categories.of(map(_slice_name, column))
+        elif field in fields:
+            raise RefevalError(
+                f"--by names {quote(field)}, and there is no such column", remedy=suggest(field, columns)
+            )
+    return found
+
+
+def _slice_name(value: Any) -> str:
+    name = NO_VALUE if is_nothing(value) and value not in ("none", "None") else as_name(value) or NO_VALUE
+    return _SAME_VALUE.get(name, name)
+
+
+def slices(
+    task: Task, columns: Mapping[str, Categories], tallies: Tallies, statuses: Indices, groups: Indices, seed: int
+) -> dict[str, dict[str, Slice]]:
+    return {
+        field: {
+            name: Slice(count_statuses(statuses[rows]), estimate(task, tallies.take(rows), groups[rows], seed))
+            for name, rows in sorted(column.rows_by_name().items(), key=lambda item: _paper_order(item[0]))
+        }
+        for field, column in columns.items()
+    }
+
+
+def _paper_order(name: str) -> list[tuple[int, str]]:
+    """Numbers by size, and val before testA."""
+    parts = re.split(r"(\d+)", re.sub(r"(?<![a-z])val", "\x01val", name))
+    return [(len(part), part) if part.isdigit() else (0, part) for part in parts]
+
+
+def losses(task: Task, tallies: Tallies, ideal: Tallies, causes: Categories, headline: str) -> list[Loss]:
+    """For each cause, the rise in the headline metric if its samples had perfect tallies."""
+    count = len(causes.names)
+    names = sorted({*tallies.names, *ideal.names})
+    actual, perfect = (_sums_by_cause(each, causes, names) for each in (tallies, ideal))
+    total = actual.sum(axis=0)
+    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[headline]
+    counts = np.bincount(causes.codes, minlength=count).tolist()
+    found = [
+        Loss(cause, number, float(value - values[0]))
+        for cause, number, value in zip(causes.names, counts, values[1:], strict=True)
+        if cause and number and np.isfinite(value - values[0])
+    ]
+    return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
+
+
+def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Any:
+    sums = np.zeros((len(causes.names), len(names)))
+    sums[:, np.searchsorted(names, tallies.names)] = tallies.sum_by(causes.codes, len(causes.names))
+    return sums

@@ -1,0 +1,1 @@
+"""The tasks. `table.py` lists them."""

@@ -1,0 +1,1 @@
+"""Referring expression comprehension: one box, or one point, per expression."""

@@ -1,0 +1,51 @@
+"""How placed boxes fare against the truth, and why they miss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refeval.core.column import Categories, Flags, Floats
+from refeval.formats.replies.answer import Syntax
+from refeval.metrics.boxes import area, centre_inside, intersection, iou, reaches
+from refeval.metrics.ratios import ratio
+from refeval.tasks.box.answers import Answers
+
+
+@dataclass(frozen=True)
+class Judged:
+    ious: Floats
+    centred: Flags
+    headline: str
+    hits: Flags
+    """By the headline metric."""
+
+
+def judge(boxes: Floats, truths: Floats, answers: Answers, center: str) -> Judged:
+    ious = iou(boxes, truths)
+    centred = centre_inside(boxes, truths)
+    if center == "truth-in-prediction":
+        # A point holds nothing, so it is always the one to be tested.
+        centred = np.where(answers.points, centred, centre_inside(truths, boxes))
+    # No point reaches any IoU, so a model that points is judged by where it points.
+    if 2 * answers.points.sum() > answers.read.sum():
+        return Judged(ious, centred, "Center_ACC", centred)
+    return Judged(ious, centred, "ACC@0.5", reaches(ious, 0.5))
+
+
+def causes_of_misses(boxes: Floats, truths: Floats, answers: Answers, judged: Judged) -> Categories:
+    shared = intersection(boxes, truths)
+    far_off = judged.ious < 0.4
+    # The first condition that holds is the cause.
+    conditions = {
+        None: judged.hits,
+        "refused-or-empty": answers.written_in(Syntax.refused) | (answers.largest == 0),
+        "cut-off": answers.written_in(Syntax.cut_off),
+        "unreadable": ~answers.read,
+        "no-image-size": np.isnan(boxes[:, 0]),
+        "point-not-box": answers.points & judged.centred,
+        "too-large": far_off & (ratio(shared, area(truths), 0.0) >= 0.9),
+        "too-small": far_off & (ratio(shared, area(boxes), 0.0) >= 0.9),
+        "near-miss": judged.ious >= 0.25,
+    }
+    codes = np.select(list(conditions.values()), range(len(conditions)), len(conditions))
+    return Categories(codes.astype(np.int8), [*conditions, "wrong-place"])

@@ -1,0 +1,132 @@
+"""Would another reading of the same numbers score far higher? Only findings ask this, never the score."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Floats, Hashes
+from refeval.core.finding import Finding, note, warning
+from refeval.core.phrases import percent
+from refeval.formats.replies.answer import Syntax
+from refeval.metrics.boxes import reaches
+from refeval.tasks.box.answers import Answers
+from refeval.tasks.box.hits import Judged, judge
+from refeval.tasks.box.placing import ABOUT_1000, Placed, place
+from refeval.tasks.box.settings import BoxSettings
+from refeval.tasks.box.spaces import QWEN_PATCH
+
+Change = dict[str, Any]
+
+_FAR_HIGHER = 0.10
+_SCREENED_ROWS = 256
+_INPUT_SIDES = (224, 336, 448, 512, 840, 896, 1024)
+_PATCH_BUDGETS = (256, 512, 1024, 1280)
+
+
+def mismatch_findings(
+    answers: Answers, truths: Floats, hashes: Hashes, given: BoxSettings, placed: Placed, judged: Judged
+) -> list[Finding]:
+    if not answers.read.any():
+        return []
+    finding = (
+        _better_reading(answers, truths, hashes, given, placed, judged)
+        or _thousandths_without_sizes(answers, truths, placed, judged)
+        or _qwen_resize(answers, truths, given, placed, judged)
+    )
+    return [finding] if finding else []
+
+
+def _judge_with(change: Change, answers: Answers, truths: Floats, given: BoxSettings) -> Judged:
+    return judge(place(answers, replace(given, **change)).boxes, truths, answers, given.center)
+
+
+def _changes(placed: Placed) -> Iterator[Change]:
+    """The plainer changes come first, and win a tie."""
+    pixels: Change = {"coords": "pixels"} | ({"input_size": None} if placed.settings.input_size else {})
+    spaces: list[Change] = [{}, pixels, *({"coords": name} for name in ("0-1000", "0-1", "0-100", "qwen2.5-vl"))]
+    resized: list[Change] = [{"coords": "pixels", "input_size": (side, side)} for side in _INPUT_SIDES]
+    resized += [{"coords": "qwen2.5-vl", "max_pixels": n * QWEN_PATCH**2} for n in _PATCH_BUDGETS]
+    formats = [name for name in ("xyxy", "yxyx", "xywh", "cxcywh") if name != placed.settings.prediction_format]
+    pads = [name for name in ("none", "center", "corner") if name != placed.settings.pad]
+    yield from spaces
+    yield from (space | {"prediction_format": name} for name in formats for space in spaces)
+    yield from (space | {"pad": name} for name in pads for space in spaces)
+    yield from resized
+
+
+def _better_reading(
+    answers: Answers, truths: Floats, hashes: Hashes, given: BoxSettings, placed: Placed, judged: Judged
+) -> Finding | None:
+    if (answers.read & ~judged.hits).mean() < _FAR_HIGHER:
+        return None
+    # Screen on rows that their truth's hash picks, so that the order of the file has no say.
+    limit = np.sort(hashes[answers.read])[:_SCREENED_ROWS][-1]
+    rows = np.flatnonzero(answers.read & (hashes <= limit))
+    few, few_truths = answers.take(rows), truths[rows]
+    merits = [(_merit(_judge_with(change, few, few_truths, given)), change) for change in _changes(placed)]
+    best = max(merit for merit, _ in merits)
+    change = next(change for merit, change in merits if merit >= best - 0.02)
+    other = _judge_with(change, answers, truths, given) if change else judged
+    fixed, broken = (other.hits & ~judged.hits).sum(), (judged.hits & ~other.hits).sum()
+    # Among dozens of readings, one will beat a few rows by luck. It will not fit them closely, though.
+    beyond_luck = fixed - broken >= 3 * np.sqrt(fixed + broken) or other.ious[answers.read].mean() >= 0.85
+    if other.hits.mean() - judged.hits.mean() < _FAR_HIGHER or not beyond_luck:
+        return None
+    message = (
+        f"Read as {_describe(placed.settings)}, {judged.headline} is {percent(judged.hits.mean())}; "
+        f"with {_flags(change)} it would be {percent(other.hits.mean())}. If that is how the model answers, add it."
+    )
+    return warning("coords-mismatch", message)
+
+
+def _merit(judged: Judged) -> float:
+    return float((judged.hits.mean() + judged.ious.mean()) / 2)
+
+
+def _describe(settings: BoxSettings) -> str:
+    padding = "" if settings.pad == "none" else ", padded"
+    return f"{settings.coords} ({settings.prediction_format}{padding})"
+
+
+def _flags(change: Change) -> str:
+    def flag(key: str, value: Any) -> str:
+        if key == "input_size":
+            value = value[0] if value else "none"
+        return f"--coords {value}" if key == "coords" else f"--set {key}={value}"
+
+    return " ".join(flag(key, value) for key, value in change.items())
+
+
+def _thousandths_without_sizes(answers: Answers, truths: Floats, placed: Placed, judged: Judged) -> Finding | None:
+    unsized = answers.read & np.isnan(answers.sizes[:, 0])
+    if placed.settings.coords != "pixels" or not unsized.any():
+        return None
+    values, true_reach = answers.largest[unsized], truths.max()
+    if true_reach > 800 or (values > ABOUT_1000).mean() > 0.02 or (values >= 900).mean() < 0.02:
+        return None
+    message = (
+        f"The replies reach {values[values <= ABOUT_1000].max():.0f} and no true box passes {true_reach:.0f}, so "
+        f"they are probably in 0-1000. Read as pixels, {judged.headline} is {percent(judged.hits.mean())}. Give "
+        "image sizes (width and height columns, or --truth FILE) and use --coords 0-1000."
+    )
+    return warning("coords-mismatch", message)
+
+
+def _qwen_resize(
+    answers: Answers, truths: Floats, given: BoxSettings, placed: Placed, judged: Judged
+) -> Finding | None:
+    """The resize hardly moves ACC@0.5, so it is no mismatch. It does move ACC@0.9."""
+    could_be_qwen = answers.usual_syntax is Syntax.bbox_2d and placed.settings.coords == "pixels"
+    if given.coords != "auto" or not could_be_qwen or np.isnan(answers.sizes).any():
+        return None
+    resized = _judge_with({"coords": "qwen2.5-vl"}, answers, truths, given)
+    now, then = reaches(judged.ious, 0.9).mean(), reaches(resized.ious, 0.9).mean()
+    if then - now < 0.02:
+        return None
+    message = (
+        "If the model is Qwen2.5-VL, it answers in pixels of its resized image: "
+        f"with --coords qwen2.5-vl, ACC@0.9 is {percent(then)}, not {percent(now)}."
+    )
+    return note("resize-likely", message)

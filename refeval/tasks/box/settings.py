@@ -1,0 +1,40 @@
+"""The settings of the box task."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from refeval.core.conversion import Positive, choice
+from refeval.core.phrases import quote
+from refeval.metrics.boxes import BoxFormat
+from refeval.tasks.box.spaces import SPACES, Padding
+
+
+def _coords(value: Any) -> str:
+    return choice(value, ("auto", *SPACES))
+
+
+def _padding(value: Any) -> str:
+    word = str(value).lower()
+    return choice({"true": "center", "false": "none"}.get(word, value), ("auto", "none", "center", "corner"))
+
+
+def _input_size(value: Any) -> tuple[int, int] | None:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).lower()
+    if text == "none":
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,5})(?: ?[x×,] ?([1-9]\d{0,5}))?", text)):
+        raise ValueError(f"must be a side, such as 840, or WIDTHxHEIGHT, not {quote(value)}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+@dataclass(frozen=True)
+class BoxSettings:
+    coords: Annotated[str, _coords] = "auto"
+    prediction_format: Literal["auto", BoxFormat] = "auto"
+    truth_format: Literal["auto", BoxFormat] = "auto"
+    pad: Annotated[Literal["auto", Padding], _padding] = "auto"
+    input_size: Annotated[tuple[int, int] | None, _input_size] = None
+    max_pixels: Positive | None = None
+    min_pixels: Positive | None = None
+    center: Literal["prediction-in-truth", "truth-in-prediction"] = "prediction-in-truth"

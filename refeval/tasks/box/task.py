@@ -1,0 +1,150 @@
+"""The box task: IoU, accuracy at five thresholds, and centre accuracy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Computed, Flags, Floats
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, note, warning
+from refeval.core.phrases import count
+from refeval.core.rows import Rows
+from refeval.core.sample import Samples, Status
+from refeval.core.tally import Sums, Tallies
+from refeval.core.task import Batch, Metric, Scores, Truth
+from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ, Syntax
+from refeval.formats.replies.boxes import read_answer
+from refeval.metrics.boxes import reaches
+from refeval.metrics.ratios import ratio
+from refeval.tasks.box.answers import Answers
+from refeval.tasks.box.hits import causes_of_misses, judge
+from refeval.tasks.box.mismatch import mismatch_findings
+from refeval.tasks.box.placing import Placed, place
+from refeval.tasks.box.recorded import recorded_findings
+from refeval.tasks.box.settings import BoxSettings
+from refeval.tasks.box.spaces import LARGEST_RATIO, largest, per_corner
+from refeval.tasks.box.truth import read_true_boxes
+
+_THRESHOLDS = {f"ACC@{threshold}": threshold for threshold in (0.1, 0.3, 0.5, 0.7, 0.9)}
+_GIVE_SIZES = (
+    "Give each image's size: add width and height columns, name them (as in --field width=size.0 "
+    "--field height=size.1), or pass annotations that have them with --truth FILE."
+)
+
+
+class BoxTask:
+    settings_type = BoxSettings
+    batch_size = 8192
+    # Reading a reply takes about as long as sending it to another process.
+    samples_per_worker = 400_000
+    metrics = tuple(map(Metric, ("IoU", *_THRESHOLDS, "Center_ACC")))
+
+    def __init__(self, settings: BoxSettings) -> None:
+        if settings.input_size and settings.coords not in ("auto", "pixels"):
+            cause = f"input_size is for replies in pixels, and coords is {settings.coords}"
+            raise RefevalError(cause, remedy="Leave out one of the two.")
+        self.settings = settings
+
+    def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        return read_true_boxes(rows, sizes, self.settings.truth_format)
+
+    def measure(self, batch: Batch) -> Floats:
+        numbers = chain.from_iterable(map(read_answer, batch.predictions))
+        answers = np.fromiter(numbers, dtype=float).reshape(-1, 5)
+        # No image is this large, and the areas would overflow.
+        answers[largest(answers[:, 1:]) > 1e9] = Syntax.unreadable, np.nan, np.nan, np.nan, np.nan
+        return answers
+
+    def conclude(self, samples: Samples, measured: Sequence[Floats]) -> Scores:
+        truths, unit_frame = _truths_on_image(samples)
+        read = np.concatenate(measured)
+        answers = Answers(read[:, 0].astype(np.int8), read[:, 1:], samples.sizes, unit_frame)
+        placed = place(answers, self.settings)
+        unplaced = answers.read & np.isnan(placed.boxes[:, 0])
+        self._require_sizes(samples, placed, unplaced & ~placed.strays & (answers.largest > 0), unit_frame)
+        judged = judge(placed.boxes, truths, answers, self.settings.center)
+        ones = np.broadcast_to(True, len(samples))
+        tallies = Tallies.dense(
+            {"samples": ones, "IoU": judged.ious, "Center_ACC": judged.centred}
+            | {name: reaches(judged.ious, threshold) for name, threshold in _THRESHOLDS.items()}
+        )
+        return Scores(
+            statuses=np.where(samples.answered & (unplaced | ~answers.read), Status.unparsed, samples.statuses),
+            readings=_readings(answers, placed),
+            tallies=tallies,
+            causes=causes_of_misses(placed.boxes, truths, answers, judged),
+            ideal=Tallies.dense(dict.fromkeys(tallies.names, ones)),
+            headline=judged.headline,
+            settings={key: value for key, value in asdict(placed.settings).items() if value is not None},
+            rules={"center": self.settings.center},
+            findings=[
+                *mismatch_findings(answers, truths, samples.truth_hashes, self.settings, placed, judged),
+                *recorded_findings(samples, answers, judged),
+                *_stray_findings(samples, placed, unplaced),
+            ],
+        )
+
+    def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        return {metric.name: ratio(sums[metric.name], sums["samples"]) for metric in self.metrics}
+
+    def _require_sizes(self, samples: Samples, placed: Placed, lacking: Flags, unit_frame: Flags) -> None:
+        if not lacking.any():
+            return
+        first = int(lacking.argmax())
+        verb = "look like" if self.settings.coords == "auto" else "are read as"
+        cause = (
+            f"the replies {verb} {placed.settings.coords} and the truth is in "
+            f"{'0-1' if unit_frame[first] else 'pixels'}, but the image size is unknown for this row"
+        )
+        if lacking.sum() > 1:
+            cause += f" and {int(lacking.sum()) - 1:,} more"
+        otherwise = (
+            "0-1000, say so with --coords 0-1000" if unit_frame[first] else "the truth's units, use --coords pixels"
+        )
+        raise RefevalError(cause, where=samples.locate(first), remedy=f"{_GIVE_SIZES} If they are in {otherwise}.")
+
+
+def _truths_on_image(samples: Samples) -> tuple[Floats, Flags]:
+    """The true boxes, in pixels wherever the size is known, and the rows that stay in ratios."""
+    truths = np.asarray(samples.truths)
+    in_ratios = largest(truths) <= LARGEST_RATIO
+    # In a file of pixels, such a box is just tiny.
+    if 2 * (in_ratios & samples.answered).sum() <= samples.answered.sum():
+        return truths, np.zeros_like(in_ratios)
+    sized = ~np.isnan(samples.sizes[:, 0])
+    return np.where((in_ratios & sized)[:, None], truths * per_corner(samples.sizes), truths), in_ratios & ~sized
+
+
+def _readings(answers: Answers, placed: Placed) -> Sequence[Any]:
+    """Each step from reply to box, for reports."""
+
+    def reading(code: int, numbers: list[float], box: list[float], stray: bool) -> dict[str, Any] | None:
+        if code < FIRST_READ:
+            return None
+        shape, length = ("box", 4) if code < FIRST_POINT else ("point", 2)
+        coords = placed.stray_coords if stray else placed.settings.coords
+        found = {"syntax": names[code], "numbers": numbers[:length], "coords": coords}
+        return found if np.isnan(box[0]) else found | {shape: box[:length]}
+
+    names = [syntax.name for syntax in Syntax]
+    columns = (answers.syntaxes, answers.numbers, placed.boxes, placed.strays)
+    return Computed(
+        len(placed.boxes), lambda start, stop: list(map(reading, *(c[start:stop].tolist() for c in columns)))
+    )
+
+
+def _stray_findings(samples: Samples, placed: Placed, unplaced: Flags) -> list[Finding]:
+    def said(rows: Flags) -> str:
+        replies = count(int(rows.sum()), "reply is", "replies are")
+        return f"{replies} in {placed.stray_coords} among replies in {placed.settings.coords}"
+
+    findings = []
+    if (rows := placed.strays & ~unplaced).any():
+        findings.append(note("mixed-coords", f"{said(rows)}, and read so: {samples.name_some(rows)}."))
+    if (rows := placed.strays & unplaced).any():
+        message = f"{said(rows)}; without an image size, each is unparsed: {samples.name_some(rows)}. {_GIVE_SIZES}"
+        findings.append(warning("no-image-size", message) if rows.mean() >= 0.005 else note("no-image-size", message))
+    return findings

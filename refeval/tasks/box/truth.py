@@ -1,0 +1,140 @@
+"""True boxes: read, and told apart as corners or as x, y, width, height."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Flags, Floats, as_list
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, note, warning
+from refeval.core.phrases import count, quote
+from refeval.core.rows import Rows
+from refeval.core.task import Truth
+from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ, GRIDS, Syntax
+from refeval.formats.replies.boxes import read_answer
+from refeval.formats.table import plain_name
+from refeval.formats.values import is_nothing, structure_in, unwrapped
+from refeval.metrics.boxes import BoxFormat, in_order, to_corners
+from refeval.metrics.hashing import hash_rows
+from refeval.tasks.box.spaces import LARGEST_RATIO, SPACE_OF_SYNTAX, SPACES, largest, per_corner
+
+_CHUNK = 8192
+# Annotations have a few bad boxes. More than this share of them means that they are being misread.
+_TOLERATED = 0.05
+_REMEDY = "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, y, width, height."
+
+
+def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
+    numbers, are_corners = _read_numbers(rows)
+    in_ratios = bool(largest(numbers).max() <= LARGEST_RATIO)
+    frames = np.ones_like(sizes) if in_ratios else sizes
+    findings: list[Finding] = []
+    box_format: BoxFormat = "xyxy"
+    if truth_format != "auto":
+        box_format = truth_format  # type: ignore[assignment]
+    elif not are_corners.all():
+        box_format = _choose_format(rows, numbers[~are_corners], frames[~are_corners], findings)
+    boxes = in_order(np.where(are_corners[:, None], numbers, to_corners(numbers, box_format)))
+    if (outside := _outside(boxes, frames) & (largest(boxes) > LARGEST_RATIO)).mean() > _TOLERATED:
+        message = (
+            f"Read as {box_format}, {int(outside.sum()):,} of {count(rows.size, 'true box', 'true boxes')} reach "
+            "outside their image. True boxes must be in pixels or in 0-1; check that, the setting truth_format, "
+            "and that width and height are not swapped."
+        )
+        findings.append(warning("truth-outside-image", message))
+    # Annotations have two decimals. Rounding to them drops the noise of float32 and of x + width.
+    hashes = hash_rows(np.round(boxes * (1e5 if in_ratios else 100)).astype(np.int64))
+    return Truth(boxes, hashes, {"truth_format": box_format}, findings)  # type: ignore[arg-type]
+
+
+def _read_numbers(rows: Rows) -> tuple[Floats, Flags]:
+    """Four numbers a row, and whether their spelling already shows them to be corners."""
+    column = rows.roles["truth"]
+    numbers, are_corners = np.empty((rows.size, 4)), np.zeros(rows.size, dtype=bool)
+    for start in range(0, rows.size, _CHUNK):
+        values = as_list(column[start : start + _CHUNK])
+        if (plain := _as_matrix(values)) is not None:
+            numbers[start : start + len(values)] = plain
+            continue
+        for row, value in enumerate(values, start):
+            if (found := read_true_box(value)) is None:
+                cause = "it has no true box" if is_nothing(value) else f"the truth {quote(value)} is not one box"
+                remedy = f"Give four numbers in {rows.paths['truth']}, or choose with --field truth=COLUMN."
+                raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+            numbers[row], are_corners[row] = found
+    return numbers, are_corners
+
+
+def _as_matrix(values: list[Any]) -> Floats | None:
+    try:
+        matrix = np.array(values, dtype=float)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return matrix if matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() else None
+
+
+def read_true_box(value: Any) -> tuple[list[float], bool] | None:
+    value = unwrapped(structure_in(value))
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = unwrapped(structure_in(value[0]))
+    if isinstance(value, list | tuple):
+        # Several boxes, or a box and something more, are no truth, though they would do as an answer.
+        lengths = [len(item) if isinstance(item, list | tuple | Mapping) else 0 for item in value]
+        if lengths not in ([0, 0, 0, 0], [2, 2]):
+            return None
+    syntax, *numbers = read_answer(value)
+    if not FIRST_READ <= syntax < FIRST_POINT or not max(map(abs, numbers)) < 1e9:
+        return None
+    if (name := SPACE_OF_SYNTAX.get(Syntax(syntax))) and syntax not in GRIDS and max(numbers) > LARGEST_RATIO:
+        # Training data keeps its truth in the model's own syntax.
+        space = SPACES[name]
+        numbers = (to_corners(np.array([numbers]), space.box_format)[0] / (space.extent or 1)).tolist()
+    return numbers, syntax != Syntax.array
+
+
+def _outside(boxes: Floats, frames: Floats) -> Flags:
+    beyond = boxes > 1.02 * per_corner(frames)
+    outside: Flags = beyond[:, 2] | beyond[:, 3]
+    return outside
+
+
+def _choose_format(rows: Rows, numbers: Floats, frames: Floats, findings: list[Finding]) -> BoxFormat:
+    name = plain_name(rows.paths["truth"].rpartition(".")[2])
+    if "xywh" in name:
+        return "xywh"
+    if "xyxy" in name or ("," in rows.paths["truth"] and ("y2" in name or "max" in name)):
+        return "xyxy"
+    x, y, third, fourth = numbers.T
+    flipped = (third < x) | (fourth < y)
+    against_corners = flipped | _outside(numbers, frames)
+    against_sizes = (third < 0) | (fourth < 0) | _outside(to_corners(numbers, "xywh"), frames)
+    corners_fit, sizes_fit = against_corners.mean() <= _TOLERATED, against_sizes.mean() <= _TOLERATED
+
+    if "box" not in name:
+        # `truth` means corners. Only many boxes that cannot be corners overrule that.
+        if corners_fit or not sizes_fit or flipped.sum() < 3:
+            return "xyxy"
+        message = (
+            f"The true boxes were read as x, y, width, height: {int(against_corners.sum()):,} of {len(numbers):,} "
+            "cannot be corners. If they are, use --set truth_format=xyxy."
+        )
+        findings.append(note("truth-format-guessed", message))
+        return "xywh"
+    if corners_fit != sizes_fit:
+        return "xyxy" if corners_fit else "xywh"
+    if corners_fit and _only_corners_are_likely(numbers[~flipped], frames[~flipped]):
+        return "xyxy"
+    verdict = "fit both as corners and" if corners_fit else "fit their images neither as corners nor"
+    cause = f"the true boxes in {quote(rows.paths['truth'])} {verdict} as x, y, width, height"
+    raise RefevalError(cause, where=rows.source, remedy=_REMEDY)
+
+
+def _only_corners_are_likely(numbers: Floats, frames: Floats) -> bool:
+    """With no sizes to check, x, y, w, h always fits. But in real data, it has w < x or h < y two times in three.
+
+    Boxes near the origin never show that, so they are no evidence.
+    """
+    away = (numbers[:, 0] > numbers[:, 2] / 2) | (numbers[:, 1] > numbers[:, 3] / 2)
+    unsized = np.isnan(frames[:, 0])
+    return len(set(map(tuple, numbers[away & unsized][:1000].tolist()))) >= 5

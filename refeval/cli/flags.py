@@ -1,51 +1,53 @@
-"""The flags that mean the same in every command. None stands for "not given", so that a config can speak."""
+"""The flags that mean the same in every command. Each one's name is also its key in a config."""
 
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from typing import Any
 
-from typer import Option
+import click
 
 from refeval.core.options import split_assignment
 
-_INPUT, _OUTPUT, _GATES, _RUNNING = "Input", "Output", "Gates", "Running"
+Decorator = Callable[[Any], Any]
 
-Config = Annotated[
-    Path | None,
-    Option("-c", "--config", metavar="FILE", help="YAML file. Every option is a key; a flag beats the file."),
-]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, without a file.")]
-Field = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=PATH",
-        help="Which column is the id, prediction, truth, image, query, width, height or split. Dots go inside.",
-        rich_help_panel=_INPUT,
-    ),
-]
-Partial = Annotated[
-    bool | None,
-    Option("--partial/--no-partial", help="Score only the samples that have a prediction.", rich_help_panel=_INPUT),
-]
-Format = Annotated[
-    str | None, Option("--format", metavar="NAME", help="table (the default) or json.", rich_help_panel=_OUTPUT)
-]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Save the run in this folder.", rich_help_panel=_OUTPUT)]
-Name = Annotated[str | None, Option(metavar="TEXT", help="The run's name in tables.", rich_help_panel=_OUTPUT)]
-By = Annotated[
-    list[str] | None,
-    Option(metavar="FIELD", help="Also give the metrics for each value of this column.", rich_help_panel=_OUTPUT),
-]
-Require = Annotated[
-    list[str] | None,
-    Option(metavar="GATE", help="Exit 1 unless it holds: 'ACC@0.5>=85%', 'testA:IoU.low>0.7'.", rich_help_panel=_GATES),
-]
-Strict = Annotated[bool | None, Option("--strict/--no-strict", help="Exit 1 on a warning.", rich_help_panel=_GATES)]
-Workers = Annotated[
-    int | None,
-    Option(metavar="N", help="Processes to use. Default: every core, if the job repays it.", rich_help_panel=_RUNNING),
-]
-Debug = Annotated[bool | None, Option("--debug", help="Show the traceback of an error.", rich_help_panel=_RUNNING)]
+# For shell completion only: the code that opens a path explains its faults.
+PATH = click.Path(readable=False)
 
 
-def fields(assignments: list[str] | None) -> dict[str, str] | None:
-    return dict(split_assignment(text, "--field") for text in assignments) if assignments else None
+def value(name: str, metavar: str, text: str, *aliases: str, **more: Any) -> Decorator:
+    """Values stay text here. They are converted with those of a config, so the errors are the same."""
+    return click.option(name, *aliases, metavar=metavar, help=text, **more)
+
+
+def switch(name: str, text: str) -> Decorator:
+    """None stands for "not given", so that a config can speak; `--no-...` overrules it."""
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+
+
+field = value(
+    "--field",
+    "NAME=PATH",
+    "Which column is the id, prediction, truth, image, query, width, height or split. Dots go inside a column.",
+    multiple=True,
+)
+partial = switch("partial", "Score only the samples that have a prediction.")
+by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
+output_format = value("--format", "NAME", "table (the default) or json.")
+out = value("--out", "DIR", "Save the run in this folder.", type=PATH)
+name = value("--name", "TEXT", "The run's name in tables.")
+require = value("--require", "GATE", "Exit 1 unless it holds: 'ACC@0.5>=85%', 'testA:IoU.low>0.7'.", multiple=True)
+strict = switch("strict", "Exit 1 on a warning.")
+workers = value("--workers", "N", "Processes to use. Default: every core, if the job repays it.")
+
+COMMON = [
+    value("--config", "FILE", "YAML file. Every option is a key; a flag beats the file.", "-c", type=PATH),
+    value("--set", "KEY=VALUE", "Any setting, without a file.", multiple=True),
+    click.option("--debug", is_flag=True, default=None, help="Show the traceback of an error."),
+]
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were used, as a config would hold them."""
+    used = {key: value for key, value in flags.items() if value not in (None, ())}
+    if "field" in used:
+        used["field"] = dict(split_assignment(text, "--field") for text in used["field"])
+    return used

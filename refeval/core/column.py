@@ -2,9 +2,10 @@
 
 import marshal
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any, Final
 
 import numpy as np
@@ -139,9 +140,8 @@ class Categories:
 
     @classmethod
     def of(cls, values: Iterable[Hashable]) -> "Categories":
-        seen: dict[Hashable, int] = {}
-        codes = [seen.setdefault(value, len(seen)) for value in values]
-        return cls(np.array(codes, dtype=np.intp), list(seen))
+        seen: dict[Hashable, int] = defaultdict(count().__next__)
+        return cls(np.fromiter(map(seen.__getitem__, values), dtype=np.intp), list(seen))
 
     def rows_by_name(self) -> dict[Any, Indices]:
         """The rows of each name that has some."""

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
 from refeval.core.conversion import convert
 from refeval.core.errors import RefevalError
@@ -22,6 +22,14 @@ class Given(NamedTuple):
 
 
 Options = dict[str, Given]
+
+
+@dataclasses.dataclass(frozen=True)
+class Display:
+    """Keys that any config may hold, and that only the command line acts on."""
+
+    format: Literal["table", "json"] = "table"
+    debug: bool = False
 
 
 def gather(config: Path | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:

@@ -1,6 +1,5 @@
 """The wording that errors and findings share."""
 
-import difflib
 import heapq
 from collections.abc import Iterable
 
@@ -35,6 +34,8 @@ def first_few(names: Iterable[str], limit: int = 5) -> str:
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """The nearest valid name, or all of them when none is near."""
+    import difflib
+
     by_lower_case = {name.lower(): name for name in valid}
     if near := difflib.get_close_matches(wrong.lower()[:100], by_lower_case, n=1):
         return f"Did you mean {by_lower_case[near[0]]}?"

@@ -101,11 +101,11 @@ class Samples:
         if not self.made_up_ids:
             return first_few(self.ids[row] for row in rows)
         # The user's file does not hold these ids, so add the words to search it for.
-        shown = heapq.nsmallest(3, rows, key=lambda row: natural_order(self.ids[row]))
+        shown = heapq.nsmallest(2, rows, key=lambda row: natural_order(self.ids[row]))
         names = ", ".join(self.ids[row] + _end_of(self.queries[row]) for row in shown)
         return names if len(rows) == len(shown) else f"{names} and {len(rows) - len(shown):,} more"
 
 
 def _end_of(query: str | None) -> str:
     """A prompt's expression comes last."""
-    return f" ({quote(query.rpartition(': ')[2][-40:])})" if query else ""
+    return f" ({quote(query.rpartition(': ')[2].rstrip('.'), 32)})" if query else ""

@@ -41,6 +41,18 @@ def as_name(value: Any) -> str | None:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def as_names(values: Sequence[Any]) -> list[str | None]:
+    """`as_name` of each. Nearly all columns are clean, which a few passes over their joined text show."""
+    types = set(map(type, values))
+    if types == {int}:
+        return list(map(str, values))
+    if types == {str} and all(values) and list(map(str.strip, values)) == values:
+        text = "\n".join(values)
+        if ".0" not in text and ",0" not in text:
+            return list(values)
+    return list(map(as_name, values))
+
+
 def as_number(value: Any) -> float:
     """NaN for an empty cell; ValueError for anything else that is no number."""
     if is_nothing(value):

@@ -34,7 +34,14 @@ def _heading(run: Run) -> Section:
     statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
     settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
     fields = run.settings.get("field", {})
-    details = {"columns:": _pairs(fields), "settings:": _pairs(settings), "signature:": run.signature}
+    of_truth = {role.removeprefix("truth."): path for role, path in fields.items() if role.startswith("truth.")}
+    own = {role: path for role, path in fields.items() if not role.startswith("truth.")}
+    details = {
+        "columns:": _pairs(own),
+        "truth's columns:": _pairs(of_truth),
+        "settings:": _pairs(settings),
+        "signature:": run.signature,
+    }
     return [
         Text(f"{run.name}: {run.task}, {count(run.counts['total'], 'sample')} ({statuses})", "strong"),
         *(Paragraph(Text(label, "faint"), Text(text, "faint")) for label, text in details.items() if text),

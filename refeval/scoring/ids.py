@@ -1,6 +1,5 @@
 """Each sample's id: the file's own, checked, or one made up from its content."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -39,7 +38,7 @@ def names_objects(side: Side, name: str) -> bool:
         return name in OBJECT_IDS
     # The hub copies of RefCOCO call their objects so; other files, their rows.
     ids = side.ids(name)
-    return len(set(zip(ids, side.query_keys, strict=True))) > len(set(ids))
+    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids))
 
 
 def scoped(side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPES) -> Sequence[Hashable]:
@@ -50,7 +49,11 @@ def scoped(side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPE
 
 def made_up_ids(side: Side, truth_hashes: Hashes) -> list[str]:
     """The same in every run over the same data, whatever the order. Real files repeat rows, hence the count."""
-    contents = zip(side.image_keys, side.query_keys, truth_hashes.tolist(), strict=True)
+    import hashlib
+
+    # Saved runs are paired by these ids, so what goes into them must never change.
+    queries = (" ".join((query or "").casefold().split()) for query in side.queries)
+    contents = zip(side.image_keys, queries, truth_hashes.tolist(), strict=True)
     hashes = [hashlib.blake2s(ascii(content).encode(), digest_size=5).hexdigest() for content in contents]
     seen: Counter[Hashable] = Counter()
     ids = []

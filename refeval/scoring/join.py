@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import ABSENT, Categories, Indices, concatenate, constant
+from refeval.core.column import ABSENT, Categories, Hashes, Indices, concatenate, constant
+from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding
 from refeval.core.rows import Rows, locate_across
 from refeval.core.sample import Samples, Status
@@ -16,6 +17,7 @@ from refeval.formats.table import plain_name
 from refeval.formats.values import is_nothing
 from refeval.scoring.ids import Ids, made_up_ids, own_ids
 from refeval.scoring.matching import match
+from refeval.scoring.pairing import Pairing
 from refeval.scoring.sides import Side
 
 
@@ -41,7 +43,7 @@ def join(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
 def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
     our_ids, their_ids = own_ids(ours), own_ids(theirs)
     annotated = task.read_truth(theirs.rows, theirs.sizes)
-    matching = match(ours, theirs, annotated.hashes)
+    matching = match(Pairing(ours, theirs, _own_truth_hashes(task, ours), annotated.hashes))
     everything = _samples(theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated)
     answered = everything.take(matching.true_rows)
     sizes = np.where(np.isnan(ours.sizes), answered.sizes, ours.sizes)
@@ -67,6 +69,14 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
     findings = [*ours.rows.findings, *theirs.rows.findings, *truth.findings, *matching.findings]
     samples = _stacked([answered, *_unanswered(everything, ours, matching.true_rows)])
     return Joined(samples, {**truth.settings, "field": fields, "join": matching.method}, findings)
+
+
+def _own_truth_hashes(task: Task, side: Side) -> Hashes | None:
+    try:
+        return task.read_truth(side.rows, side.sizes).hashes if side.has("truth") else None
+    except RefevalError:
+        # It may take the annotations' image sizes to read it. A real fault comes up again after the join.
+        return None
 
 
 def _samples(side: Side, ids: Ids, truth: Truth) -> Samples:

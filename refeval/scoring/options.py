@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from refeval.core.conversion import Positive, convert
-from refeval.core.options import Options, build, keys_of, refuse_unknown
+from refeval.core.options import Display, Options, build, keys_of, refuse_unknown
 from refeval.core.phrases import quote, suggest
 from refeval.formats.roles import FIELDS
 from refeval.tasks.table import TASKS, setting_names
@@ -50,7 +50,7 @@ class ScoreOptions:
 
 def score_options(options: Options) -> ScoreOptions:
     """Refuse a key that no task knows, before any file is read."""
-    valid = keys_of(ScoreOptions)
+    valid = keys_of(ScoreOptions, Display)
     for task in TASKS:
         if options.keys() - set(valid):
             valid += setting_names(task)

@@ -12,7 +12,7 @@ import numpy as np
 from refeval.core.column import Categories
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError
-from refeval.core.options import Options, gather, keys_of
+from refeval.core.options import Display, Options, gather, keys_of
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
 from refeval.core.progress import progress
@@ -72,7 +72,7 @@ def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Ru
 
 
 def _task(name: str, given: Options) -> Task:
-    for key in given.keys() - {*keys_of(ScoreOptions), *setting_names(name)}:
+    for key in given.keys() - {*keys_of(ScoreOptions, Display), *setting_names(name)}:
         cause = f"{quote(key)} is not a setting of the {name} task"
         raise RefevalError(cause, where=given[key].where, remedy="Leave it out, or choose the task with --task.")
     return make_task(name, given)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Floats, Packed, constant
+from refeval.core.column import Computed, Floats, constant
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.formats.roles import NO_COLUMN, first_values
 from refeval.formats.table import plain_name
-from refeval.formats.values import as_name, as_numbers
+from refeval.formats.values import as_names, as_numbers
 from refeval.formats.vocabulary import IDS
+from refeval.scoring.queries import words
 
 Names = Sequence[str | None]
 
@@ -28,11 +29,6 @@ def image_key(image: str) -> str:
     return number[1] if (number := _COCO_NAME.fullmatch(stem)) else stem
 
 
-def query_key(query: str) -> str:
-    """Its words, since data sets give each expression both as typed and without case and punctuation."""
-    return " ".join(re.sub(r"[\W_]+", " ", re.sub(r"['’]", "", query.casefold())).split())
-
-
 class Side:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
@@ -43,7 +39,9 @@ class Side:
 
     def names(self, role: str) -> Names:
         column = self.rows.roles.get(role)
-        return constant(None, self.size) if column is None else Packed(map(as_name, column))
+        if column is None:
+            return constant(None, self.size)
+        return Computed(self.size, lambda start, stop: as_names(column[start:stop]))
 
     @cached_property
     def images(self) -> Names:
@@ -59,8 +57,8 @@ class Side:
         return [known.get(image) or known.setdefault(image, image_key(image or "")) for image in self.images]
 
     @cached_property
-    def query_keys(self) -> list[str]:
-        return [query_key(query or "") for query in self.queries]
+    def query_words(self) -> list[str]:
+        return [words(query or "") for query in self.queries]
 
     @cached_property
     def id_columns(self) -> dict[str, Sequence[Any]]:
@@ -71,7 +69,7 @@ class Side:
         return {name: columns[name] for name in IDS if name in columns and first_values(columns[name], 1)}
 
     def ids(self, name: str) -> list[str]:
-        ids = list(map(as_name, self.id_columns[name]))
+        ids = as_names(list(self.id_columns[name]))
         if None in ids:
             remedy = "Give it one, or have ids made up with --field id=none."
             raise RefevalError(f"this row has no {name}", where=self.rows.locate(ids.index(None)), remedy=remedy)
@@ -79,7 +77,7 @@ class Side:
 
     @cached_property
     def sizes(self) -> Floats:
-        sizes = np.column_stack([self._side_lengths("width"), self._side_lengths("height")])
+        sizes = np.array([self._side_lengths("width"), self._side_lengths("height")]).T
         sizes[np.isnan(sizes[:, 0] + sizes[:, 1])] = np.nan
         return sizes
 

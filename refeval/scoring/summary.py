@@ -24,7 +24,10 @@ _SAME_VALUE = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false
 
 def groups_of(samples: Samples) -> Indices:
     """A number for each image. A sample with no image is a group of its own."""
-    return Categories.of(image or row for row, image in enumerate(samples.images)).codes
+    images = Categories.of(samples.images)
+    if None not in images.names:
+        return images.codes
+    return np.where(images.codes == images.names.index(None), len(images.names) + np.arange(len(samples)), images.codes)
 
 
 def count_statuses(statuses: Indices) -> dict[str, int]:
@@ -42,7 +45,8 @@ def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[s
 
 def slice_columns(samples: Samples, fields: Sequence[str]) -> dict[str, Categories]:
     """Each sample's value in `split`, where there is one, and in the fields of `--by`."""
-    columns = {"image": samples.images, "query": samples.queries, **samples.tags}
+    columns: dict[str, Any] = {"id": samples.ids, "image": samples.images, "query": samples.queries}
+    columns |= {"width": samples.sizes[:, 0], "height": samples.sizes[:, 1], **samples.tags}
     found = {}
     for field in dict.fromkeys(["split", *fields]):
         if (column := find_column(columns, field)) is not None:

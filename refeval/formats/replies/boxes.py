@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refeval.formats.replies.answer import (
@@ -14,7 +14,7 @@ from refeval.formats.replies.answer import (
     from_named,
     no_answer,
 )
-from refeval.formats.replies.regions import answer_regions
+from refeval.formats.replies.regions import answer_block, other_regions
 from refeval.formats.replies.syntaxes import FOUR_IN_BRACKETS, find_answer
 from refeval.formats.table import plain_name
 from refeval.formats.values import as_number, is_nothing, structure_in, unwrapped
@@ -33,7 +33,8 @@ _ANSWER_KEYS = [
 _NEVER_ANSWERS = {"size", "image_size", "labels", "classes", "class_ids", "usage", *_SCORE_KEYS}
 
 _REFUSAL = re.compile(
-    r"\b(?:cannot|can't|can not|unable|sorry|none|null|nan|false|n/a|not (?:visible|present|possible|found|able)"
+    r"\b(?:cannot|can't|can not|unable|sorry|none|null|nan|false|n/a"
+    r"|not (?:clearly )?(?:visible|present|possible|found|able|provided|defined|shown|available)"
     r"|no (?:such|bounding|box|object|match)|there (?:is|are) no|(?:does|do|could)(?: not|n't))\b"
     r"|\[\s*+\]|\{\s*+\}|无法|没有|抱歉|不存在|未找到",
     re.IGNORECASE,
@@ -41,25 +42,31 @@ _REFUSAL = re.compile(
 _OPEN_COORDINATES = re.compile(r"""(?:[\[(][\d\s.,]*+|<loc_?\d*+>?|[xy][12]="?[\d.]*+|box[\w"]{0,5}:?\s*+)\Z""")
 
 
+def read_answers(predictions: Iterable[Any]) -> list[Answer]:
+    return [_read_text(each, 0) if type(each) is str else _read(each, 0)[0] for each in predictions]
+
+
 def read_answer(prediction: Any) -> Answer:
     """Never raises: nonsense gives the reason why nothing could be read."""
-    if type(prediction) is str:
-        return _read_text(prediction, 0)
     return _read(prediction, 0)[0]
 
 
 def _read_text(reply: str, depth: int) -> Answer:
     # A list or mapping that was stored as text reads as the original does.
-    if reply.startswith(("[", "{")) and "<" not in reply and not FOUR_IN_BRACKETS.fullmatch(reply):
+    if reply[:1] in "[{" and "<" not in reply and not FOUR_IN_BRACKETS.fullmatch(reply):
         stored = structure_in(reply)
         if stored is not reply and (answer := _read(stored, depth + 1)[0])[0] != Syntax.unreadable:
             return answer if answer[0] >= FIRST_READ else find_answer(reply) or answer
-    for region in answer_regions(reply):
-        if found := find_answer(region):
-            if "core" in region or "onf" in region:
-                return _top_scored_in(region, depth) or found
-            return found
-    return no_answer(_why_no_answer(reply))
+    region = answer_block(reply)
+    if not (found := region and find_answer(region)):
+        for region in other_regions(reply):
+            if found := find_answer(region):
+                break
+        else:
+            return no_answer(_why_no_answer(reply))
+    if "core" in region or "onf" in region:
+        return _top_scored_in(region, depth) or found
+    return found
 
 
 def _top_scored_in(region: str, depth: int) -> Answer | None:

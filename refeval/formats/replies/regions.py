@@ -1,23 +1,23 @@
-"""The part of a reply that holds the answer."""
+"""The parts of a reply that may hold the answer. Closing tags are often absent, so none is required."""
 
 import re
-from collections.abc import Iterator
 
 _FINAL_ANSWER = re.compile(r"final[ _]answer|最终答案", re.IGNORECASE)
 
 
-def answer_regions(reply: str) -> Iterator[str]:
-    """Where to look, in turn. Closing tags are often absent, so none is required."""
-    if (start := reply.rfind("<answer>")) >= 0:
-        end = reply.find("</answer>", start)
-        yield reply[start + len("<answer>") : end if end >= 0 else None]
-    thought_ends = reply.rfind("</think>")
-    # The plain test is ten times as fast as the pattern, and most replies fail it.
+def answer_block(reply: str) -> str:
+    """The last `<answer>` block, where to look first. Empty if there is none."""
+    _, tag, block = reply.rpartition("<answer>")
+    return block.partition("</answer>")[0] if tag else ""
+
+
+def other_regions(reply: str) -> list[str]:
+    """Where to look next, in turn: after "final answer", after the thinking, and everywhere."""
+    regions = []
+    # The plain tests are ten times as fast as the pattern, and most replies fail them.
     if "nswer" in reply or "NSWER" in reply or "答案" in reply:
-        markers = [match.end() for match in _FINAL_ANSWER.finditer(reply)]
-        # Models repeat the words after their answer, so try the last few markers, each up to the next.
-        for start, end in list(zip(markers, [*markers[1:], len(reply)], strict=False))[:-4:-1]:
-            yield reply[start:end]
-    if thought_ends >= 0:
-        yield reply[thought_ends + len("</think>") :]
-    yield reply
+        starts = [match.end() for match in _FINAL_ANSWER.finditer(reply)][-3:]
+        # Models repeat the words after their answer, so try the last few, each up to the next.
+        regions = [reply[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)][::-1]
+    _, tag, after_thinking = reply.rpartition("</think>")
+    return [*regions, after_thinking, reply] if tag else [*regions, reply]

@@ -22,6 +22,11 @@ _PAIR = f"{_OPEN}{_PAD}{_NUMBER}{_COMMA}{_NUMBER}{_PAD}{_CLOSE}"
 _STANDS_ALONE = r"(?<![A-Za-z_\d.])"
 
 FOUR_IN_BRACKETS = re.compile(f"{_OPEN}{_PAD}{_COMMA.join([_NUMBER] * 4)}{_PAD},?{_PAD}{_CLOSE}")
+# A short cut for nearly all replies: a plain JSON array with no tag or other number before it.
+_USUAL = re.compile(
+    r'(?:[^0-9<]*+(?<=bbox_)(2d)": |[^0-9<\[]*+)\[' + ", ?".join([r"([0-9]{1,9}+\.?+[0-9]{0,20}+)"] * 4) + r"\]"
+)
+_ARRAY, _BBOX_2D = int(Syntax.array), int(Syntax.bbox_2d)
 _COORDINATE_DIGIT = re.compile(r"\d(?!d)")
 
 # The rarer patterns are compiled on first use, which saves each run some milliseconds.
@@ -36,7 +41,9 @@ _TAGS = {
 
 
 def find_answer(text: str) -> Answer | None:
-    # Nearly every reply is four numbers in brackets with no other number before them.
+    if match := _USUAL.match(text):
+        key, a, b, c, d = match.groups()
+        return _BBOX_2D if key else _ARRAY, float(a), float(b), float(c), float(d)
     match = FOUR_IN_BRACKETS.search(text)
     if match and not _COORDINATE_DIGIT.search(text, 0, match.start()):
         return _box(match)[1]

@@ -51,6 +51,8 @@ def place(answers: Answers, settings: BoxSettings) -> Placed:
     corners = _corners(answers, box_format)
     boxes = _on_image(corners, answers, decided, pad)
     strays, stray_coords = _strays(answers, settings, coords)
+    if 2 * strays.sum() > answers.read.sum():  # Then they are no strays, and the space that was named is wrong.
+        strays = np.zeros_like(strays)
     for chosen, other_coords in ((strays, stray_coords), (answers.on_grid, "0-1")):
         if len(rows := np.flatnonzero(chosen)):
             boxes[rows] = _on_image(corners[rows], answers.take(rows), replace(decided, coords=other_coords), pad)

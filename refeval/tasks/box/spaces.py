@@ -82,7 +82,7 @@ def padded(sizes: Floats, pad: Padding) -> tuple[Floats, Floats]:
 
 def per_corner(sizes: Floats) -> Floats:
     """Widths and heights, repeated to line up with x1, y1, x2, y2."""
-    return np.hstack([sizes, sizes])
+    return np.vstack([sizes.T, sizes.T]).T
 
 
 def largest(boxes: Floats) -> Floats:

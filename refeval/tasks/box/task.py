@@ -16,7 +16,7 @@ from refeval.core.sample import Samples, Status
 from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Truth
 from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ, Syntax
-from refeval.formats.replies.boxes import read_answer
+from refeval.formats.replies.boxes import read_answers
 from refeval.metrics.boxes import reaches
 from refeval.metrics.ratios import ratio
 from refeval.tasks.box.answers import Answers
@@ -52,7 +52,7 @@ class BoxTask:
         return read_true_boxes(rows, sizes, self.settings.truth_format)
 
     def measure(self, batch: Batch) -> Floats:
-        numbers = chain.from_iterable(map(read_answer, batch.predictions))
+        numbers = chain.from_iterable(read_answers(batch.predictions))
         answers = np.fromiter(numbers, dtype=float).reshape(-1, 5)
         # No image is this large, and the areas would overflow.
         answers[largest(answers[:, 1:]) > 1e9] = Syntax.unreadable, np.nan, np.nan, np.nan, np.nan
@@ -60,7 +60,7 @@ class BoxTask:
 
     def conclude(self, samples: Samples, measured: Sequence[Floats]) -> Scores:
         truths, unit_frame = _truths_on_image(samples)
-        read = np.concatenate(measured)
+        read = np.asfortranarray(np.concatenate(measured))  # All arithmetic is by column.
         answers = Answers(read[:, 0].astype(np.int8), read[:, 1:], samples.sizes, unit_frame)
         placed = place(answers, self.settings)
         unplaced = answers.read & np.isnan(placed.boxes[:, 0])

@@ -51,7 +51,7 @@ def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
 def _read_numbers(rows: Rows) -> tuple[Floats, Flags]:
     """Four numbers a row, and whether their spelling already shows them to be corners."""
     column = rows.roles["truth"]
-    numbers, are_corners = np.empty((rows.size, 4)), np.zeros(rows.size, dtype=bool)
+    numbers, are_corners = np.empty((rows.size, 4), order="F"), np.zeros(rows.size, dtype=bool)
     for start in range(0, rows.size, _CHUNK):
         values = as_list(column[start : start + _CHUNK])
         if (plain := _as_matrix(values)) is not None:

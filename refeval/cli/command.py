@@ -1,0 +1,69 @@
+"""What is around every command: its options from all sources, errors as messages, and the exit status."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from refeval.cli import flags
+from refeval.cli.console import Console, OutputClosed, progress_bar
+from refeval.core import progress
+from refeval.core.errors import RefevalError
+from refeval.core.options import Display, Options, build, gather
+from refeval.report.plain import printable
+
+Body = Callable[[Options, Console], int]
+
+DONE, GATE_FAILED, BAD_INPUT, INCOMPLETE = range(4)
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def exit_status(*, complete: bool = True, passed: bool = True) -> int:
+    return INCOMPLETE if not complete else DONE if passed else GATE_FAILED
+
+
+def command(*parameters: flags.Decorator) -> Callable[[Body], click.Command]:
+    """Make a command of a function that takes its options and returns its exit status."""
+
+    def make(body: Body) -> click.Command:
+        def callback(**values: Any) -> None:
+            sys.exit(_run(body, values))
+
+        for parameter in reversed([*parameters, *flags.COMMON]):
+            parameter(callback)
+        return click.command(body.__name__.replace("_", "-"), help=body.__doc__)(callback)
+
+    return make
+
+
+def _run(body: Body, values: dict[str, Any]) -> int:
+    config, assignments = values.pop("config"), values.pop("set")
+    display = Display(debug=bool(values["debug"]))
+    token = progress.display.set(progress_bar if sys.stderr.isatty() else None)
+    try:
+        options = gather(Path(config) if config else None, assignments, **flags.given(values))
+        display = build(Display, options)
+        return body(options, Console(display))
+    except OutputClosed:
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except Exception as error:
+        return _report(error, debug=display.debug)
+    finally:
+        progress.display.reset(token)
+
+
+def _report(error: Exception, *, debug: bool) -> int:
+    if debug:
+        import traceback
+
+        traceback.print_exception(error)
+    if not isinstance(error, RefevalError):
+        error = RefevalError(f"refeval itself failed ({error!r})", remedy="Please report it, with --debug's output.")
+    print(f"error: {printable(str(error))}", file=sys.stderr)
+    return error.exit_status

@@ -4,7 +4,9 @@ INSTALLED := .venv/.installed
 
 .PHONY: install demo test lint bench
 
+# Compiled ahead, as a wheel is, for machines that set PYTHONDONTWRITEBYTECODE.
 install: $(INSTALLED)
+	@$(BIN)/python -m compileall -q refeval
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "refeval needs Python 3.11 or later: make PYTHON=python3.11")'

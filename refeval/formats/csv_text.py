@@ -21,7 +21,7 @@ Record = tuple[int, list[str]]
 
 
 def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
-    lines = chain.from_iterable(io.StringIO(block.decode(), newline="\n") for block in blocks)
+    lines = chain.from_iterable(io.StringIO(block.decode(), newline="") for block in blocks)
     start = list(islice(lines, _LINES_TO_FIND_HEADER))
     header_at, separator = _find_header(start, table.source)
     # The limit is global and small, and a reply can be longer.
@@ -83,7 +83,7 @@ def _records(lines: Iterator[str], separator: str, skipped: int, source: str) ->
         except csv.Error as error:
             cells = _loosely(consumed, separator, width, f"{source}, line {line}", error)
         width = width or len(cells)
-        if 1 < len(cells) < width and not consumed[-1].endswith("\n") and cells[-1].strip():
+        if 1 < len(cells) < width and not consumed[-1].endswith(("\n", "\r")) and cells[-1].strip():
             cause = f"the last row is cut off: it has {count(len(cells), 'cell')} and the header has {width}"
             raise RefevalError(cause, where=f"{source}, line {line}", remedy="Complete or remove it.")
         yield line, cells
@@ -92,7 +92,7 @@ def _records(lines: Iterator[str], separator: str, skipped: int, source: str) ->
 def _loosely(lines: list[str], separator: str, width: int, where: str, error: csv.Error) -> list[str]:
     """A line written with `join`, whose quotes are just text, or one with spaces after its closing quotes."""
     if len(lines) == 1 and "end of data" not in str(error):
-        text = lines[0].replace("\r", " ").rstrip()
+        text = lines[0].rstrip("\r\n")
         for cells in (next(csv.reader([text], delimiter=separator, skipinitialspace=True)), text.split(separator)):
             if len(cells) == (width or len(cells)):
                 return cells

@@ -85,7 +85,7 @@ def evaluate(name: str, task: Task, joined: Joined, options: ScoreOptions) -> Ru
     samples = replace(samples, statuses=scores.statuses)
     outcomes = Outcomes(samples, scores.readings, scores.tallies, _causes(scores))
     groups = summary.groups_of(samples)
-    findings = [*scores.findings, *status_findings(outcomes), *joined.findings]
+    findings = [*scores.findings, *status_findings(outcomes), *joined.findings, *summary.similar_slices(slice_columns)]
     return Run(
         name=options.name or _default_name(samples.header, options.predictions),
         task=name,

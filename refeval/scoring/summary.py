@@ -1,21 +1,23 @@
 """From tallies to metrics with intervals, slices and the points lost per cause."""
 
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from refeval.core.column import Categories, Indices
 from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, warning
 from refeval.core.outcome import STATUS_NAMES
-from refeval.core.phrases import quote, suggest
+from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.run import Estimate, Loss, Slice
 from refeval.core.sample import Samples
 from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Task
 from refeval.formats.table import find_column
-from refeval.formats.values import as_name, is_nothing
+from refeval.formats.values import as_names
 from refeval.metrics.bootstrap import interval, resampled_sums
 
 NO_VALUE = "(none)"
@@ -50,7 +52,9 @@ def slice_columns(samples: Samples, fields: Sequence[str]) -> dict[str, Categori
     found = {}
     for field in dict.fromkeys(["split", *fields]):
         if (column := find_column(columns, field)) is not None:
-            found[field] = Categories.of(map(_slice_name, column))
+            written = Categories.of(as_names(list(column)))
+            merged = Categories.of(map(_slice_name, written.names))
+            found[field] = Categories(merged.codes[written.codes], merged.names)
         elif field in fields:
             raise RefevalError(
                 f"--by names {quote(field)}, and there is no such column", remedy=suggest(field, columns)
@@ -58,9 +62,19 @@ def slice_columns(samples: Samples, fields: Sequence[str]) -> dict[str, Categori
     return found
 
 
-def _slice_name(value: Any) -> str:
-    name = NO_VALUE if is_nothing(value) and value not in ("none", "None") else as_name(value) or NO_VALUE
-    return _SAME_VALUE.get(name, name)
+def _slice_name(name: str | None) -> str:
+    return NO_VALUE if name is None else _SAME_VALUE.get(name) or unicodedata.normalize("NFC", name)
+
+
+def similar_slices(columns: Mapping[str, Categories]) -> Iterator[Finding]:
+    """`val` and `Val.` are more likely a slip than two splits."""
+    for field, column in columns.items():
+        spellings: dict[str, list[str]] = {}
+        for name in column.names if field not in ("id", "image", "query") else ():
+            spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(". "), []).append(name)
+        if alike := [" and ".join(map(quote, sorted(names))) for names in spellings.values() if len(names) > 1]:
+            message = f"In {field}, {first_few(alike, 3)} are separate slices. If they are one, spell them alike."
+            yield warning("similar-slices", message)
 
 
 def slices(

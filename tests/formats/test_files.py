@@ -68,6 +68,7 @@ VARIANTS = {
     "inner.jsonl": [without("width", each) | {"meta": {"width": each["width"]}} for each in ROWS],
     "comma.csv": table(),
     "semicolon.csv": "sep=;\n" + table(";"),
+    "mac.csv": table().replace("\r\n", "\r"),
     "tab.tsv": table("\t"),
     "bar.txt": table("|"),
     "title.csv": "Results, first try\n\n" + table(rename=str.upper) + ",,,,\n",

@@ -75,3 +75,9 @@ def test_a_newer_or_damaged_run_is_refused():
 
 def test_out_never_replaces_an_input():
     assert "overwrite" in refusal(save("outcomes.jsonl", ROWS), out=".")
+
+
+def test_slices_that_differ_only_in_spelling_are_pointed_out():
+    run = score([row(TRUTH, split=name) for name in ("val", "Val.", "caf\u00e9", "cafe\u0301")])
+    assert len(run.slices["split"]) == 3
+    assert "'Val.' and 'val'" in run.findings[0].message

@@ -168,3 +168,7 @@ def test_which_centre():
     reverse = score(rows, center="truth-in-prediction")
     assert value(reverse, "Center_ACC") == 1
     assert reverse.signature != score(rows).signature
+
+
+def test_a_setting_without_effect_is_pointed_out():
+    assert "max_pixels" in findings(score([row(TRUTH)], coords="pixels", max_pixels=10**6))["unused-setting"].message

@@ -43,9 +43,6 @@ class BoxTask:
     metrics = tuple(map(Metric, ("IoU", *_THRESHOLDS, "Center_ACC")))
 
     def __init__(self, settings: BoxSettings) -> None:
-        if settings.input_size and settings.coords not in ("auto", "pixels"):
-            cause = f"input_size is for replies in pixels, and coords is {settings.coords}"
-            raise RefevalError(cause, remedy="Leave out one of the two.")
         self.settings = settings
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
@@ -84,6 +81,7 @@ class BoxTask:
                 *mismatch_findings(answers, truths, samples.truth_hashes, self.settings, placed, judged),
                 *recorded_findings(samples, answers, judged),
                 *_stray_findings(samples, placed, unplaced),
+                *_unused_settings(placed.settings),
             ],
         )
 
@@ -148,3 +146,12 @@ def _stray_findings(samples: Samples, placed: Placed, unplaced: Flags) -> list[F
         message = f"{said(rows)}; without an image size, each is unparsed: {samples.name_some(rows)}. {_GIVE_SIZES}"
         findings.append(warning("no-image-size", message) if rows.mean() >= 0.005 else note("no-image-size", message))
     return findings
+
+
+def _unused_settings(settings: BoxSettings) -> list[Finding]:
+    needs = {"input_size": "pixels", "max_pixels": "qwen2.5-vl", "min_pixels": "qwen2.5-vl"}
+    return [
+        note("unused-setting", f"{key} has no effect: it is for --coords {coords}, and coords is {settings.coords}.")
+        for key, coords in needs.items()
+        if getattr(settings, key) and settings.coords != coords
+    ]

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -44,7 +43,7 @@ def _run(body: Body, values: dict[str, Any]) -> int:
     display = Display(debug=bool(values["debug"]))
     token = progress.display.set(progress_bar if sys.stderr.isatty() else None)
     try:
-        options = gather(Path(config) if config else None, assignments, **flags.given(values))
+        options = gather(config, assignments, **flags.given(values))
         display = build(Display, options)
         return body(options, Console(display))
     except OutputClosed:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
@@ -32,9 +33,9 @@ class Display:
     debug: bool = False
 
 
-def gather(config: Path | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
+def gather(config: str | PathLike[str] | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
     """Merge the sources. A flag beats `--set`, which beats the file; a flag that is None was not given."""
-    options = _read_config(config) if config else {}
+    options = _read_config(Path(config)) if config else {}
     for assignment in assignments:
         _override(options, *_parse_assignment(assignment))
     for key, value in flags.items():
@@ -55,6 +56,12 @@ def build(kind: type[T], options: Options) -> T:
         except ValueError as problem:
             raise RefevalError(f"{key} {problem}", where=given.where) from problem
     return kind(**values)
+
+
+def build_alone(kind: type[T], options: Options) -> T:
+    """For a command whose options are all in one dataclass."""
+    refuse_unknown(options, keys_of(kind, Display))
+    return build(kind, options)
 
 
 def keys_of(*kinds: type) -> list[str]:

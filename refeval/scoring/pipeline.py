@@ -47,7 +47,7 @@ def score(
     given = {"predictions": predictions, "truth": truth}
     paths = {key: value for key, value in given.items() if _is_paths(value)}
     in_memory = {key: value for key, value in given.items() if key not in paths}
-    return score_with(gather(Path(config) if config else None, **paths, **options), **in_memory)
+    return score_with(gather(config, **paths, **options), **in_memory)
 
 
 def _is_paths(value: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Label images: one reader for repair and for scoring."""

@@ -1,0 +1,74 @@
+"""8-bit PNGs without Pillow, for the one case that is most labels and takes it several times as long."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from refeval.metrics.pixels import Pixels
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+GREY, PALETTE = 0, 3
+
+_HEADER = struct.Struct(">IIBBBBB")
+
+
+class Png(NamedTuple):
+    width: int
+    height: int
+    depth: int
+    colour_type: int
+    interlaced: bool
+    palette: bytes
+    compressed: bytes
+
+
+def parse(content: bytes) -> Png:
+    """Raises ValueError for a damaged file. Pillow does not check the pixels' checksums; this does."""
+    view, position = memoryview(content), len(SIGNATURE)
+    chunks: dict[bytes, list[memoryview]] = {b"IHDR": [], b"PLTE": [], b"IDAT": []}
+    while (kind := content[position + 4 : position + 8]) != b"IEND":
+        end = position + 8 + int.from_bytes(view[position : position + 4])
+        if end + 4 > len(content):
+            raise ValueError("the PNG is cut off")
+        if kind in chunks:
+            if zlib_ng.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+                raise ValueError("the PNG fails its checksum")
+            chunks[kind].append(view[position + 8 : end])
+        position = end + 4
+    header, palette, compressed = (b"".join(parts) for parts in chunks.values())
+    if len(header) != _HEADER.size:
+        raise ValueError("the PNG has no header")
+    width, height, depth, colour_type, _, _, interlaced = _HEADER.unpack(header)
+    return Png(width, height, depth, colour_type, bool(interlaced), palette, compressed)
+
+
+def unfiltered_pixels(png: Png) -> Pixels | None:
+    """The pixels, if each is a byte and the rows are stored as they are. That is how palette images are written."""
+    if png.depth != 8 or png.colour_type not in (GREY, PALETTE) or png.interlaced or not png.width * png.height:
+        return None
+    size = png.height * (png.width + 1)
+    try:
+        raw = zlib_ng.decompressobj().decompress(png.compressed, size)
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise ValueError("the PNG's pixels are damaged") from error
+    if len(raw) != size:
+        raise ValueError("the PNG's pixels are cut off")
+    rows = np.frombuffer(raw, dtype=np.uint8).reshape(png.height, png.width + 1)
+    return None if rows[:, 0].any() else rows[:, 1:].copy()
+
+
+def encode(pixels: Pixels, palette: bytes = b"") -> bytes:
+    """An 8-bit grey PNG, or a palette one."""
+    height, width = pixels.shape
+    rows = np.zeros((height, width + 1), dtype=np.uint8)
+    rows[:, 1:] = pixels
+    chunks = [
+        (b"IHDR", _HEADER.pack(width, height, 8, PALETTE if palette else GREY, 0, 0, 0)),
+        *([(b"PLTE", palette)] if palette else []),
+        (b"IDAT", zlib_ng.compress(rows.tobytes(), 2)),
+        (b"IEND", b""),
+    ]
+    framed = (len(data).to_bytes(4) + kind + data + zlib_ng.crc32(kind + data).to_bytes(4) for kind, data in chunks)
+    return SIGNATURE + b"".join(framed)

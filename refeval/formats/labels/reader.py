@@ -1,0 +1,96 @@
+"""Any label file to class indices. The content decides the format, not the extension."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from refeval.core.errors import explaining_os_errors
+from refeval.formats.labels import png
+from refeval.formats.labels.arrays import as_indices, read_mat, read_npy
+from refeval.formats.labels.colours import from_colours, from_palette
+from refeval.formats.labels.label import Form, Label, LabelError, UnreadableError
+from refeval.formats.labels.palettes import Legend
+from refeval.metrics.pixels import Pixels
+
+# In order of preference, where one name has several. JPEG is not among them: it cannot hold a label.
+LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
+
+
+def label_files(folder: Path, suffixes: tuple[str, ...] = LABEL_SUFFIXES) -> dict[str, str]:
+    """The file's name for each stem, in order. Hidden files, such as macOS's `._*`, are skipped."""
+    with explaining_os_errors("read", folder):
+        names = [entry.name for entry in os.scandir(folder) if entry.name[0] != "." and not entry.is_dir()]
+    parts = ((*os.path.splitext(name), name) for name in names)  # noqa: PTH122 (ten times as fast)
+    found = sorted((stem, -suffixes.index(end.lower()), name) for stem, end, name in parts if end.lower() in suffixes)
+    return {stem: name for stem, _, name in found}
+
+
+def read_label(path: str | Path, legend: Legend) -> Label:
+    """Raises a LabelError that names the file."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (callers keep many paths as text)
+            return decode_label(file.readall(), legend)
+    except OSError as error:
+        raise UnreadableError(f"cannot read it ({error.strerror})", where=path) from error
+    except LabelError as error:
+        raise type(error)(error.cause, where=path, remedy=error.remedy) from error
+
+
+def decode_label(content: bytes, legend: Legend) -> Label:
+    if content.startswith(b"\x93NUMPY"):
+        return read_npy(content)
+    if content.startswith(b"MATLAB"):
+        return read_mat(content)
+    try:
+        if content.startswith(png.SIGNATURE):
+            parsed = png.parse(content)
+            if (pixels := png.unfiltered_pixels(parsed)) is not None:
+                is_grey = parsed.colour_type == png.GREY
+                return Label(pixels, Form.grey) if is_grey else from_palette(pixels, parsed.palette, legend)
+        mode, pixels, palette = _decode_with_pillow(content)
+    except ValueError as error:
+        raise UnreadableError(str(error)) from error
+    if mode == "P":
+        return from_palette(pixels, palette, legend)
+    if mode == "RGB":
+        return from_colours(pixels, legend)
+    if mode == "L":
+        return Label(pixels, Form.grey)
+    pixels = as_indices(pixels)
+    # Image editors widen a byte to 16 bits by repeating it.
+    if mode.startswith("I") and legend.highest < 256 < pixels.max() and not (pixels % 257).any():
+        pixels = pixels // 257
+    return Label(pixels, Form.wide)
+
+
+def _decode_with_pillow(content: bytes) -> tuple[str, Pixels, bytes]:
+    """The mode, the pixels (packed, for RGB) and the palette."""
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
+            if image.mode in ("RGB", "RGBA"):
+                packed = np.frombuffer(image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA"), dtype="<u4")
+                return "RGB", (packed & 0xFFFFFF).reshape(image.height, image.width), b""
+            if image.mode == "1":
+                return "1", np.asarray(image.convert("L")) // 255, b""
+            pixels = np.asarray(image.getchannel(0) if image.mode == "LA" else image)
+            return image.mode, pixels, bytes(image.getpalette() or ())
+    except UnidentifiedImageError as error:
+        raise ValueError("it is not an image" if content else "the file is empty") from error
+    except Exception as error:  # Each of Pillow's decoders has errors of its own.
+        raise ValueError(f"the image is damaged ({error})") from error
+
+
+def image_size(path: str | Path) -> tuple[int, int] | None:
+    """Width and height from an image's header. None if it is absent or unreadable."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return image.size
+    except Exception:  # As above.
+        return None

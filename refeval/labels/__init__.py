@@ -1,0 +1,1 @@
+"""Audit and repair of VOC and SBD labels."""

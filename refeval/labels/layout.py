@@ -1,0 +1,92 @@
+"""Which folders a repair reads and which it writes."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from refeval.core.errors import RefevalError
+from refeval.datasets import voc
+from refeval.formats.labels.reader import label_files
+
+
+class Files(NamedTuple):
+    """The names of one id's files in each folder."""
+
+    id: str
+    source: str | None
+    mat: str | None
+    existing: str | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path | None
+    """The VOC root. None for a plain folder."""
+    sources: Path | None
+    """VOC's own labels, or the plain folder. Never written to."""
+    sbd: Path | None
+    out: Path
+
+    @property
+    def image_folders(self) -> list[Path]:
+        beside = self.root or (self.sources or self.out).parent
+        folders = [beside / voc.IMAGES, *([self.sbd.parent / "img"] if self.sbd else [])]
+        return [folder for folder in folders if folder.is_dir()]
+
+    def files(self) -> Iterator[Files]:
+        sources = label_files(self.sources) if self.sources else {}
+        mats = label_files(self.sbd, (".mat",)) if self.sbd else {}
+        existing = label_files(self.out, (".png",)) if self.out.is_dir() else {}
+        # What else lies in the folder beside a plain one is not ours to judge.
+        for name in sorted({*sources, *mats, *(existing if self.root else ())}):
+            yield Files(name, sources.get(name), mats.get(name), existing.get(name))
+
+
+def find_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
+    if not folder.is_dir():
+        raise RefevalError("there is no such folder", where=folder, remedy=_WHAT_TO_GIVE)
+    named = folder if folder.name not in ("", "..") else folder.resolve()
+    root = voc.find_voc_root(folder)
+    if named.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS) and (named.parent / voc.CLASS_LABELS).is_dir():
+        root = named.parent
+    layout = _voc_layout(root, sbd, out) if root else _plain_layout(named, sbd, out)
+    _refuse_writing_to_originals(layout)
+    return layout
+
+
+_WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
+
+
+def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
+    sources: Path | None = root / voc.CLASS_LABELS
+    if not (root / voc.CLASS_LABELS).is_dir():
+        sources = (
+            root / voc.AUGMENTED_LABELS if out and out.resolve() != (root / voc.AUGMENTED_LABELS).resolve() else None
+        )
+    found = voc.sbd_in(sbd) if sbd else voc.find_sbd_near(root)
+    if found and not sbd and not root.is_absolute():
+        found = Path(os.path.relpath(found))
+    return Layout(root, sources, found, out or root / voc.AUGMENTED_LABELS)
+
+
+def _plain_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
+    suffix = "_fixed" if folder.name == voc.AUGMENTED_LABELS else ""
+    out = out or folder.parent / f"{voc.AUGMENTED_LABELS}{suffix}"
+    names = label_files(folder).values()
+    if any(not name.lower().endswith(".mat") for name in names):
+        return Layout(None, folder, voc.sbd_in(sbd) if sbd else None, out)
+    try:
+        return Layout(None, None, voc.sbd_in(folder), out)
+    except RefevalError:
+        raise RefevalError("it holds neither VOC nor labels", where=folder, remedy=_WHAT_TO_GIVE) from None
+
+
+def _refuse_writing_to_originals(layout: Layout) -> None:
+    originals = [layout.sources, layout.sbd, layout.root and layout.root / voc.INSTANCE_LABELS, *layout.image_folders]
+    if layout.out.resolve() in [folder.resolve() for folder in originals if folder]:
+        cause = "this folder holds originals, which are never changed"
+        raise RefevalError(cause, where=layout.out, remedy="Choose another with --out.")
+    if layout.out.exists() and not layout.out.is_dir():
+        raise RefevalError("it is not a folder", where=layout.out, remedy="Choose another with --out.")

@@ -1,0 +1,198 @@
+"""`fix_labels`: decide on each label, write what must change, and add it all up."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from refeval.core.conversion import Positive
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, note, warning
+from refeval.core.options import Options, build_alone, gather
+from refeval.core.phrases import count
+from refeval.core.progress import progress
+from refeval.core.workers import spread, worker_count
+from refeval.labels import backup, survey
+from refeval.labels.decision import Boundary, Decider, Decision
+from refeval.labels.layout import Files, Layout, find_layout
+from refeval.labels.lists import TrainList, plan_train_list
+from refeval.labels.result import Folder, LabelResult, LeftAlone
+
+_BATCH = 32
+_LABELS_PER_WORKER = 150
+_PREVIEW_ROWS = 6
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    voc_dir: Path | None = None
+    sbd: Path | None = None
+    out: Path | None = None
+    boundary: Boundary = "sbd"
+    palette: bool | None = None
+    check: bool = False
+    undo: bool = False
+    preview: Path | None = None
+    workers: Positive | None = None
+
+
+def fix_labels(
+    voc_dir: str | os.PathLike[str] | None = None, *, config: str | os.PathLike[str] | None = None, **options: Any
+) -> LabelResult:
+    """Audit and repair VOC and SBD labels, as `refeval fix-labels` does.
+
+    The other arguments are its flags: `fix_labels("VOC2012", sbd="benchmark_RELEASE", check=True)`.
+    """
+    return fix_labels_with(gather(config, voc_dir=voc_dir, **options))
+
+
+def fix_labels_with(given: Options) -> LabelResult:
+    options = build_alone(RepairOptions, given)
+    if options.voc_dir is None:
+        raise RefevalError("no folder is given", remedy="Name it: refeval fix-labels VOC_DIR, or voc_dir in a config.")
+    if options.undo and (options.check or options.preview):
+        raise RefevalError("--undo goes with neither --check nor --preview", remedy="Run them one after the other.")
+    layout = find_layout(options.voc_dir, options.sbd, options.out)
+    if options.undo:
+        return _undo(layout)
+    if options.preview and options.preview.resolve().parent in [f.resolve() for f in (layout.sources, layout.out) if f]:
+        raise RefevalError("the preview would lie among the labels", where=options.preview, remedy="Put it elsewhere.")
+    files = list(layout.files())
+    if not files:
+        raise RefevalError("it holds no labels", where=options.voc_dir, remedy="Check that the archive was unpacked.")
+    return _repair(layout, files, options)
+
+
+def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> LabelResult:
+    decider = _decider(layout, files, options)
+    train_list = plan_train_list(layout, files)
+    totals = _Totals()
+    with backup.writer(layout.out) as writer:
+        for decisions in _decide(decider, files, options.workers):
+            if not options.check:
+                outputs = ((each.files.existing or f"{each.files.id}.png", each.content) for each in decisions)
+                writer.write({layout.out / name: content for name, content in outputs if content})
+            totals.add(decisions)
+        if train_list and train_list.content is not None and not options.check:
+            train_list = _write_list(writer, train_list)
+    if options.preview:
+        from refeval.labels.preview import draw_preview
+
+        draw_preview(options.preview, totals.most_changed, layout.image_folders)
+
+    no_void = (
+        bool(totals.of_unknown_origin and totals.pixels) and not totals.void["after"] and options.boundary != "none"
+    )
+    damage = totals.damage + Counter(
+        {"no-void": len(files) * no_void, "val-leak": int(bool(train_list and train_list.leaked))}
+    )
+    return LabelResult(
+        action="check" if options.check else "repair",
+        found=_found(layout, files),
+        counts={"labels": len(files)} | {name: totals.counts[name] for name in _OUTCOMES},
+        backup=str(writer.folder) if writer.folder.exists() else None,
+        form="palette" if decider.palette else "grey",
+        damage=dict(damage.most_common()),
+        left_alone=totals.left_alone,
+        void_share={when: totals.void[when] / totals.pixels if totals.pixels else None for when in ("before", "after")},
+        train_list={"path": str(train_list.path), "ids": train_list.size} if train_list else None,
+        findings=[*_findings(totals, no_void, options.boundary), *(train_list.findings if train_list else [])],
+    )
+
+
+def _decider(layout: Layout, files: list[Files], options: RepairOptions) -> Decider:
+    palette = options.palette
+    if palette is None:
+        palette = survey.holds_palette_labels(layout.out, [each.existing for each in files if each.existing])
+    sources = [each.source for each in files if each.source]
+    instances = layout.sources is not None and survey.holds_instances(layout.sources, sources)
+    return Decider(layout, layout.image_folders, options.boundary, palette, instances, bool(options.preview))
+
+
+def _decide(decider: Decider, files: list[Files], workers: int | None) -> Iterator[list[Decision]]:
+    batches = (files[start : start + _BATCH] for start in range(0, len(files), _BATCH))
+    with progress("Labels", len(files), "label") as advance:
+        for decisions in spread(decider.decide_all, batches, worker_count(workers, len(files), _LABELS_PER_WORKER)):
+            yield decisions
+            advance(len(decisions))
+
+
+def _write_list(writer: backup.Writer, train_list: TrainList) -> TrainList:
+    """A shared copy of VOC is often read-only, and the labels in --out are of use without the list."""
+    if not os.access(train_list.path.parent, os.W_OK):
+        message = f"{train_list.path} was not written: its folder is read-only."
+        return replace(train_list, findings=[*train_list.findings, warning("list-not-written", message)])
+    writer.write({train_list.path: train_list.content or b""})
+    return train_list
+
+
+_OUTCOMES = ("created", "replaced", "unchanged", "left_alone")
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.damage: Counter[str] = Counter()
+        self.void: Counter[str] = Counter()
+        self.pixels = self.of_unknown_origin = self.given_sbd_void = 0
+        self.left_alone: list[LeftAlone] = []
+        self.most_changed: list[Decision] = []
+
+    def add(self, decisions: list[Decision]) -> None:
+        for each in decisions:
+            written = "replaced" if each.files.existing else "created"
+            self.counts["left_alone" if each.left_alone else written if each.content else "unchanged"] += 1
+            self.damage.update(fault.damage.value for fault in each.faults)
+            self.void.update(before=each.void_before, after=each.void_after)
+            self.pixels += each.pixels
+            self.of_unknown_origin += each.origin != "sbd" and not each.left_alone
+            self.given_sbd_void += each.origin == "sbd" and each.void_after > each.void_before
+            if each.left_alone:
+                self.left_alone += [LeftAlone(str(f.file), f.damage.value, f.detail) for f in each.faults]
+        drawable = [*self.most_changed, *(each for each in decisions if not each.left_alone)]
+        self.most_changed = sorted(drawable, key=lambda each: (-each.changed, not each.faults))[:_PREVIEW_ROWS]
+
+
+def _findings(totals: _Totals, no_void: bool, boundary: Boundary) -> Iterator[Finding]:
+    if no_void:
+        yield warning(
+            "no-void",
+            "No label has void (255), and no originals are at hand to take it from. VOC marks about 5% of its pixels "
+            "so, and losing them costs 3 to 5 points of mIoU. Put the original SegmentationClass back, or draw "
+            "a like band with --boundary band. If the labels are meant to have none, say so with --boundary none.",
+        )
+    if totals.given_sbd_void:
+        what = "SBD's one-pixel boundary" if boundary == "sbd" else "a band around its objects"
+        yield note(
+            "sbd-boundary",
+            f"Each of {count(totals.given_sbd_void, 'SBD-only label')} gets {what} as void. The widely shared "
+            "SegmentationClassAug has none there; to match it, use --boundary none (after --undo, once written).",
+        )
+
+
+def _found(layout: Layout, files: list[Files]) -> dict[str, Folder]:
+    folders = {"labels": (layout.sources, "source"), "sbd": (layout.sbd, "mat"), "out": (layout.out, "existing")}
+    return {
+        role: Folder(str(folder), sum(getattr(each, name) is not None for each in files))
+        for role, (folder, name) in folders.items()
+        if folder
+    }
+
+
+def _undo(layout: Layout) -> LabelResult:
+    folder = backup.backup_folder(layout.out)
+    findings = []
+    if not (folder / backup.MANIFEST).exists():
+        findings.append(note("nothing-to-undo", f"{folder} does not exist. If the repair had --out, give it here too."))
+    found = _found(layout, list(layout.files()))
+    undone = backup.undo(layout.out)
+    return LabelResult(
+        action="undo",
+        found=found,
+        counts={"restored": undone.restored, "removed": undone.removed, "spared": len(undone.spared)},
+        backup=str(folder) if folder.exists() else None,
+        left_alone=[LeftAlone(file, "spared", f"{reason}.") for file, reason in sorted(undone.spared.items())],
+        findings=findings,
+    )

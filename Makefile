@@ -16,6 +16,8 @@ $(INSTALLED): pyproject.toml
 
 demo: install
 	$(BIN)/refeval score examples/boxes.jsonl
+	@rm -rf build/voc && mkdir -p build && cp -R examples/voc build/voc && echo
+	$(BIN)/refeval fix-labels build/voc --preview build/voc/preview.png
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4

@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = ["boxes"]
+BENCHMARKS = ["boxes", "labels"]
 
 
 def main() -> None:
@@ -13,6 +13,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--boxes", type=Path, help="a real JSON Lines file to repeat, in place of generated rows")
+    parser.add_argument("--labels", type=Path, help="a folder of real VOC labels, likewise")
     arguments = parser.parse_args()
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores; medians of {arguments.repeats} alternating runs"

@@ -11,7 +11,7 @@ MOST_MEGABYTES = 400
 
 
 def write_rows(path: Path, count: int, real: Path | None) -> None:
-    from examples.generate import box_rows
+    from examples.generate.boxes import box_rows
 
     rows = [json.loads(line) for line in real.read_text().splitlines()] if real else box_rows(2000, wordy=True)
     with path.open("w") as file:

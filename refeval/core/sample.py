@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self
 
@@ -57,6 +57,7 @@ class Samples:
     locate: Locate
     header: Mapping[str, Any] = field(default_factory=dict)
     made_up_ids: bool = False
+    prediction_column: str = ""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,7 +67,8 @@ class Samples:
         return np.less(self.statuses, Status.missing)
 
     def take(self, rows: Indices) -> Self:
-        return type(self)(
+        return replace(
+            self,
             ids=[self.ids[row] for row in rows.tolist()],
             images=take(self.images, rows),
             sizes=self.sizes[rows],
@@ -77,8 +79,6 @@ class Samples:
             statuses=self.statuses[rows],
             truth_hashes=self.truth_hashes[rows],
             locate=lambda row: self.locate(int(rows[row])),
-            header=self.header,
-            made_up_ids=self.made_up_ids,
         )
 
     def stretch(self, start: int, stop: int) -> list[Sample]:

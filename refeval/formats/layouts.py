@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import first_few, quote, suggest
+from refeval.core.finding import warning
+from refeval.core.phrases import count, first_few, quote, suggest
 from refeval.formats.table import Table
 from refeval.formats.vocabulary import roles_among
 
@@ -14,6 +15,7 @@ Row = Mapping[str, Any]
 
 _DEEPEST = 4
 _SPLIT = re.compile(r"(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])", re.IGNORECASE)
+_FAILURES = re.compile("fail|error|skip|invalid", re.IGNORECASE)
 _DATASET = re.compile(r"refcoco(?:\+|g|_?plus)?", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r".+\.(?:jpe?g|png|webp|bmp|tiff?)", re.IGNORECASE)
 
@@ -30,9 +32,7 @@ def add_document(table: Table, document: Any, rows_at: str | None = None) -> Non
     found = dict(_collections(document, ())) or {(): _bare_rows(document, table.source)}
     if isinstance(document, Mapping) and () not in found:
         table.header = dict(_scalars(document, {keys[0] for keys in found}))
-    # A list of images or of errors may lie beside the rows.
-    richest = max(len(_roles(rows)) for rows in found.values())
-    found = {keys: rows for keys, rows in found.items() if len(_roles(rows)) == richest}
+    found = _holding_samples(found, table)
     for keys, extra in _told_apart(list(found), table.source).items():
         rows = found[keys]
         for start in range(0, len(rows), 4096):
@@ -44,6 +44,19 @@ def add_document(table: Table, document: Any, rows_at: str | None = None) -> Non
                         f"{quote(row)} is not a row", where=f"{table.source}, row {number}", remedy=remedy
                     )
             table.add_rows([{**row, **extra(row)} for row in chunk] if extra else chunk)
+
+
+def _holding_samples(found: dict[Keys, list[Any]], table: Table) -> dict[Keys, list[Any]]:
+    """Lists of images or of errors may lie beside the rows. Rows that a script set aside as failed are rows."""
+    kept = {keys: rows for keys, rows in found.items() if _roles(rows) & {"prediction", "truth", "either"}} or found
+    for keys in [keys for keys in found if keys not in kept and _FAILURES.search(keys[-1])]:
+        message = f"{table.source} lists {count(len(found[keys]), 'row')} under {quote(keys[-1])}, with neither"
+        table.findings.append(warning("rows-left-out", f"{message} a prediction nor a truth. They are not counted."))
+    failures = [keys for keys in kept if keys and _FAILURES.search(keys[-1])]
+    others = [keys for keys in kept if keys not in failures]
+    if failures and len(others) == 1:
+        return {others[0]: [row for rows in kept.values() for row in rows]}
+    return kept
 
 
 def is_keyed(document: Any) -> bool:

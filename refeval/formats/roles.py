@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from refeval.core.column import ABSENT, concatenate, constant
+from refeval.core.column import ABSENT, Packed, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import first_few, quote
 from refeval.core.rows import Rows, locate_across
 from refeval.formats import vocabulary
-from refeval.formats.table import Table, plain_name
-from refeval.formats.values import is_nothing, structure_in
+from refeval.formats.table import Table, like, plain_name
+from refeval.formats.values import as_name, as_names, is_nothing, structure_in, unwrapped
 from refeval.formats.vocabulary import Tier
 
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
@@ -84,8 +84,8 @@ def first_values(column: Iterable[Any], count: int = _PEEK) -> list[Any]:
 def prediction_rows(table: Table, fields: Mapping[str, str], *, truth_elsewhere: bool) -> Rows:
     finder = Finder(table, fields)
     for nested in (False, True):
-        _find_reply(finder, nested)
         finder.find("truth", [("truth",), vocabulary.CERTAIN_TRUTH], nested=nested)
+        _find_reply(finder, nested)
     if "prediction" in finder.paths:
         finder.find("truth", vocabulary.EITHER_SIDE)
     elif truth_elsewhere or "truth" in finder.paths:
@@ -96,6 +96,7 @@ def prediction_rows(table: Table, fields: Mapping[str, str], *, truth_elsewhere:
     _require(finder, "prediction", "Name it with --field prediction=COLUMN.")
     if not truth_elsewhere:
         finder.find("truth", vocabulary.EITHER_SIDE, nested=True)
+        finder.find("truth", [vocabulary.LAST_RESORT_TRUTH])
         _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
     return _rows(finder)
 
@@ -103,7 +104,13 @@ def prediction_rows(table: Table, fields: Mapping[str, str], *, truth_elsewhere:
 def truth_rows(table: Table, fields: Mapping[str, str]) -> Rows:
     finder = Finder(table, fields)
     for nested in (False, True):
-        tiers = [("truth",), vocabulary.CERTAIN_TRUTH, *vocabulary.EITHER_SIDE, ("value",)]
+        tiers = [
+            ("truth",),
+            vocabulary.CERTAIN_TRUTH,
+            *vocabulary.EITHER_SIDE,
+            vocabulary.LAST_RESORT_TRUTH,
+            ("value",),
+        ]
         finder.find("truth", tiers, nested=nested)
     _require(finder, "truth", "Name it with --field truth=COLUMN.")
     return _rows(finder)
@@ -113,7 +120,9 @@ def _find_reply(finder: Finder, nested: bool) -> None:
     """A model's raw reply is preferred to another tool's reading of it, even to one called `prediction`."""
     if "prediction" in finder.settled:
         return
-    tiers = [("prediction",), vocabulary.RAW_REPLY, vocabulary.ANOTHER_READING]
+    # Beside a truth and a reading, `answer` may be the raw form of either.
+    readings = (*vocabulary.ANOTHER_READING, *(["answer"] if "truth" in finder.paths else []))
+    tiers = [("prediction",), vocabulary.RAW_REPLY, readings]
     candidates = [name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)]
     if len(candidates) > 1:
         raw = [name for name in candidates if _is_free_text(finder.peek(finder.matches(name, nested=nested)[0]))]
@@ -144,6 +153,8 @@ def _rows(finder: Finder) -> Rows:
                 finder.assign(role, path)
     table = finder.table
     roles = {role: column for role, path in finder.paths.items() if (column := table.column(path)) is not None}
+    _attach_scores(finder, roles)
+    _tell_data_sets_apart(table, roles)
     # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
     used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
     tags = {str(name): column for name, column in table.columns.items() if plain_name(str(name)) not in used}
@@ -152,6 +163,25 @@ def _rows(finder: Finder) -> Rows:
     if "id" in finder.settled and "id" not in paths:
         paths["id"] = NO_COLUMN
     return Rows(table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings)
+
+
+def _attach_scores(finder: Finder, roles: dict[str, Sequence[Any]]) -> None:
+    """A detector's script writes its candidates in one column and their scores in the next."""
+    for path in (path for name in vocabulary.SCORE_LISTS for path in finder.matches(name)):
+        if "prediction" in roles and any(isinstance(structure_in(unwrapped(v)), list) for v in finder.peek(path)):
+            pairs = zip(roles["prediction"], finder.table.columns[path], strict=True)
+            scored = (each if is_nothing(each) else {"detections": each, "scores": scores} for each, scores in pairs)
+            roles["prediction"] = like(roles["prediction"], scored)
+            return
+
+
+def _tell_data_sets_apart(table: Table, roles: dict[str, Sequence[Any]]) -> None:
+    """RefCOCO's val and RefCOCO+'s val are two splits."""
+    datasets = table.column("dataset")
+    if "split" in roles and datasets is not None and len(set(names := as_names(list(datasets)))) > 1:
+        roles["split"] = Packed(
+            f"{dataset}/{as_name(split)}" for dataset, split in zip(names, roles["split"], strict=True)
+        )
 
 
 def merge(parts: Sequence[Rows]) -> Rows:

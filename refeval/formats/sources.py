@@ -8,7 +8,7 @@ from typing import Any
 
 from refeval.core.column import constant
 from refeval.core.errors import RefevalError, explaining_os_errors
-from refeval.core.finding import note
+from refeval.core.finding import note, warning
 from refeval.core.phrases import first_few, quote
 from refeval.formats.csv_text import read_csv
 from refeval.formats.json_text import read_json
@@ -64,6 +64,8 @@ def table_in_memory(data: Any, source: str) -> Table:
     if not isinstance(data, Iterable):
         raise RefevalError(f"{quote(data)} is neither a path nor rows", where=source, remedy="Pass a list of dicts.")
     table = Table(source, in_memory=True)
+    if isinstance(data, Mapping) and "prediction" in roles_among(list(data)[:50]):
+        data = {name: list(column) if hasattr(column, "shape") else column for name, column in data.items()}
     add_document(table, data if isinstance(data, Mapping) else list(data))
     _refuse_empty(table)
     return table
@@ -84,19 +86,33 @@ def _read_folder(folder: Path, encoding: str | None, rows_at: str | None, skip: 
         remedy = "Name the file itself, or the folder that holds the shards."
         raise RefevalError("it holds no .jsonl, .json, .csv or .tsv file", where=folder, remedy=remedy)
     tables = [read_table(folder / name, encoding, rows_at) for name in shards]
-    # A script's arguments or summary often lie beside its shards. They read as bare values under keys.
-    others = [table for table in tables if table.size and not roles_among(table.columns) - {"id"}]
+    others = [table for table in tables if table.size and not _holds_samples(table)]
     if others and len(others) < len(tables):
         tables = [table for table in tables if table not in others]
         message = f"Left out, as they hold no samples: {first_few(table.source for table in others)}."
         tables[0].findings.append(note("not-a-sample", message))
+    unread = [name for name in names if name not in shards and ".jsonl" in name and name[0] != "."]
+    unread += [str(path.relative_to(folder)) for path in folder.glob("[!.]*/*") if _TABLE_FILE.fullmatch(path.name)]
+    if unread := [name for name in unread if Path(name).name not in _SAVED_RUN]:
+        message = f"These files in {folder} were not read: {first_few(unread)}. If they are shards, name them too."
+        tables[0].findings.append(warning("rows-left-out", message))
     return tables
+
+
+def _holds_samples(table: Table) -> bool:
+    """A script's arguments or summary often lie beside its shards. They read as bare values, or as one odd row."""
+    roles = roles_among(table.columns)
+    return bool(roles - {"id"}) and (table.size > 1 or bool(roles & {"id", "image", "truth", "either"}))
 
 
 def _add_splits_from_file_names(tables: list[Table]) -> None:
     """`val.jsonl` and `testA.jsonl` are two splits, not two shards of one."""
-    splits = [split_named_in(Path(table.source).name) for table in tables]
-    if None in splits or len(set(splits)) < 2:
+    paths = [Path(table.source) for table in tables]
+    for texts in ([path.name for path in paths], ["/".join(path.parts[-3:]) for path in paths]):
+        splits = [split_named_in(text) for text in texts]
+        if None not in splits and len(set(splits)) > 1:
+            break
+    else:
         return
     names = [str(split).split("/") for split in splits]
     one_dataset = len({parts[0] for parts in names}) == 1

@@ -70,11 +70,11 @@ def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any
     if "," in path:
         parts = [find_column(columns, part.strip()) for part in path.split(",")]
         found = [part for part in parts if part is not None]
-        return _like(found[0], map(_joined, zip(*found, strict=True))) if len(found) == len(parts) else None
+        return like(found[0], map(_joined, zip(*found, strict=True))) if len(found) == len(parts) else None
     outer, _, step = path.rpartition(".")
     if not outer or (parent := find_column(columns, outer)) is None:
         return None
-    child = _like(parent, (_step_into(value, step) for value in parent))
+    child = like(parent, (_step_into(value, step) for value in parent))
     return child if any(value is not ABSENT for value in child) else None
 
 
@@ -84,7 +84,8 @@ def find_key(mapping: Mapping[Any, Any], wanted: str) -> Any:
     return next((key for key in mapping if plain_name(str(key)) == plain_name(wanted)), None)
 
 
-def _like(column: Sequence[Any], values: Iterable[Any]) -> Sequence[Any]:
+def like(column: Sequence[Any], values: Iterable[Any]) -> Sequence[Any]:
+    """New values, stored as the column's are."""
     return list(values) if isinstance(column, list) else Packed(values)
 
 

@@ -20,7 +20,7 @@ def _combined(owners: str, things: str) -> Tier:
     spread = [
         ",".join(form.format(owner, part) for part in parts.split())
         for owner in owners.split()
-        for parts in ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max")
+        for parts in ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "x y w h", "x y width height")
         for form in ("{0}_{1}", "{1}_{0}")
     ]
     return (*(f"{a}_{b}" for a, b in pairs), *(f"{b}_{a}" for a, b in pairs), *spread)
@@ -45,10 +45,12 @@ CERTAIN_TRUTH = (
 EITHER_SIDE: tuple[Tier, ...] = (
     (
         *_names("bbox box boxes bboxes bounding_box bbox_2d box_2d bbox_xyxy bbox_xywh box_xyxy box_xywh"),
-        *_names("x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max"),
+        *_names("x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"),
     ),
     _names("answer"),
 )
+LAST_RESORT_TRUTH = _names("label labels reference")
+SCORE_LISTS = _names("scores pred_scores confidences logits")
 
 # An id's name says what it counts. Joins try them in this order.
 EXPRESSION_IDS = _names("sent_id sentence_id expression_id")
@@ -67,8 +69,14 @@ CONTEXT: dict[str, Tier] = {
         "query expression referring_expression ref_exp refexp expr sentence sent sents phrase "
         "question problem instruction prompt caption text description"
     ),
-    "width": _names("width image_width img_width image_w img_w orig_width hw.1 wh.0 segmentation.size.1"),
-    "height": _names("height image_height img_height image_h img_h orig_height hw.0 wh.1 segmentation.size.0"),
+    "width": _names(
+        "width image_width img_width image_w img_w orig_width original_width w "
+        "hw.1 wh.0 image_hw.1 image_wh.0 img_shape.1 ori_shape.1 segmentation.size.1"
+    ),
+    "height": _names(
+        "height image_height img_height image_h img_h orig_height original_height h "
+        "hw.0 wh.1 image_hw.0 image_wh.1 img_shape.0 ori_shape.0 segmentation.size.0"
+    ),
     "split": _names("split subset"),
     "seed": _names("seed"),
     "error": _names("error"),

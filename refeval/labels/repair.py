@@ -80,7 +80,8 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
     if options.preview:
         from refeval.labels.preview import draw_preview
 
-        draw_preview(options.preview, totals.most_changed, layout.image_folders)
+        changed = [each for each in totals.most_changed if each.changed or each.faults]
+        draw_preview(options.preview, changed or totals.most_changed, layout.image_folders)
 
     no_void = (
         bool(totals.of_unknown_origin and totals.pixels) and not totals.void["after"] and options.boundary != "none"

@@ -34,11 +34,11 @@ def own_ids(side: Side) -> Ids | None:
 def names_objects(side: Side, name: str) -> bool:
     if side.rows.paths.get("id"):
         return False
-    if name != "question_id" or not side.has("query"):
+    if name not in ("question_id", "sent_id") or not side.has("query"):
         return name in OBJECT_IDS
-    # The hub copies of RefCOCO call their objects so; other files, their rows.
+    # The hub copies of RefCOCO call their objects questions, and some scripts count each object's sentences from 0.
     ids = side.ids(name)
-    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids))
+    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids)) * (1.5 if name == "sent_id" else 1)
 
 
 def scoped(side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPES) -> Sequence[Hashable]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from refeval.core.column import ABSENT, Categories, Hashes, Indices, concatenate, constant
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding
+from refeval.core.finding import Finding, warning
+from refeval.core.phrases import count
 from refeval.core.rows import Rows, locate_across
 from refeval.core.sample import Samples, Status
 from refeval.core.task import Task, Truth
@@ -46,7 +47,9 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
     matching = match(Pairing(ours, theirs, _own_truth_hashes(task, ours), annotated.hashes))
     everything = _samples(theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated)
     answered = everything.take(matching.true_rows)
-    sizes = np.where(np.isnan(ours.sizes), answered.sizes, ours.sizes)
+    # A true value is measured on the image that its own file describes.
+    first, second = (ours.sizes, answered.sizes) if ours.has("truth") else (answered.sizes, ours.sizes)
+    sizes = np.where(np.isnan(first), second, first)
     truth = task.read_truth(ours.rows, sizes) if ours.has("truth") else annotated
     if truth is not annotated:
         answered = replace(answered, truths=truth.values, truth_hashes=truth.hashes)
@@ -64,9 +67,16 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
         statuses=_statuses(ours.rows),
         locate=ours.rows.locate,
         header=ours.rows.header,
+        prediction_column=ours.rows.paths["prediction"],
     )
     fields = _fields(ours, our_ids) | {f"truth.{role}": path for role, path in _fields(theirs, their_ids).items()}
     findings = [*ours.rows.findings, *theirs.rows.findings, *truth.findings, *matching.findings]
+    if (differing := np.abs(first - second).max(axis=1) > 1).any():
+        message = (
+            f"The two files give different image sizes for {count(int(differing.sum()), 'row')}: "
+            f"{answered.name_some(differing)}. Those beside the truth were used. Was the image resized for the model?"
+        )
+        findings.append(warning("sizes-differ", message))
     samples = _stacked([answered, *_unanswered(everything, ours, matching.true_rows)])
     return Joined(samples, {**truth.settings, "field": fields, "join": matching.method}, findings)
 
@@ -92,6 +102,7 @@ def _samples(side: Side, ids: Ids, truth: Truth) -> Samples:
         truth_hashes=truth.hashes,
         locate=side.rows.locate,
         header=side.rows.header,
+        prediction_column=side.rows.paths.get("prediction", ""),
         made_up_ids=ids.column is None,
     )
 
@@ -112,18 +123,20 @@ def _statuses(rows: Rows) -> Indices:
     statuses = np.array([value is ABSENT for value in predictions], dtype=np.int8) * np.int8(Status.missing)
     if (errors := rows.roles.get("error")) is not None:
         pairs = zip(predictions, errors, strict=True)
-        failed = [is_nothing(reply) and not (is_nothing(error) or error in _NO_ERROR) for reply, error in pairs]
-        statuses[failed] = Status.failed
+        statuses[[_has_failed(reply, error) for reply, error in pairs]] = Status.failed
     return statuses
 
 
-_NO_ERROR: tuple[Any, ...] = (False, "false", "False", "FALSE", "0", [], {})
+def _has_failed(reply: Any, error: Any) -> bool:
+    if is_nothing(error) or not error or str(error).lower() in ("false", "0"):
+        return False
+    return is_nothing(reply) or (isinstance(reply, str) and ("error" in reply[:12].lower() or reply == error))
 
 
 def _unanswered(everything: Samples, ours: Side, true_rows: Indices) -> list[Samples]:
     """Each seed is a pass of its own over the truth."""
     parts = []
-    for seed, rows in Categories.of(ours.names("seed")).rows_by_name().items():
+    for seed, rows in Categories.of(ours.passes).rows_by_name().items():
         left = np.flatnonzero(np.bincount(true_rows[rows], minlength=len(everything)) == 0)
         if len(left):
             part = everything.take(left)

@@ -26,26 +26,36 @@ class Matching:
 def match(pairing: Pairing) -> Matching:
     ours, theirs = pairing.ours, pairing.theirs
     doubt: RefevalError | None = None
+    fitting: list[Matching] = []
     for our_name, their_name in _id_pairs(ours, theirs):
         ids = ours.ids(our_name)
         by_query = _both_have("query", ours, theirs) and names_objects(theirs, their_name)
-        # What the user names, and what both files call by the same telling name, is not second-guessed.
-        trusted = "id" in ours.rows.paths or (our_name == their_name and our_name not in COUNTERS)
+        named = "id" in ours.rows.paths
         try:
             rows = pairing.on_key(ids, theirs.ids(their_name), their_name, by_query=by_query)
-            if not trusted:
-                _check_contents(ours, theirs, rows, ids, our_name)
+            if not named:
+                # Under a telling id, a query may well be reworded. An image cannot be.
+                _check_contents(
+                    ours, theirs, rows, ids, our_name, queries_too=our_name != their_name or our_name in COUNTERS
+                )
         except RefevalError as problem:
-            if trusted:
+            if named:
                 raise
             doubt = doubt or problem
             continue
-        if (rows != UNPAIRED).all():
-            return Matching(rows, our_name if our_name == their_name else f"{our_name} = {their_name}")
-        if trusted or (our_name == their_name and (rows != UNPAIRED).any()):
+        paired = rows != UNPAIRED
+        if paired.all() and our_name == their_name:
+            return Matching(rows, our_name)
+        if paired.all():
+            fitting.append(Matching(rows, f"{our_name} = {their_name}"))
+        elif our_name == their_name and (named or paired.any()):
             raise _unknown(ours, theirs, rows, ids, our_name)
-        doubt = doubt or _unknown(ours, theirs, rows, ids, our_name)
-    return _by_content(pairing, doubt)
+        else:
+            doubt = doubt or (None if _counts_rows(ours, our_name) else _unknown(ours, theirs, rows, ids, our_name))
+    if len({each.true_rows.tobytes() for each in fitting}) > 1:
+        cause = f"its ids could be joined in several ways: {', '.join(each.method for each in fitting)}"
+        raise RefevalError(cause, where=ours.rows.source, remedy="Choose with --field truth.id=COLUMN.")
+    return fitting[0] if fitting else _by_content(pairing, doubt)
 
 
 def _both_have(role: str, ours: Side, theirs: Side) -> bool:
@@ -71,8 +81,8 @@ def _counts_rows(side: Side, name: str) -> bool:
     return any(ids == set(map(str, range(first, first + len(ids)))) for first in (0, 1))
 
 
-def _check_contents(ours: Side, theirs: Side, rows: Indices, ids: list[str], name: str) -> None:
-    has_images, has_queries = _both_have("image", ours, theirs), _both_have("query", ours, theirs)
+def _check_contents(ours: Side, theirs: Side, rows: Indices, ids: list[str], name: str, *, queries_too: bool) -> None:
+    has_images, has_queries = _both_have("image", ours, theirs), queries_too and _both_have("query", ours, theirs)
     for row, other in enumerate(rows.tolist() if has_images or has_queries else []):
         if other == UNPAIRED:
             continue

@@ -24,7 +24,7 @@ def _fields(value: Any) -> dict[str, str]:
 
 def _encoding(value: Any) -> str:
     try:
-        b"".decode(name := codecs.lookup(str(value)).name)
+        "a".encode(name := codecs.lookup(str(value)).name)
     except (LookupError, ValueError):
         raise ValueError(f"cannot be {quote(value)}. Use a name such as utf-8, cp1252 or gbk.") from None
     return name

@@ -9,7 +9,9 @@ import numpy as np
 
 from refeval.core.column import Hashes, Indices
 from refeval.core.errors import RefevalError
-from refeval.scoring.queries import exactly_asked, longest_held
+from refeval.core.phrases import first_few
+from refeval.formats.layouts import split_named_in
+from refeval.scoring.queries import Expressions, without_template
 from refeval.scoring.sides import Side
 
 UNPAIRED = -1
@@ -36,21 +38,28 @@ class Pairing:
         offers = [alike or offer for alike, offer in zip(same_truth, offers, strict=True)]
         rows = self._in_order(self._with_query(offers) if by_query else offers, name, by_query)
         # A row that was reworded, but has the image and the true value of a sample, can take any such sample.
-        taken = set(zip(self._seeds, rows.tolist(), strict=True))
+        taken = set(zip(self.ours.passes, rows.tolist(), strict=True))
         for row in np.flatnonzero(rows == UNPAIRED).tolist():
-            rows[row] = next((other for other in same_truth[row] if (self._seeds[row], other) not in taken), UNPAIRED)
-            taken.add((self._seeds[row], int(rows[row])))
+            rows[row] = next(
+                (other for other in same_truth[row] if (self.ours.passes[row], other) not in taken), UNPAIRED
+            )
+            taken.add((self.ours.passes[row], int(rows[row])))
         return rows
-
-    @cached_property
-    def _seeds(self) -> list[str | None]:
-        return list(self.ours.names("seed"))
 
     @cached_property
     def _splits(self) -> tuple[list[str], list[str]]:
         """Splits take part where both files name them alike."""
         ours, theirs = ([(name or "").casefold() for name in side.names("split")] for side in (self.ours, self.theirs))
-        return (ours, theirs) if set(ours) <= set(theirs) else ([""] * len(ours), [""] * len(theirs))
+        if set(ours) <= set(theirs):
+            return ours, theirs
+        usual = {name: (split_named_in(name) or "").rpartition("/")[2] for name in {*ours, *theirs}}
+        if not all(usual.values()):
+            return [""] * len(ours), [""] * len(theirs)
+        if strange := {name for name in set(ours) if usual[name] not in {usual[other] for other in set(theirs)}}:
+            cause = f"it holds the split {first_few(strange)}, and {self.theirs.rows.source} only {first_few(theirs)}"
+            remedy = "Give that split's annotations or, if the names do not matter, use --field split=none."
+            raise RefevalError(cause, where=self.ours.rows.source, remedy=remedy)
+        return [usual[name] for name in ours], [usual[name] for name in theirs]
 
     def _with_same_truth(self, offers: list[list[int]]) -> list[list[int]]:
         if self.our_hashes is None:
@@ -60,18 +69,19 @@ class Pairing:
         return [[other for other in offer if theirs[other] == ours] for ours, offer in pairs]
 
     def _with_query(self, offers: list[list[int]]) -> list[list[int]]:
-        queries, expressions = [query or "" for query in self.ours.queries], self.theirs.query_words
-        exact = [exactly_asked(query, offer, expressions) for query, offer in zip(queries, offers, strict=True)]
+        queries = [query or "" for query in self.ours.queries]
+        expressions = Expressions([query or "" for query in self.theirs.queries], self.theirs.query_words)
+        exact = [expressions.equal_to(query, offer) for query, offer in zip(queries, offers, strict=True)]
         # Where nearly all rows are exact, "man in a hat" is no prompt around "man": it is another expression.
         if len(exact) >= 20 and sum(map(bool, exact)) >= 0.9 * len(exact):
             return exact
-        rows = zip(exact, queries, offers, strict=True)
-        return [found or longest_held(query, offer, expressions) for found, query, offer in rows]
+        rows = zip(exact, queries, without_template(queries), offers, strict=True)
+        return [found or expressions.longest_in(query, own, offer) for found, query, own, offer in rows]
 
     def _in_order(self, offers: list[list[int]], name: str, by_query: bool) -> Indices:
         """Repeats go in order of occurrence. Each seed is a pass of its own over the truth."""
         claims: dict[tuple[str | None, tuple[int, ...]], list[int]] = defaultdict(list)
-        for row, (seed, offer) in enumerate(zip(self._seeds, offers, strict=True)):
+        for row, (seed, offer) in enumerate(zip(self.ours.passes, offers, strict=True)):
             claims[seed, tuple(offer)].append(row)
         rows = np.full(len(offers), UNPAIRED)
         for (_, offered), claimants in claims.items():
@@ -91,4 +101,6 @@ class Pairing:
         if not (one_truth or self.ours.has("truth") or (one_query and len(claimants) == len(offered))):
             places = "; ".join(self.theirs.rows.locate(row) for row in offered[:3])
             cause = f"by its {name}, this row could answer {len(offered)} samples that differ ({places})"
-            raise RefevalError(cause, where=locate(claimants[0]), remedy="Add the truth's ids to the predictions.")
+            raise RefevalError(
+                cause, where=locate(claimants[0]), remedy="Add its id or its true value to each prediction."
+            )

@@ -76,6 +76,17 @@ class Side:
         return ids  # type: ignore[return-value]
 
     @cached_property
+    def passes(self) -> list[str | None]:
+        """Each row's seed, where the file goes over its samples once for each. A seed per row is just a tag."""
+        seeds = list(self.names("seed"))
+        if len(set(seeds)) > 1:
+            name = next(iter(self.id_columns), None)
+            samples = self.ids(name) if name else list(zip(self.images, self.queries, strict=True))
+            if len(set(zip(samples, seeds, strict=True))) > len(set(samples)):
+                return seeds
+        return [None] * self.size
+
+    @cached_property
     def sizes(self) -> Floats:
         sizes = np.array([self._side_lengths("width"), self._side_lengths("height")]).T
         sizes[np.isnan(sizes[:, 0] + sizes[:, 1])] = np.nan
@@ -85,6 +96,7 @@ class Side:
         if (column := self.rows.roles.get(role)) is None:
             return np.full(self.size, np.nan)
         lengths = as_numbers(column)
+        lengths[lengths == 0] = np.nan  # An image that failed to load.
         if (wrong := (lengths < 1) | (lengths > 1e6)).any():
             row = int(wrong.argmax())
             raise RefevalError(

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import refeval
-from examples.generate import box_rows
+from examples.generate.boxes import box_rows
 from tests.helpers import ROOT, TRUTH, cli, cli_json, lines, process, row, save
 
 EXAMPLE = ROOT / "examples/boxes.jsonl"

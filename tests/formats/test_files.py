@@ -5,9 +5,10 @@ import gzip
 import io
 import json
 
+import numpy as np
 import pytest
 
-from examples.generate import box_rows
+from examples.generate.boxes import box_rows
 from refeval import score
 from tests.helpers import TRUTH, assert_says, cli_json, findings, lines, refusal, row, save, value
 
@@ -176,3 +177,43 @@ def test_an_absent_key_is_missing_and_an_error_is_failed():
     run = score([row(TRUTH, error=None), without("prediction", row(None)), row(None, error="HTTP 500"), row(None)])
     assert [each.status for each in run.outcomes] == ["scored", "missing", "failed", "unparsed"]
     assert {"missing-predictions", "failed-samples"} <= findings(run).keys()
+
+
+def test_no_list_of_rows_is_dropped():
+    failed = [without("prediction", row(None, id=2, error="timeout"))]
+    assert score(save("p.json", {"results": [row(TRUTH, id=1)], "failed": failed})).counts["failed"] == 1
+    assert score(save("p.json", {"val": [row(TRUTH, image="a")], "testA": [row(None)]})).counts["total"] == 2
+
+
+def test_a_folder_names_the_files_that_it_leaves_out():
+    for name in ("rank0.jsonl", "rank1.jsonl.part", "more/rank2.jsonl"):
+        save(f"out/{name}", lines(ROWS))
+    save("out/args.json", {"output": "out/", "prompt": "Find {}"})
+    assert_says(findings(score("out"))["rows-left-out"].message, "rank1.jsonl.part", "rank2.jsonl")
+
+
+def test_folders_and_data_sets_tell_splits_apart():
+    assert list(score([save(f"{name}/p.jsonl", [row(TRUTH, id=0)]) for name in ("val", "testA")]).slices["split"]) == [
+        "val",
+        "testA",
+    ]
+    rows = [row(TRUTH, id=0, split="val", dataset=name) for name in ("refcoco", "refcoco+")]
+    assert set(score(rows).slices["split"]) == {"refcoco/val", "refcoco+/val"}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"truth": TRUTH, "pred_boxes": [[1, 2, 3, 4], TRUTH], "scores": [0.1, 0.9]}],
+        [{"gt_xywh": [64, 48, 256, 192], "pred_xywh": [64, 48, 256, 192]}],
+        [{"gt_x": 64, "gt_y": 48, "gt_w": 256, "gt_h": 192, "predict": str(TRUTH)}],
+        [{"prompt": "Where?", "predict": str(TRUTH), "label": str(TRUTH)}],
+        {"prediction": np.array([TRUTH, TRUTH]), "truth": np.array([TRUTH, TRUTH])},
+    ],
+)
+def test_other_usual_columns(rows):
+    assert value(score(rows), "IoU") == 1
+
+
+def test_an_answer_beside_a_reading_is_ambiguous():
+    assert "--field prediction=" in refusal([{"truth": TRUTH, "answer": str(TRUTH), "pred_bbox": [0, 0, 0, 0]}])

@@ -107,3 +107,44 @@ def test_made_up_ids_pair_two_runs():
     first, second = ([each.id for each in score(order).outcomes] for order in (rows, rows[::-1]))
     assert len(set(first)) == 3
     assert first == [second[1], second[2], second[0]]
+
+
+def test_the_closest_spelling_wins():
+    boxes = {"gray shirt": TRUTH, "grey shirt": ELSEWHERE, "yellow pot": ELSEWHERE, "yellowpot": TRUTH}
+    truth = [{"image": "a", "query": query, "truth": box} for query, box in boxes.items()]
+    assert (
+        value(score([{"image": "a", "query": t["query"], "prediction": t["truth"]} for t in truth[::-1]], truth), "IoU")
+        == 1
+    )
+
+
+def test_the_words_of_the_prompt_are_not_the_expression():
+    truth = [{"image": "a", "query": query, "truth": box} for query, box in {"man": TRUTH, "left": ELSEWHERE}.items()]
+    rows = [
+        {"image": "a", "prompt": f"Find {t['query']}. Format: top left first.", "prediction": t["truth"]} for t in truth
+    ]
+    assert value(score(rows, truth), "IoU") == 1
+
+
+def test_ids_that_fit_two_columns():
+    truth = [{"sent_id": a, "ref_id": b, "truth": TRUTH} for a, b in [(5, 7), (7, 5)]]
+    rows = [{"id": number, "prediction": TRUTH} for number in (5, 7)]
+    assert "--field truth.id=" in refusal(rows, truth)
+    assert score(rows, truth, field={"truth.id": "ref_id"}).counts["scored"] == 2
+
+
+def test_another_split_is_not_joined():
+    assert "testb" in refusal(
+        [{"id": 0, "split": "testB", "prediction": TRUTH}], [{"id": 0, "split": "testA", "truth": TRUTH}]
+    )
+
+
+def test_a_seed_per_row_is_a_tag():
+    run = score(predictions(sent_id=lambda each: each["sent_id"], seed=lambda each: each["sent_id"]), ANNOTATIONS)
+    assert run.counts["total"] == 4
+
+
+def test_the_annotations_sizes_win_and_the_difference_is_said():
+    rows = [{"sent_id": 10, "prediction": [0.1, 0.1, 0.5, 0.5], "width": 448, "height": 448}]
+    run = score(rows, ANNOTATIONS, partial=True)
+    assert (value(run, "IoU"), list(findings(run))) == (pytest.approx(1), ["sizes-differ"])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from examples.generate import box_rows
+from examples.generate.boxes import box_rows
 from refeval import load_run, score
 from tests.helpers import ELSEWHERE, TRUTH, assert_says, refusal, rounded, row, save
 

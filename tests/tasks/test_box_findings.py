@@ -1,6 +1,6 @@
 import pytest
 
-from examples.generate import box_rows
+from examples.generate.boxes import box_rows
 from refeval import score
 from tests.helpers import ELSEWHERE, TRUTH, assert_says, findings, row, save, value, warnings
 
@@ -90,3 +90,13 @@ def test_many_unparsed_names_the_first_ids():
     rows = [row(None if number % 3 == 0 else TRUTH, id=number) for number in range(30)]
     assert_says(findings(score(rows))["many-unparsed"].message, "10 of 30", "0, 3, 6, 9, 12 and 5 more")
     assert warnings(score([row(None), *[row(TRUTH)] * 30])) == []
+
+
+@pytest.mark.parametrize("stand_in", [[0, 0, 0, 0], [-1, -1, -1, -1]])
+def test_a_scripts_stand_in_for_no_box_is_unparsed(stand_in):
+    run = score([row(TRUTH), row(stand_in), row(stand_in)])
+    assert (run.counts["unparsed"], run.settings["coords"], warnings(run)) == (2, "pixels", ["many-unparsed"])
+
+
+def test_points_are_not_held_against_a_recorded_iou():
+    assert warnings(score([row([100, 100], iou=0)])) == []

@@ -1,6 +1,6 @@
 import pytest
 
-from examples.generate import box_rows
+from examples.generate.boxes import box_rows
 from refeval import score
 from tests.helpers import TRUTH, assert_says, findings, refusal, row, value, warnings
 
@@ -47,7 +47,20 @@ def test_spellings_of_a_true_box(truth):
 
 
 @pytest.mark.parametrize(
-    "truth", [None, "", [1, 2, 3], [1, 2], [*TRUTH, 1], [TRUTH, TRUTH], [1, 2, float("nan"), 4], "a", 7]
+    "truth",
+    [
+        None,
+        "",
+        [0] * 4,
+        "[1,2,3,4] [5,6,7,8]",
+        [1, 2, 3],
+        [1, 2],
+        [*TRUTH, 1],
+        [TRUTH, TRUTH],
+        [1, 2, float("nan"), 4],
+        "a",
+        7,
+    ],
 )
 def test_a_truth_that_is_no_box_names_its_row(truth):
     assert_says(refusal([row(TRUTH), row(TRUTH, truth=truth)]), "row 2", "box", "four numbers")
@@ -58,6 +71,6 @@ def test_swapped_sizes_are_noticed():
     assert "swapped" in findings(run)["truth-outside-image"].message
 
 
-@pytest.mark.parametrize("width", ["wide", 0, -3])
+@pytest.mark.parametrize("width", ["wide", 0.5, -3])
 def test_a_size_that_is_no_size(width):
     assert_says(refusal([row(TRUTH, width=width)]), "row 1", "width")

@@ -61,11 +61,18 @@ def from_named(values: dict[str, float]) -> Answer | None:
     return None
 
 
+def from_outline(numbers: list[float]) -> Answer | None:
+    """A box from all four of its corners."""
+    xs, ys = set(numbers[0::2]), set(numbers[1::2])
+    return (Syntax.array, min(xs), min(ys), max(xs), max(ys)) if len(xs) == len(ys) == 2 else None
+
+
 _CORNER_NAMES = [
     ("x1", "y1", "x2", "y2"),
     ("x0", "y0", "x1", "y1"),
     ("xmin", "ymin", "xmax", "ymax"),
     ("left", "top", "right", "bottom"),
+    ("topleftx", "toplefty", "bottomrightx", "bottomrighty"),
 ]
 # The share of the box that lies before the named point.
 _SIZE_NAMES = {

@@ -12,9 +12,10 @@ from refeval.formats.replies.answer import (
     Answer,
     Syntax,
     from_named,
+    from_outline,
     no_answer,
 )
-from refeval.formats.replies.regions import answer_block, other_regions
+from refeval.formats.replies.regions import after_thinking, answer_block, other_regions
 from refeval.formats.replies.syntaxes import FOUR_IN_BRACKETS, find_answer
 from refeval.formats.table import plain_name
 from refeval.formats.values import as_number, is_nothing, structure_in, unwrapped
@@ -23,7 +24,7 @@ Scored = tuple[Answer, float | None]
 
 _DEEPEST = 8
 _NUMBER_TYPES = {int, float}
-_SCORE_KEYS = ("score", "confidence", "conf", "scores", "confidences", "probability", "prob")
+_SCORE_KEYS = ("score", "confidence", "conf", "scores", "confidences", "probability", "prob", "pred_scores", "logits")
 _SYNTAX_OF_KEY = {"bbox_2d": Syntax.bbox_2d, "box_2d": Syntax.gemini}
 # Where a mapping keeps its answer, in order of preference. Lists and mappings under other keys come last.
 _ANSWER_KEYS = [
@@ -83,7 +84,7 @@ def _why_no_answer(reply: str) -> Syntax:
     still_thinking = reply.rfind("<think>") > max(reply.rfind("</think>"), reply.rfind("</answer>"))
     if still_thinking or _OPEN_COORDINATES.search(reply[-80:]):
         return Syntax.cut_off
-    said = re.sub(r"</?answer>|```\w*", "", reply.rpartition("</think>")[2]).strip()
+    said = re.sub(r"</?answer>|```\w*", "", after_thinking(reply)).strip()
     if is_nothing(said) or _REFUSAL.search(said):
         return Syntax.refused
     left_open = reply.rfind("<answer>") > reply.rfind("</answer>") or said.count("{") > said.count("}")
@@ -108,6 +109,15 @@ def _read_list(items: list[Any], depth: int) -> Scored:
         return _read_numbers(numbers)
     if len(items) == 2 and all(map(_is_pair, items)):
         return _read_list([*items[0], *items[1]], depth)
+    if (
+        len(items) == 4
+        and all(map(_is_pair, items))
+        and (box := from_outline([as_number(n) for i in items for n in i]))
+    ):
+        return box, None
+    scores = [item for item in items if isinstance(item, float) and 0 <= item <= 1]
+    if len(items) <= 3 and len(scores) == 1:  # A box, its score and perhaps its label.
+        return _best([_read(item, depth) for item in items])[0], scores[0]
     return _best([_read(item, depth) for item in items])
 
 
@@ -133,7 +143,9 @@ def _read_numbers(numbers: Sequence[float]) -> Scored:
 
 
 def _read_mapping(mapping: dict[str, Any], depth: int) -> Scored:
-    scores = next((unwrapped(mapping[key]) for key in _SCORE_KEYS if key in mapping), None)
+    if str(mapping.get("role"))[:10] in ("user", "system"):
+        return no_answer(Syntax.refused), None
+    scores = next((structure_in(unwrapped(mapping[key])) for key in _SCORE_KEYS if key in mapping), None)
     score = _score(scores)
     if answer := _named_coordinates(mapping):
         return answer, score
@@ -142,17 +154,28 @@ def _read_mapping(mapping: dict[str, Any], depth: int) -> Scored:
     failures = []
     for key in keys:
         value = unwrapped(mapping[key])
-        if isinstance(scores, list) and isinstance(value, list) and len(value) == len(scores):
+        value = structure_in(value) if isinstance(scores, list) else value
+        if isinstance(scores, list) and _is_list_of_lists(value) and len(value) == len(scores):
             answer, inner = _best([(_read(box, depth)[0], _score(s)) for box, s in zip(value, scores, strict=True)])
-        elif key == "points" and isinstance(value, list) and value and isinstance(value[0], list):
+        elif key == "points" and _is_list_of_lists(value):
             answer, inner = _read(value[0], depth)
         else:
             answer, inner = _read(value, depth)
         if answer[0] >= FIRST_READ:
-            syntax = _SYNTAX_OF_KEY.get(key, answer[0]) if answer[0] == Syntax.array else answer[0]
-            return (syntax, *answer[1:]), inner if score is None else score
+            return _as_its_key_says(answer, key, mapping.get("format")), inner if score is None else score
         failures.append((answer, inner))
     return _best(failures) if failures or not mapping else (no_answer(Syntax.unreadable), None)
+
+
+def _as_its_key_says(answer: Answer, key: str, box_format: Any) -> Answer:
+    syntax, a, b, c, d = answer
+    if syntax == Syntax.array and ("xywh" in key or str(box_format) == "xywh"):
+        return Syntax.named, a, b, a + c, b + d
+    return _SYNTAX_OF_KEY.get(key, syntax) if syntax == Syntax.array else syntax, a, b, c, d
+
+
+def _is_list_of_lists(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(unwrapped(value[0]), list | tuple | Mapping)
 
 
 def _may_hold_answer(key: str, value: Any) -> bool:
@@ -166,6 +189,11 @@ def _is_pair(value: Any) -> bool:
 
 
 def _named_coordinates(mapping: dict[str, Any]) -> Answer | None:
+    for corner in ("top_left", "bottom_right"):
+        point: Any = mapping.get(corner)
+        if isinstance(point, Mapping) or _is_pair(point):
+            x, y = (point.get("x"), point.get("y")) if isinstance(point, Mapping) else point
+            mapping = mapping | {f"{corner}_x": x, f"{corner}_y": y}
     names = [key for key in mapping if key.replace("_", "") in COORDINATE_NAMES]
     numbers = _numbers([mapping[key] for key in names])
     if not numbers or any(map(math.isnan, numbers)):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from refeval.formats.replies.answer import COORDINATE_NAMES, Answer, Syntax, from_named
+from refeval.formats.replies.answer import COORDINATE_NAMES, Answer, Syntax, from_named, from_outline
 
 Found = tuple[int, Answer] | None
 """Where an answer starts, and the answer."""
@@ -20,11 +20,14 @@ _OPEN, _CLOSE = r"[\[(（【]", r"[\])）】]"
 _PAIR = f"{_OPEN}{_PAD}{_NUMBER}{_COMMA}{_NUMBER}{_PAD}{_CLOSE}"
 # Digits in names (`x1`, `bbox_2d`) and the tails of longer numbers are not coordinates.
 _STANDS_ALONE = r"(?<![A-Za-z_\d.])"
+_PROSE = r"(?:\D|(?<=[xy_])[12]){0,80}?"
+_POINT_KEY = r"""points?(?:_2d|_1)?["'>]?+\s*+[:=]?\s*+(?:\[\s*+)?"""
+_NAMES_BEFORE = r"[\[(]" + ", ?".join([r"([a-z]{1,7}\d?)"] * 4) + r"[\])][^\d.]{0,16}\Z"
 
 FOUR_IN_BRACKETS = re.compile(f"{_OPEN}{_PAD}{_COMMA.join([_NUMBER] * 4)}{_PAD},?{_PAD}{_CLOSE}")
 # A short cut for nearly all replies: a plain JSON array with no tag or other number before it.
 _USUAL = re.compile(
-    r'(?:[^0-9<]*+(?<=bbox_)(2d)": |[^0-9<\[]*+)\[' + ", ?".join([r"([0-9]{1,9}+\.?+[0-9]{0,20}+)"] * 4) + r"\]"
+    r'(?:[^0-9<]*+(?<=bbox_)(2d)": |[^0-9<\[(]*+)\[' + ", ?".join([r"([0-9]{1,9}+\.?+[0-9]{0,20}+)"] * 4) + r"\]"
 )
 _ARRAY, _BBOX_2D = int(Syntax.array), int(Syntax.bbox_2d)
 _COORDINATE_DIGIT = re.compile(r"\d(?!d)")
@@ -71,36 +74,51 @@ def _box(match: re.Match[str], *, in_pairs: bool = False) -> tuple[int, Answer]:
         syntax = next((tagged for tag, tagged in _TAGS.items() if tag in before), syntax)
         if in_pairs and syntax is Syntax.internvl:
             syntax = Syntax.qwen_vl
-    a, b, c, d = match.groups()
-    return start, (syntax, float(a), float(b), float(c), float(d))
+    a, b, c, d = map(float, match.groups()[:4])
+    # `[x, y, w, h] = [64, 48, 256, 192]` says what its numbers are.
+    names = "," in before and _compiled(_NAMES_BEFORE).search(before.lower().replace("_", ""))
+    if names and syntax is Syntax.array and (named := from_named(dict(zip(names.groups(), (a, b, c, d), strict=True)))):
+        return start, named
+    return start, (syntax, a, b, c, d)
 
 
 def _brackets(text: str) -> Found:
     return _box(match) if (match := FOUR_IN_BRACKETS.search(text)) else None
 
 
-def _adjacent_pairs(text: str) -> Found:
-    match = _compiled(rf"{_PAIR}\s*+(?:[,，;-]|to|and)?\s*+{_PAIR}").search(text)
-    if not match or "point" in text[max(match.start() - 20, 0) : match.start()]:
-        return None
-    return _box(match, in_pairs=True)
+def _brackets_with_score(text: str) -> Found:
+    match = _compiled(rf"\[{_PAD}{_COMMA.join([_NUMBER] * 4)}{_COMMA}0?\.\d{{1,20}}+{_PAD}\]").search(text)
+    return _box(match) if match else None
 
 
-def _pairs_in_prose(text: str) -> Found:
-    """`top-left (64, 48) and bottom-right (320, 240)`."""
-    match = _compiled(rf"{_PAIR}(?:\D|(?<=[xy_])[12]){{0,80}}?{_PAIR}").search(text)
-    return _box(match, in_pairs=True) if match else None
+def _pairs(gap: str) -> Callable[[str], Found]:
+    """Two opposite corners, or all four, with `gap` between them."""
+
+    def find(text: str) -> Found:
+        text = _compiled(rf"(?i:size|resolution|dimensions)\D{{0,12}}?{_PAIR}").sub(
+            lambda size: " " * len(size[0]), text
+        )
+        match = _compiled(f"{_PAIR}{gap}{_PAIR}").search(text)
+        if not match or _compiled(_POINT_KEY + r"\Z").search(text[max(match.start() - 30, 0) : match.start()]):
+            return None
+        four = _compiled(f"(?:{_PROSE})".join([_PAIR] * 4)).match(text, match.start())
+        if four and (box := from_outline([float(number) for number in four.groups()])):
+            return match.start(), box
+        return _box(match, in_pairs=True)
+
+    return find
 
 
 def _named(text: str) -> Found:
     """`x1=64, y1=48, x2=320, y2=240`, in any order and with any of the usual names."""
     if "<point" in text:  # Molmo numbers its points x1, y1, x2, y2.
         return None
-    pattern = rf"""{_STANDS_ALONE}([A-Za-z][A-Za-z_]{{0,7}}+\d?+)["']?+ ?[:=：>]{_PAD}{_NUMBER}"""
+    names = r"(?i:(?:top|bottom)[-_ ](?:left|right)[_ ][xy])|[A-Za-z][A-Za-z_]{0,7}+\d?+"
+    pattern = rf"""{_STANDS_ALONE}({names})["']?+ ?[:=：>]{_PAD}{_NUMBER}"""
     values: dict[str, float] = {}
     start = end = 0
     for match in _compiled(pattern).finditer(text):
-        if (name := match[1].lower().replace("_", "")) not in COORDINATE_NAMES:
+        if (name := re.sub("[-_ ]", "", match[1].lower())) not in COORDINATE_NAMES:
             continue
         if not values or name in values or match.start() - end > 40:
             values, start = {}, match.start()
@@ -163,7 +181,7 @@ def _four_bare_numbers(text: str) -> Found:
 _TIERS: list[list[Callable[[str], Found]]] = [
     [
         _brackets,
-        _adjacent_pairs,
+        _pairs(r"\s*+(?:[,，;-]|to|and)?\s*+"),
         _named,
         _tokens(r"<loc(\d{4})>", 4, _paligemma),
         _tokens(r"<loc_(\d{1,4})>", 4, _florence),
@@ -171,16 +189,16 @@ _TIERS: list[list[Callable[[str], Found]]] = [
         _tokens(r"<patch_index_(\d{1,4})>", 2, _kosmos),
     ],
     [
-        _point(rf"<points?\s++x1?={_PAD}{_NUMBER}{_PAD}y1?={_PAD}{_NUMBER}", Syntax.molmo),
-        _point(rf"""points?(?:_2d|_1)?["'>]?+\s*+[:=]?\s*+\[?\s*+{_PAIR}""", Syntax.point),
+        _point(rf"<points?\s[^<>]{{0,200}}?(?<=\s)x1?={_PAD}{_NUMBER}{_PAD}y1?={_PAD}{_NUMBER}", Syntax.molmo),
+        _point(_POINT_KEY + _PAIR, Syntax.point),
         _point(rf"<point>\s*+{_NUMBER}{_COMMA}{_NUMBER}\s*+</point>", Syntax.point),
     ],
-    [_pairs_in_prose],
+    [_pairs(_PROSE), _brackets_with_score],
     [_four_bare_numbers],
     [
         _point(
             rf"""{_STANDS_ALONE}x["']?+ ?[:=]{_PAD}{_NUMBER}{_COMMA}y["']?+ ?[:=]{_PAD}{_NUMBER}""", Syntax.named_point
         ),
-        _point(rf"\A\s*+\[?{_PAIR}\]?\.?\s*+\Z", Syntax.point),
+        _point(rf"\A[^\d]{{0,24}}?{_PAIR}\]?\.?\s*+\Z", Syntax.point),
     ],
 ]

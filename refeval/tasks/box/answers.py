@@ -49,8 +49,7 @@ class Answers:
 
     @cached_property
     def like_ratios(self) -> Flags:
-        """All zeros, a script's stand-in for no answer, says nothing of the space."""
-        return (self.largest > 0) & (self.largest <= LARGEST_RATIO) & ~self.on_grid
+        return (self.largest <= LARGEST_RATIO) & ~self.on_grid
 
     @cached_property
     def beyond_ratios(self) -> Flags:

@@ -38,7 +38,7 @@ def causes_of_misses(boxes: Floats, truths: Floats, answers: Answers, judged: Ju
     # The first condition that holds is the cause.
     conditions = {
         None: judged.hits,
-        "refused-or-empty": answers.written_in(Syntax.refused) | (answers.largest == 0),
+        "refused-or-empty": answers.written_in(Syntax.refused),
         "cut-off": answers.written_in(Syntax.cut_off),
         "unreadable": ~answers.read,
         "no-image-size": np.isnan(boxes[:, 0]),

@@ -13,9 +13,9 @@ from refeval.formats.replies.answer import Syntax
 from refeval.metrics.boxes import reaches
 from refeval.tasks.box.answers import Answers
 from refeval.tasks.box.hits import Judged, judge
-from refeval.tasks.box.placing import ABOUT_1000, Placed, place
+from refeval.tasks.box.placing import ABOUT_1000, GIVE_SIZES, Placed, place
 from refeval.tasks.box.settings import BoxSettings
-from refeval.tasks.box.spaces import QWEN_PATCH
+from refeval.tasks.box.spaces import QWEN_PATCH, largest
 
 Change = dict[str, Any]
 
@@ -32,7 +32,7 @@ def mismatch_findings(
         return []
     finding = (
         _better_reading(answers, truths, hashes, given, placed, judged)
-        or _thousandths_without_sizes(answers, truths, placed, judged)
+        or _other_scale_without_sizes(answers, truths, placed, judged)
         or _qwen_resize(answers, truths, given, placed, judged)
     )
     return [finding] if finding else []
@@ -99,17 +99,19 @@ def _flags(change: Change) -> str:
     return " ".join(flag(key, value) for key, value in change.items())
 
 
-def _thousandths_without_sizes(answers: Answers, truths: Floats, placed: Placed, judged: Judged) -> Finding | None:
+def _other_scale_without_sizes(answers: Answers, truths: Floats, placed: Placed, judged: Judged) -> Finding | None:
     unsized = answers.read & np.isnan(answers.sizes[:, 0])
     if placed.settings.coords != "pixels" or not unsized.any():
         return None
-    values, true_reach = answers.largest[unsized], truths.max()
-    if true_reach > 800 or (values > ABOUT_1000).mean() > 0.02 or (values >= 900).mean() < 0.02:
+    values = np.sort(answers.largest[unsized])
+    reach, true_reach = (each[int(0.98 * (len(each) - 1) + 0.5)] for each in (values, np.sort(largest(truths))))
+    thousandths = 900 <= reach <= ABOUT_1000 and true_reach <= 800
+    if not thousandths and not (90 <= reach <= 103 and true_reach >= 300):
         return None
+    scale = "0-1000" if thousandths else "0-100"
     message = (
-        f"The replies reach {values[values <= ABOUT_1000].max():.0f} and no true box passes {true_reach:.0f}, so "
-        f"they are probably in 0-1000. Read as pixels, {judged.headline} is {percent(judged.hits.mean())}. Give "
-        "image sizes (width and height columns, or --truth FILE) and use --coords 0-1000."
+        f"The replies reach {reach:.0f} and the true boxes {true_reach:.0f}, so the replies are probably in {scale}. "
+        f"Read as pixels, {judged.headline} is {percent(judged.hits.mean())}. {GIVE_SIZES} Then use --coords {scale}."
     )
     return warning("coords-mismatch", message)
 

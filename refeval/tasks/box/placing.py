@@ -23,6 +23,10 @@ from refeval.tasks.box.spaces import (
 
 # "About 1000": a model on that scale writes 1000, and now and then a little more.
 ABOUT_1000 = 1030
+GIVE_SIZES = (
+    "Give each image's size: add width and height columns, name them (as in --field width=image_size.0 "
+    "--field height=image_size.1), or pass annotations that have them with --truth FILE."
+)
 
 
 @dataclass(frozen=True)

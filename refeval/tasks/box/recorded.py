@@ -18,14 +18,14 @@ from refeval.metrics.boxes import reaches
 from refeval.tasks.box.answers import Answers
 from refeval.tasks.box.hits import Judged
 
-_VERDICTS = ("correct", "is_correct", "hit", "accuracy", "acc", "acc@0.5")
+_VERDICTS = ("correct", "is_correct", "hit", "accuracy", "acc")
 _TOTALS = ("acc@0.5", "accuracy@0.5", "precision@1", "accuracy", "acc")
 # Below half a point, the two scripts differ in a rounding or a tie, and neither is wrong.
 _WORTH_A_WARNING = 0.005
 
 
 def recorded_findings(samples: Samples, answers: Answers, judged: Judged) -> list[Finding]:
-    verdicts = _recorded_verdicts(samples.tags)
+    verdicts = _recorded_verdicts(samples.tags, judged.headline)
     known = samples.answered & ~np.isnan(verdicts) if verdicts is not None else samples.answered
     if not known.any():
         return []
@@ -41,9 +41,9 @@ def recorded_findings(samples: Samples, answers: Answers, judged: Judged) -> lis
     return [Finding("recorded-score-differs", "warning" if abs(theirs - ours) >= _WORTH_A_WARNING else "note", message)]
 
 
-def _recorded_verdicts(tags: Mapping[str, Sequence[Any]]) -> Floats | None:
+def _recorded_verdicts(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats | None:
     """1 or 0 for each row, NaN where the row has none."""
-    for name in (*_VERDICTS, "iou"):
+    for name in (*_VERDICTS, "acc@0.5", "iou") if headline == "ACC@0.5" else _VERDICTS:
         if (column := find_column(tags, name)) is None:
             continue
         values = as_numbers(column)
@@ -74,7 +74,7 @@ def _explain(samples: Samples, answers: Answers, judged: Judged, differing: Flag
     reasons = {
         "its script found no box in a reply that has one": read_nothing & answers.read,
         "its script read or scaled the box otherwise": read_otherwise,
-        "IoU is exactly 0.5, which is a hit": judged.hits & ~reaches(judged.ious, 0.5 + 1e-6),
+        "IoU is exactly 0.5, which is a hit": judged.hits & (np.abs(judged.ious - 0.5) < 1e-6),
         "its script accepted one of several boxes, but only the first or top-scored is the answer": several,
         "it records a hit, but no box can be read from the reply": ~answers.read,
         "it records a miss, but the box is a hit": judged.hits,

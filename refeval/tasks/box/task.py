@@ -1,7 +1,7 @@
 """The box task: IoU, accuracy at five thresholds, and centre accuracy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
@@ -22,17 +22,13 @@ from refeval.metrics.ratios import ratio
 from refeval.tasks.box.answers import Answers
 from refeval.tasks.box.hits import causes_of_misses, judge
 from refeval.tasks.box.mismatch import mismatch_findings
-from refeval.tasks.box.placing import Placed, place
+from refeval.tasks.box.placing import GIVE_SIZES, Placed, place
 from refeval.tasks.box.recorded import recorded_findings
 from refeval.tasks.box.settings import BoxSettings
 from refeval.tasks.box.spaces import LARGEST_RATIO, largest, per_corner
-from refeval.tasks.box.truth import read_true_boxes
+from refeval.tasks.box.truth import names_sizes, read_true_boxes
 
 _THRESHOLDS = {f"ACC@{threshold}": threshold for threshold in (0.1, 0.3, 0.5, 0.7, 0.9)}
-_GIVE_SIZES = (
-    "Give each image's size: add width and height columns, name them (as in --field width=size.0 "
-    "--field height=size.1), or pass annotations that have them with --truth FILE."
-)
 
 
 class BoxTask:
@@ -53,15 +49,20 @@ class BoxTask:
         answers = np.fromiter(numbers, dtype=float).reshape(-1, 5)
         # No image is this large, and the areas would overflow.
         answers[largest(answers[:, 1:]) > 1e9] = Syntax.unreadable, np.nan, np.nan, np.nan, np.nan
+        # Scripts write 0, 0, 0, 0 or -1, -1, -1, -1 where they found no box.
+        _, a, b, c, d = answers.T
+        stand_ins = (a == b) & (b == c) & (c == d) & ((a == 0) | (a == -1)) & (answers[:, 0] < FIRST_POINT)
+        answers[stand_ins] = Syntax.refused, np.nan, np.nan, np.nan, np.nan
         return answers
 
     def conclude(self, samples: Samples, measured: Sequence[Floats]) -> Scores:
         truths, unit_frame = _truths_on_image(samples)
         read = np.asfortranarray(np.concatenate(measured))  # All arithmetic is by column.
         answers = Answers(read[:, 0].astype(np.int8), read[:, 1:], samples.sizes, unit_frame)
-        placed = place(answers, self.settings)
+        given = _with_format_from_name(self.settings, samples.prediction_column)
+        placed = place(answers, given)
         unplaced = answers.read & np.isnan(placed.boxes[:, 0])
-        self._require_sizes(samples, placed, unplaced & ~placed.strays & (answers.largest > 0), unit_frame)
+        self._require_sizes(samples, placed, unplaced & ~placed.strays, unit_frame)
         judged = judge(placed.boxes, truths, answers, self.settings.center)
         ones = np.broadcast_to(True, len(samples))
         tallies = Tallies.dense(
@@ -78,7 +79,7 @@ class BoxTask:
             settings={key: value for key, value in asdict(placed.settings).items() if value is not None},
             rules={"center": self.settings.center},
             findings=[
-                *mismatch_findings(answers, truths, samples.truth_hashes, self.settings, placed, judged),
+                *mismatch_findings(answers, truths, samples.truth_hashes, given, placed, judged),
                 *recorded_findings(samples, answers, judged),
                 *_stray_findings(samples, placed, unplaced),
                 *_unused_settings(placed.settings),
@@ -93,8 +94,9 @@ class BoxTask:
             return
         first = int(lacking.argmax())
         verb = "look like" if self.settings.coords == "auto" else "are read as"
+        padding = "" if placed.settings.pad == "none" else " of a padded image"
         cause = (
-            f"the replies {verb} {placed.settings.coords} and the truth is in "
+            f"the replies {verb} {placed.settings.coords}{padding} and the truth is in "
             f"{'0-1' if unit_frame[first] else 'pixels'}, but the image size is unknown for this row"
         )
         if lacking.sum() > 1:
@@ -102,7 +104,16 @@ class BoxTask:
         otherwise = (
             "0-1000, say so with --coords 0-1000" if unit_frame[first] else "the truth's units, use --coords pixels"
         )
-        raise RefevalError(cause, where=samples.locate(first), remedy=f"{_GIVE_SIZES} If they are in {otherwise}.")
+        raise RefevalError(
+            cause,
+            where=samples.locate(first),
+            remedy=GIVE_SIZES if padding else f"{GIVE_SIZES} If they are in {otherwise}.",
+        )
+
+
+def _with_format_from_name(settings: BoxSettings, column: str) -> BoxSettings:
+    named = "xywh" if names_sizes(column) else "yxyx" if column == "box_2d" else None
+    return replace(settings, prediction_format=named) if named and settings.prediction_format == "auto" else settings  # type: ignore[arg-type]
 
 
 def _truths_on_image(samples: Samples) -> tuple[Floats, Flags]:
@@ -143,7 +154,7 @@ def _stray_findings(samples: Samples, placed: Placed, unplaced: Flags) -> list[F
     if (rows := placed.strays & ~unplaced).any():
         findings.append(note("mixed-coords", f"{said(rows)}, and read so: {samples.name_some(rows)}."))
     if (rows := placed.strays & unplaced).any():
-        message = f"{said(rows)}; without an image size, each is unparsed: {samples.name_some(rows)}. {_GIVE_SIZES}"
+        message = f"{said(rows)}; without an image size, each is unparsed: {samples.name_some(rows)}. {GIVE_SIZES}"
         findings.append(warning("no-image-size", message) if rows.mean() >= 0.005 else note("no-image-size", message))
     return findings
 

@@ -1,11 +1,12 @@
 """True boxes: read, and told apart as corners or as x, y, width, height."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Flags, Floats, as_list
+from refeval.core.column import Flags, Floats, Indices, as_list
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note, warning
 from refeval.core.phrases import count, quote
@@ -13,6 +14,8 @@ from refeval.core.rows import Rows
 from refeval.core.task import Truth
 from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ, GRIDS, Syntax
 from refeval.formats.replies.boxes import read_answer
+from refeval.formats.replies.regions import after_thinking
+from refeval.formats.replies.syntaxes import FOUR_IN_BRACKETS
 from refeval.formats.table import plain_name
 from refeval.formats.values import is_nothing, structure_in, unwrapped
 from refeval.metrics.boxes import BoxFormat, in_order, to_corners
@@ -26,10 +29,13 @@ _REMEDY = "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, 
 
 
 def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
-    numbers, are_corners = _read_numbers(rows)
+    findings: list[Finding] = []
+    numbers, syntaxes = _read_numbers(rows)
+    are_corners = syntaxes != Syntax.array
+    if truth_format == "auto" and are_corners.any():
+        _from_model_syntax(numbers, syntaxes, findings)
     in_ratios = bool(largest(numbers).max() <= LARGEST_RATIO)
     frames = np.ones_like(sizes) if in_ratios else sizes
-    findings: list[Finding] = []
     box_format: BoxFormat = "xyxy"
     if truth_format != "auto":
         box_format = truth_format  # type: ignore[assignment]
@@ -43,15 +49,19 @@ def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
             "and that width and height are not swapped."
         )
         findings.append(warning("truth-outside-image", message))
+    flipped = (numbers[:, 2] < numbers[:, 0]) | (numbers[:, 3] < numbers[:, 1])
+    if box_format == "xyxy" and flipped.sum() >= 3 and flipped.mean() > _TOLERATED:
+        message = f"Read as corners, {int(flipped.sum()):,} of {rows.size:,} true boxes are flipped. If they are"
+        findings.append(warning("truth-flipped", f"{message} x, y, width, height, use --set truth_format=xywh."))
     # Annotations have two decimals. Rounding to them drops the noise of float32 and of x + width.
     hashes = hash_rows(np.round(boxes * (1e5 if in_ratios else 100)).astype(np.int64))
     return Truth(boxes, hashes, {"truth_format": box_format}, findings)  # type: ignore[arg-type]
 
 
-def _read_numbers(rows: Rows) -> tuple[Floats, Flags]:
-    """Four numbers a row, and whether their spelling already shows them to be corners."""
+def _read_numbers(rows: Rows) -> tuple[Floats, Indices]:
+    """Four numbers a row, and their syntax."""
     column = rows.roles["truth"]
-    numbers, are_corners = np.empty((rows.size, 4), order="F"), np.zeros(rows.size, dtype=bool)
+    numbers, syntaxes = np.empty((rows.size, 4), order="F"), np.full(rows.size, Syntax.array, dtype=np.int8)
     for start in range(0, rows.size, _CHUNK):
         values = as_list(column[start : start + _CHUNK])
         if (plain := _as_matrix(values)) is not None:
@@ -62,8 +72,8 @@ def _read_numbers(rows: Rows) -> tuple[Floats, Flags]:
                 cause = "it has no true box" if is_nothing(value) else f"the truth {quote(value)} is not one box"
                 remedy = f"Give four numbers in {rows.paths['truth']}, or choose with --field truth=COLUMN."
                 raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
-            numbers[row], are_corners[row] = found
-    return numbers, are_corners
+            numbers[row], syntaxes[row] = found
+    return numbers, syntaxes
 
 
 def _as_matrix(values: list[Any]) -> Floats | None:
@@ -71,10 +81,12 @@ def _as_matrix(values: list[Any]) -> Floats | None:
         matrix = np.array(values, dtype=float)
     except (ValueError, TypeError, OverflowError):
         return None
-    return matrix if matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() else None
+    return (
+        matrix if matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() and largest(matrix).all() else None
+    )
 
 
-def read_true_box(value: Any) -> tuple[list[float], bool] | None:
+def read_true_box(value: Any) -> tuple[list[float], Syntax] | None:
     value = unwrapped(structure_in(value))
     if isinstance(value, list | tuple) and len(value) == 1:
         value = unwrapped(structure_in(value[0]))
@@ -84,13 +96,20 @@ def read_true_box(value: Any) -> tuple[list[float], bool] | None:
         if lengths not in ([0, 0, 0, 0], [2, 2]):
             return None
     syntax, *numbers = read_answer(value)
-    if not FIRST_READ <= syntax < FIRST_POINT or not max(map(abs, numbers)) < 1e9:
+    if not FIRST_READ <= syntax < FIRST_POINT or not 0 < max(map(abs, numbers)) < 1e9:
         return None
-    if (name := SPACE_OF_SYNTAX.get(Syntax(syntax))) and syntax not in GRIDS and max(numbers) > LARGEST_RATIO:
-        # Training data keeps its truth in the model's own syntax.
-        space = SPACES[name]
-        numbers = (to_corners(np.array([numbers]), space.box_format)[0] / (space.extent or 1)).tolist()
-    return numbers, syntax != Syntax.array
+    if isinstance(value, str) and len(set(FOUR_IN_BRACKETS.findall(after_thinking(value)))) > 1:
+        return None
+    return numbers, Syntax(syntax)
+
+
+def _from_model_syntax(numbers: Floats, syntaxes: Indices, findings: list[Finding]) -> None:
+    """Training data keeps its truth in the model's own syntax, and so in the model's space."""
+    for syntax, name in SPACE_OF_SYNTAX.items():
+        if syntax not in GRIDS and (rows := (syntaxes == syntax) & (largest(numbers) > LARGEST_RATIO)).any():
+            numbers[rows] = to_corners(numbers[rows], SPACES[name].box_format) / (SPACES[name].extent or 1)
+            message = f"The truth is written as {name} writes, and was read in that space. If it is in pixels, use"
+            findings.append(note("truth-format-guessed", f"{message} --set truth_format=xyxy."))
 
 
 def _outside(boxes: Floats, frames: Floats) -> Flags:
@@ -99,9 +118,14 @@ def _outside(boxes: Floats, frames: Floats) -> Flags:
     return outside
 
 
+def names_sizes(column: str) -> bool:
+    """`pred_xywh`, or one column each for x, y, width and height."""
+    return "xywh" in column.lower() or ("," in column and bool(re.search(r"(?i)(\b|_)(h|height)(\b|_)", column)))
+
+
 def _choose_format(rows: Rows, numbers: Floats, frames: Floats, findings: list[Finding]) -> BoxFormat:
     name = plain_name(rows.paths["truth"].rpartition(".")[2])
-    if "xywh" in name:
+    if names_sizes(rows.paths["truth"]):
         return "xywh"
     if "xyxy" in name or ("," in rows.paths["truth"] and ("y2" in name or "max" in name)):
         return "xyxy"

@@ -1,11 +1,7 @@
-"""Makes the example files. No real model or data set is involved: `python examples/generate.py`."""
+"""Replies of a made-up grounding model."""
 
-import json
 import random
-from pathlib import Path
 from typing import Any
-
-HERE = Path(__file__).parent
 
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange"]
 SHAPES = ["square", "disc", "triangle"]
@@ -70,11 +66,3 @@ def _reply(chance: random.Random, query: str, box: list[int], wordy: bool) -> tu
 def _iou(a: list[int], b: list[float]) -> float:
     shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
     return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
-
-
-def write_lines(path: Path, rows: list[dict[str, Any]]) -> None:
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    write_lines(HERE / "boxes.jsonl", box_rows(300))

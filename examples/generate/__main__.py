@@ -1,0 +1,16 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from examples.generate.boxes import box_rows
+from examples.generate.voc import write_damaged_voc
+
+EXAMPLES = Path(__file__).parent.parent
+
+
+def write_lines(name: str, rows: list[dict[str, Any]]) -> None:
+    (EXAMPLES / name).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+
+
+write_lines("boxes.jsonl", box_rows(300))
+write_damaged_voc(EXAMPLES / "voc")

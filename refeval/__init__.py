@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from refeval.core.run import Run
     from refeval.labels.repair import fix_labels
     from refeval.scoring.pipeline import score
+    from refeval.scoring.scorer import Scorer
     from refeval.scoring.store import load_run
 
-__all__ = ["RefevalError", "Run", "__version__", "fix_labels", "load_run", "score"]
+__all__ = ["RefevalError", "Run", "Scorer", "__version__", "fix_labels", "load_run", "score"]
 
 # Imported on first use, so that `refeval --help` does not wait for numpy.
 _HOMES = {
     "Run": "refeval.core.run",
+    "Scorer": "refeval.scoring.scorer",
     "fix_labels": "refeval.labels.repair",
     "load_run": "refeval.scoring.store",
     "score": "refeval.scoring.pipeline",

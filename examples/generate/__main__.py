@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from examples.generate.boxes import box_rows
+from examples.generate.segmentation import object_rows, without, write_predictions
 from examples.generate.voc import write_damaged_voc
 
 EXAMPLES = Path(__file__).parent.parent
@@ -14,3 +15,6 @@ def write_lines(name: str, rows: list[dict[str, Any]]) -> None:
 
 write_lines("boxes.jsonl", box_rows(300))
 write_damaged_voc(EXAMPLES / "voc")
+write_predictions(EXAMPLES / "predicted-labels")
+write_lines("masks.jsonl", without(object_rows(), "class"))
+write_lines("episodes.jsonl", without(object_rows(), "truth", "query"))

@@ -1,6 +1,5 @@
 """Results on standard output, progress on standard error."""
 
-import json
 import os
 import shutil
 import sys
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from refeval.core.errors import explaining_os_errors
+from refeval.core.json_output import dumps
 from refeval.core.options import Display
 from refeval.core.progress import Advance
 from refeval.report.document import Document
@@ -26,9 +26,13 @@ class Console:
 
     def show(self, summary: Callable[[], Any], document: Callable[[], Document]) -> None:
         if self.display.format == "json":
-            self.write(json.dumps(summary(), indent=2, allow_nan=False) + "\n")
+            self.write(dumps(summary()))
         else:
             self.write(_terminal().render(document()))
+
+    def say(self, message: str) -> None:
+        """A line on standard error, for what is no part of the result."""
+        print(printable(message), file=sys.stderr)
 
     def write(self, text: str) -> None:
         encoding = sys.stdout.encoding or "utf-8"

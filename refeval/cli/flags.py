@@ -29,6 +29,7 @@ field = value(
     "Which column is the id, prediction, truth, image, query, width, height or split. Dots go inside a column.",
     multiple=True,
 )
+id_list = value("--list", "FILE", "Only the ids in this list. Default for a VOC root: its val.txt.", type=PATH)
 partial = switch("partial", "Score only the samples that have a prediction.")
 by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
 output_format = value("--format", "NAME", "table (the default) or json.")

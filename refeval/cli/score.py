@@ -17,6 +17,10 @@ from refeval.core.options import Options
         "SPACE",
         "The space of predicted boxes: auto (the default), pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.",
     ),
+    flags.value("--classes", "SET", "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file."),
+    flags.id_list,
+    flags.value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=flags.PATH),
+    flags.value("--metrics", "NAMES", "Which semantic metrics to give, or all.", multiple=True),
     flags.field,
     flags.partial,
     flags.by,
@@ -30,7 +34,7 @@ from refeval.core.options import Options
 def score(options: Options, console: Console) -> int:
     """Score a file of predictions.
 
-    PREDICTIONS are JSON Lines, JSON, CSV or TSV files, a folder of them, or - for standard input.
+    PREDICTIONS are tables (JSON Lines, JSON, CSV, TSV), a folder of them or of labels, or - for standard input.
     """
     from refeval.report.run_report import run_document
     from refeval.scoring.pipeline import score_with

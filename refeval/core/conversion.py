@@ -6,7 +6,7 @@ that starts with the option's name.
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -14,6 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from refeval.core.phrases import quote, suggest
 
 STANDARD_INPUT = Path("-")
+# In `Annotated[T, function, WITH_FOLDER]`, the function also gets the folder that relative paths start from.
+WITH_FOLDER = "with folder"
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
@@ -22,7 +24,7 @@ _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 def convert(value: Any, hint: Any, folder: Path = Path()) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return arguments[1](value)
+        return arguments[1](value, folder) if WITH_FOLDER in arguments[2:] else arguments[1](value)
     if origin in (Union, UnionType):
         (only,) = (argument for argument in arguments if argument is not NoneType)
         return convert(value, only, folder)
@@ -44,6 +46,20 @@ def choice(value: Any, choices: tuple[str, ...]) -> str:
     if (text := _text(value).lower()) not in choices:
         raise ValueError(f"cannot be {quote(value)}. {suggest(text, choices)}")
     return text
+
+
+def names_among(*names: str) -> Callable[[Any], tuple[str, ...]]:
+    """A converter for a list of these names, in any letter case. `all` is all of them."""
+
+    def pick(value: Any) -> tuple[str, ...]:
+        asked = {item.lower(): item for item in _items(value, str)}
+        for unknown in asked.keys() - {"all", *map(str.lower, names)}:
+            raise ValueError(f"cannot hold {quote(asked[unknown])}. {suggest(unknown, names)}")
+        if not asked:
+            raise ValueError(f"must hold some of {', '.join(names)}")
+        return tuple(name for name in names if name.lower() in asked or "all" in asked)
+
+    return pick
 
 
 def positive(value: Any) -> int:

@@ -35,7 +35,7 @@ class Display:
 
 def gather(config: str | PathLike[str] | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
     """Merge the sources. A flag beats `--set`, which beats the file; a flag that is None was not given."""
-    options = _read_config(Path(config)) if config else {}
+    options = read_config(Path(config)) if config else {}
     for assignment in assignments:
         _override(options, *_parse_assignment(assignment))
     for key, value in flags.items():
@@ -82,7 +82,7 @@ def split_assignment(text: str, flag: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _read_config(path: Path) -> Options:
+def read_config(path: Path) -> Options:
     from refeval.core.yaml_file import read_mapping
 
     options: Options = {}

@@ -1,10 +1,11 @@
 """Outcomes: what became of each sample."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from refeval.core.column import Categories, Column
+from refeval.core.column import Categories, Column, Floats
 from refeval.core.sample import Sample, Samples, Status
 from refeval.core.tally import Tallies
 
@@ -18,6 +19,8 @@ class Outcome(Sample):
     status: str
     reading: Any
     """What the task read from the reply."""
+    score: float | None
+    """Its own IoU, CIDEr or the like."""
     tally: dict[str, float]
     cause: str | None
     """Why it missed."""
@@ -29,6 +32,7 @@ class Outcomes(Column):
 
     samples: Samples
     readings: Sequence[Any]
+    scores: Floats
     tallies: Tallies
     causes: Categories
 
@@ -37,11 +41,12 @@ class Outcomes(Column):
 
     def stretch(self, start: int, stop: int) -> list[Outcome]:
         return [
-            Outcome(s.id, s.image, s.size, s.query, s.prediction, s.truth, s.tags, status, reading, tally, cause)
-            for s, status, reading, tally, cause in zip(
+            Outcome(s.id, s.image, s.size, s.query, s.prediction, s.truth, s.tags, status, reading, score, tally, cause)
+            for s, status, reading, score, tally, cause in zip(
                 self.samples.stretch(start, stop),
                 Categories(self.samples.statuses, STATUS_NAMES).stretch(start, stop),
                 self.readings[start:stop],
+                [None if math.isnan(score) else score for score in self.scores[start:stop].tolist()],
                 self.tallies.stretch(start, stop),
                 self.causes.stretch(start, stop),
                 strict=True,

@@ -1,9 +1,10 @@
 """One side of an evaluation, the predictions or the truth, with its columns sorted by role."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from refeval.core.column import Indices, take
 from refeval.core.finding import Finding
 
 Locate = Callable[[int], str]
@@ -24,6 +25,15 @@ class Rows:
     header: Mapping[str, Any] = field(default_factory=dict)
     """What the file stores beside its rows, such as its own script's score."""
     findings: Sequence[Finding] = ()
+
+    def take(self, rows: Indices) -> "Rows":
+        return replace(
+            self,
+            size=len(rows),
+            locate=lambda row: self.locate(int(rows[row])),
+            roles={role: take(column, rows) for role, column in self.roles.items()},
+            tags={name: take(column, rows) for name, column in self.tags.items()},
+        )
 
 
 def locate_across(parts: Sequence[tuple[Locate, int]]) -> Locate:

@@ -59,6 +59,14 @@ class Run:
     findings: Sequence[Finding]
     gates: Sequence[Gate]
     outcomes: Outcomes = field(repr=False, compare=False)
+    details: Mapping[str, Any] = field(repr=False, default_factory=dict)
+    """The keys of the summary that only some runs have, such as `confusion`."""
+
+    @property
+    def classes(self) -> Sequence[Mapping[str, Any]]:
+        """A row for each class, in tasks that have classes."""
+        rows: Sequence[Mapping[str, Any]] = self.details.get("classes", [])
+        return rows
 
     @property
     def complete(self) -> bool:
@@ -72,13 +80,13 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         """All but the outcomes, as `--format json` prints it."""
-        fields = {name: value for name, value in vars(self).items() if name != "outcomes"}
-        return {"format": FORMAT, **_as_json(fields)}
+        fields = {name: value for name, value in vars(self).items() if name not in ("outcomes", "details")}
+        return {"format": FORMAT, **_as_json(fields), **self.details}
 
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _as_json(item) for key, item in value.items()}
+        return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     return msgspec.to_builtins(value, enc_hook=str)

@@ -1,6 +1,7 @@
 """Samples: predictions joined to their truth."""
 
 import heapq
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -14,6 +15,7 @@ from refeval.core.rows import Locate
 
 # A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
 _LONGEST_TAG = 200
+IN_MEMORY = "(in memory)"
 
 
 class Status(IntEnum):
@@ -89,8 +91,8 @@ class Samples:
                 if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_TAG):
                     found[name] = value
         sizes = [(width, height) if width > 0 else None for width, height in self.sizes[span].tolist()]
-        predictions = [None if value is ABSENT else value for value in self.predictions[span]]
-        truths = as_list(self.truths[span])
+        predictions = list(map(_shown, self.predictions[span]))
+        truths = list(map(_shown, as_list(self.truths[span])))
         return list(
             map(Sample, self.ids[span], self.images[span], sizes, self.queries[span], predictions, truths, tags)
         )
@@ -109,3 +111,10 @@ class Samples:
 def _end_of(query: str | None) -> str:
     """A prompt's expression comes last."""
     return f" ({quote(query.rpartition(': ')[2].rstrip('.'), 32)})" if query else ""
+
+
+def _shown(value: Any) -> Any:
+    """Pixels that were passed in memory have no place in a report."""
+    if type(value) is str:
+        return value
+    return None if value is ABSENT else IN_MEMORY if math.prod(getattr(value, "shape", ())) > 64 else value

@@ -23,7 +23,8 @@ class Sums(dict[str, Floats]):
 
     def __init__(self, names: Iterable[str], matrix: Floats) -> None:
         super().__init__(zip(names, matrix.T, strict=True))
-        self._zeros = np.zeros(len(matrix))
+        self.length = len(matrix)
+        self._zeros = np.zeros(self.length)
 
     def __missing__(self, name: str) -> Floats:
         return self._zeros
@@ -62,6 +63,9 @@ class Tallies:
         for column, (values, rows) in zip(sums, self.entries.values(), strict=True):
             column[:] = np.bincount(codes if rows is None else codes[rows], values, minlength=count)
         return sums.T
+
+    def totals(self) -> Sums:
+        return Sums(self.names, self.sum_by(np.zeros(self.size, dtype=np.intp), 1))
 
     def take(self, wanted: Indices) -> "Tallies":
         """The tallies of the samples at `wanted`, in that order."""

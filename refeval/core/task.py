@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from refeval.core.column import Categories, Floats, Hashes, Indices
 from refeval.core.finding import Finding
@@ -34,8 +34,12 @@ class Truth:
 class Batch(NamedTuple):
     """What a worker is sent."""
 
+    ids: Sequence[str]
     predictions: Sequence[Any]
     truths: Sequence[Any]
+    sizes: Floats
+    tags: Mapping[str, Sequence[Any]] = {}
+    """Those that the task names in `batch_tags`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Scores:
 
     statuses: Indices
     readings: Sequence[Any]
+    item_scores: Floats
+    """How good each sample is, to rank them by. NaN where that is undefined."""
     tallies: Tallies
     causes: Categories
     """Why each sample missed; None for a hit."""
@@ -55,6 +61,10 @@ class Scores:
     rules: Mapping[str, Any]
     """Those that change what the numbers mean. They go into the signature."""
     findings: Sequence[Finding]
+    truth_hashes: Hashes | None = None
+    """For a truth that only `measure` has read."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Further keys of the summary, such as `classes`."""
 
 
 class Task(Protocol):
@@ -64,14 +74,23 @@ class Task(Protocol):
     batch_size: ClassVar[int]
     samples_per_worker: ClassVar[int]
     """The fewest samples that repay the start of a process."""
+    batch_tags: ClassVar[tuple[str, ...]] = ()
+    slice_by: ClassVar[tuple[str, ...]] = ()
+    """Tags to slice by unasked, besides `split`."""
+    metrics: Sequence[Metric]
 
     def __init__(self, settings: Any) -> None: ...
 
-    @property
-    def metrics(self) -> Sequence[Metric]: ...
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Choose or complete the rows before they are joined."""
+        return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Check a file's truth. Bad truth is an error, unlike a bad prediction."""
+
+    def prepare(self, samples: Samples) -> Self:
+        """The task as workers need it, where that depends on all the samples."""
+        return self
 
     def measure(self, batch: Batch) -> Any:
         """The costly work on each sample. It may run in another process and sees no other batch."""

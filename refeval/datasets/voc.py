@@ -55,3 +55,13 @@ def _holds_mat_files(folder: Path) -> bool:
         return any(path.suffix.lower() == ".mat" for path in folder.iterdir())
     except OSError:
         return False
+
+
+def label_folders(root: Path, *, augmented: bool) -> list[Path]:
+    """The folders of class labels that the root has, the preferred one first."""
+    names = (AUGMENTED_LABELS, CLASS_LABELS) if augmented else (CLASS_LABELS, AUGMENTED_LABELS)
+    return [root / name for name in names if (root / name).is_dir()]
+
+
+def val_list(root: Path) -> Path | None:
+    return path if (path := root / LISTS / "val.txt").is_file() else None

@@ -1,6 +1,8 @@
 """Which column is which: a Table's columns, sorted into roles."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from refeval.core.column import ABSENT, Packed, concatenate, constant
@@ -10,7 +12,7 @@ from refeval.core.rows import Rows, locate_across
 from refeval.formats import vocabulary
 from refeval.formats.table import Table, like, plain_name
 from refeval.formats.values import as_name, as_names, is_nothing, structure_in, unwrapped
-from refeval.formats.vocabulary import Tier
+from refeval.formats.vocabulary import Columns, Tier
 
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
 NO_COLUMN = "none"
@@ -81,47 +83,47 @@ def first_values(column: Iterable[Any], count: int = _PEEK) -> list[Any]:
     return [value for value, _ in zip(values, range(count), strict=False)]
 
 
-def prediction_rows(table: Table, fields: Mapping[str, str], *, truth_elsewhere: bool) -> Rows:
+def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool) -> Rows:
     finder = Finder(table, fields)
     for nested in (False, True):
-        finder.find("truth", [("truth",), vocabulary.CERTAIN_TRUTH], nested=nested)
-        _find_reply(finder, nested)
+        finder.find("truth", _truth_tiers(columns), nested=nested)
+        _find_reply(finder, columns, nested)
     if "prediction" in finder.paths:
-        finder.find("truth", vocabulary.EITHER_SIDE)
+        finder.find("truth", columns.either_side)
     elif truth_elsewhere or "truth" in finder.paths:
-        finder.find("prediction", [*reversed(vocabulary.EITHER_SIDE), ("result",), ("text",), ("value",)])
+        finder.find("prediction", [*reversed(columns.either_side), ("result",), ("text",), ("value",)])
     else:
         finder.find("prediction", [("answer",), ("result",)])
-        finder.find("truth", vocabulary.EITHER_SIDE if "prediction" in finder.paths else [])
+        finder.find("truth", columns.either_side if "prediction" in finder.paths else [])
     _require(finder, "prediction", "Name it with --field prediction=COLUMN.")
     if not truth_elsewhere:
-        finder.find("truth", vocabulary.EITHER_SIDE, nested=True)
-        finder.find("truth", [vocabulary.LAST_RESORT_TRUTH])
+        finder.find("truth", columns.either_side, nested=True)
+        finder.find("truth", [columns.last_resort_truths])
         _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
-    return _rows(finder)
+    return _rows(finder, columns)
 
 
-def truth_rows(table: Table, fields: Mapping[str, str]) -> Rows:
+def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:
     finder = Finder(table, fields)
     for nested in (False, True):
-        tiers = [
-            ("truth",),
-            vocabulary.CERTAIN_TRUTH,
-            *vocabulary.EITHER_SIDE,
-            vocabulary.LAST_RESORT_TRUTH,
-            ("value",),
-        ]
+        tiers = [*_truth_tiers(columns), *columns.either_side, columns.last_resort_truths, ("value",)]
         finder.find("truth", tiers, nested=nested)
     _require(finder, "truth", "Name it with --field truth=COLUMN.")
-    return _rows(finder)
+    return _rows(finder, columns)
 
 
-def _find_reply(finder: Finder, nested: bool) -> None:
+def _truth_tiers(columns: Columns) -> list[Tier]:
+    return [("truth",), (*vocabulary.CERTAIN_TRUTH, *columns.truths)]
+
+
+def _find_reply(finder: Finder, columns: Columns, nested: bool) -> None:
     """A model's raw reply is preferred to another tool's reading of it, even to one called `prediction`."""
+    if not columns.in_words:
+        finder.find("prediction", [columns.readings, ("prediction",), vocabulary.RAW_REPLY], nested=nested)
     if "prediction" in finder.settled:
         return
     # Beside a truth and a reading, `answer` may be the raw form of either.
-    readings = (*vocabulary.ANOTHER_READING, *(["answer"] if "truth" in finder.paths else []))
+    readings = (*columns.readings, *(["answer"] if "truth" in finder.paths else []))
     tiers = [("prediction",), vocabulary.RAW_REPLY, readings]
     candidates = [name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)]
     if len(candidates) > 1:
@@ -140,7 +142,7 @@ def _require(finder: Finder, role: str, remedy: str) -> None:
         raise RefevalError(cause, where=finder.table.source, remedy=remedy)
 
 
-def _rows(finder: Finder) -> Rows:
+def _rows(finder: Finder, columns: Columns) -> Rows:
     for role, names in vocabulary.CONTEXT.items():
         for nested in (False, True):
             usable = (
@@ -153,7 +155,12 @@ def _rows(finder: Finder) -> Rows:
                 finder.assign(role, path)
     table = finder.table
     roles = {role: column for role, path in finder.paths.items() if (column := table.column(path)) is not None}
-    _attach_scores(finder, roles)
+    if columns.in_words:
+        _attach_scores(finder, roles)
+    elif not table.files:
+        roles |= {
+            role: _with_whole_paths(roles[role], table.folder) for role in ("prediction", "truth") if role in roles
+        }
     _tell_data_sets_apart(table, roles)
     # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
     used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
@@ -163,6 +170,19 @@ def _rows(finder: Finder) -> Rows:
     if "id" in finder.settled and "id" not in paths:
         paths["id"] = NO_COLUMN
     return Rows(table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings)
+
+
+def _with_whole_paths(column: Sequence[Any], folder: Path) -> Sequence[Any]:
+    """A path starts from its table's folder or, as many scripts write it, from the working one."""
+
+    def whole(value: Any) -> Any:
+        if not vocabulary.is_label_path(value):
+            return value
+        path = Path(value if os.sep != "/" else str(value).replace("\\", "/"))
+        beside = folder / path
+        return os.path.abspath(path if not os.path.exists(beside) and os.path.exists(path) else beside)  # noqa: PTH100, PTH110
+
+    return like(column, map(whole, column))
 
 
 def _attach_scores(finder: Finder, roles: dict[str, Sequence[Any]]) -> None:
@@ -201,6 +221,7 @@ def merge(parts: Sequence[Rows]) -> Rows:
         roles=stack([(part.roles, part.size) for part in parts]),
         paths={role: path for part in reversed(parts) for role, path in part.paths.items()},
         tags=stack([(part.tags, part.size) for part in parts]),
+        header={key: value for key, value in first.header.items() if key == "labels"},
         findings=[finding for part in parts for finding in part.findings],
     )
 

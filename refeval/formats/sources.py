@@ -37,12 +37,11 @@ def read_tables(
             tables.append(read_table(path, encoding, rows_at))
     for table in tables:
         _refuse_empty(table)
-    _add_splits_from_file_names(tables)
     return tables
 
 
 def read_table(path: Path, encoding: str | None = None, rows_at: str | None = None) -> Table:
-    table = Table(source_name(path))
+    table = Table(source_name(path), folder=path.parent)
     with open_blocks(path, encoding, table.findings) as blocks:
         start = b""
         while not start.strip():
@@ -105,7 +104,7 @@ def _holds_samples(table: Table) -> bool:
     return bool(roles - {"id"}) and (table.size > 1 or bool(roles & {"id", "image", "truth", "either"}))
 
 
-def _add_splits_from_file_names(tables: list[Table]) -> None:
+def add_splits_from_file_names(tables: list[Table]) -> None:
     """`val.jsonl` and `testA.jsonl` are two splits, not two shards of one."""
     paths = [Path(table.source) for table in tables]
     for texts in ([path.name for path in paths], ["/".join(path.parts[-3:]) for path in paths]):

@@ -3,9 +3,10 @@
 import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from refeval.core.column import ABSENT, Packed
@@ -32,6 +33,10 @@ class Table:
     columns: dict[str, Any] = field(default_factory=dict)
     lines: "array[int]" = field(default_factory=lambda: array("q"))
     """The line that each row starts on; empty where the format has none."""
+    files: Sequence[str] = ()
+    """Where each row is a file of its own."""
+    folder: Path = Path()
+    """What the paths in its rows start from."""
     header: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -56,7 +61,12 @@ class Table:
         self.size += len(rows)
         self.lines.extend(lines)
 
+    def head(self, size: int) -> "Table":
+        return replace(self, size=min(size, self.size), columns={name: c[:size] for name, c in self.columns.items()})
+
     def locate(self, row: int) -> str:
+        if self.files:
+            return self.files[row]
         return f"{self.source}, line {self.lines[row]}" if self.lines else f"{self.source}, row {row + 1}"
 
     def column(self, path: str) -> Sequence[Any] | None:

@@ -3,7 +3,9 @@
 Each role has tiers. The first tier with a match decides, and two matches in one tier are an ambiguity.
 """
 
+import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from refeval.formats.table import plain_name
 
@@ -14,7 +16,7 @@ def _names(text: str) -> Tier:
     return tuple(text.split())
 
 
-def _combined(owners: str, things: str) -> Tier:
+def _combined(owners: str, things: str, spread_out: bool = True) -> Tier:
     """`pred_box` and `box_pred`, and one column for each coordinate: `pred_x1,pred_y1,pred_x2,pred_y2`."""
     pairs = [(owner, thing) for owner in owners.split() for thing in things.split()]
     spread = [
@@ -23,7 +25,7 @@ def _combined(owners: str, things: str) -> Tier:
         for parts in ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "x y w h", "x y width height")
         for form in ("{0}_{1}", "{1}_{0}")
     ]
-    return (*(f"{a}_{b}" for a, b in pairs), *(f"{b}_{a}" for a, b in pairs), *spread)
+    return (*(f"{a}_{b}" for a, b in pairs), *(f"{b}_{a}" for a, b in pairs), *(spread if spread_out else ()))
 
 
 _SHAPES = "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh bbox_xyxy bbox_xywh point"
@@ -33,24 +35,57 @@ RAW_REPLY = _names(
     "raw_reply response reply output output_text completion generated_text generation generated "
     "pred predict predicted predictions preds pred_text pred_answer predicted_answer"
 )
-ANOTHER_READING = (
-    *_combined("pred predict predicted prediction model output parsed extracted", _SHAPES),
-    *_names("extracted_answer parsed_answer detections"),
-)
-CERTAIN_TRUTH = (
-    *_names("ground_truth groundtruth gt gold target solution gt_answer"),
-    *_combined("gt true truth target ground_truth ref gold", _SHAPES),
-)
-# A file's only shape, or its `answer`, is the truth beside a prediction and the prediction beside a truth.
-EITHER_SIDE: tuple[Tier, ...] = (
-    (
-        *_names("bbox box boxes bboxes bounding_box bbox_2d box_2d bbox_xyxy bbox_xywh box_xyxy box_xywh"),
-        *_names("x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"),
+_PREDICTED = "pred predict predicted prediction model output parsed extracted"
+_TRUE = "gt true truth target ground_truth ref gold"
+CERTAIN_TRUTH = _names("ground_truth groundtruth gt gold target solution gt_answer")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names that are a task's own."""
+
+    readings: Tier
+    """Predictions that a script has parsed or computed."""
+    truths: Tier
+    either_side: tuple[Tier, ...]
+    """The truth beside a prediction, and the prediction beside a truth."""
+    last_resort_truths: Tier = ()
+    in_words: bool = True
+    """Whether the model's raw reply is the prediction. If not, the values may be paths."""
+
+
+BOXES = Columns(
+    readings=(*_combined(_PREDICTED, _SHAPES), *_names("extracted_answer parsed_answer detections")),
+    truths=_combined(_TRUE, _SHAPES),
+    either_side=(
+        _names(
+            "bbox box boxes bboxes bounding_box bbox_2d box_2d bbox_xyxy bbox_xywh box_xyxy box_xywh "
+            "x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"
+        ),
+        _names("answer"),
     ),
-    _names("answer"),
+    last_resort_truths=_names("label labels reference"),
 )
-LAST_RESORT_TRUTH = _names("label labels reference")
+_PIXELS = "mask masks mask_path segmentation seg rle polygon polygons path file label"
+MASKS = Columns(
+    readings=_combined(_PREDICTED, _PIXELS, spread_out=False),
+    truths=_combined(_TRUE, _PIXELS, spread_out=False),
+    either_side=(_names("segmentation mask masks mask_path rle polygon polygons"),),
+    last_resort_truths=_names("label label_path annotation seg_map"),
+    in_words=False,
+)
+_ALL_COLUMNS = (BOXES, MASKS)
+
 SCORE_LISTS = _names("scores pred_scores confidences logits")
+CLASS_COLUMNS = _names("class class_id class_name cls category category_id")
+
+# In order of preference, where one name has several. JPEG is not among them: it cannot hold a label.
+LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
+
+
+def is_label_path(value: object) -> bool:
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and value[-6:].lower().endswith(LABEL_SUFFIXES))
+
 
 # An id's name says what it counts. Joins try them in this order.
 EXPRESSION_IDS = _names("sent_id sentence_id expression_id")
@@ -85,9 +120,9 @@ CONTEXT: dict[str, Tier] = {
 _ROLE_OF_NAME = {
     **{name: role for role in ("image", "query") for name in CONTEXT[role]},
     **dict.fromkeys(IDS, "id"),
-    **{name: "either" for tier in EITHER_SIDE for name in tier},
-    **dict.fromkeys(("truth", *CERTAIN_TRUTH), "truth"),
-    **dict.fromkeys(("prediction", *RAW_REPLY, *ANOTHER_READING), "prediction"),
+    **{name: "either" for columns in _ALL_COLUMNS for tier in columns.either_side for name in tier},
+    **{name: "truth" for columns in _ALL_COLUMNS for name in ("truth", *CERTAIN_TRUTH, *columns.truths)},
+    **{name: "prediction" for columns in _ALL_COLUMNS for name in ("prediction", *RAW_REPLY, *columns.readings)},
 }
 
 

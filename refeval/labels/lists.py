@@ -22,7 +22,7 @@ class TrainList:
 
 
 def plan_train_list(layout: Layout, files: Sequence[Files]) -> TrainList | None:
-    if not layout.root or not (val_list := layout.root / voc.LISTS / "val.txt").is_file():
+    if not layout.root or not (val_list := voc.val_list(layout.root)):
         return None
     val, path = set(read_ids(val_list)), val_list.with_name("train_aug.txt")
     had = _ids_in(path)

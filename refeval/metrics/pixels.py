@@ -60,3 +60,32 @@ def void_band(label: Pixels) -> Flags:
     lowest, highest = window_extremes(label, 2)
     band: Flags = lowest != highest
     return band
+
+
+def count_pairs(first: Pixels, second: Pixels) -> NDArray[np.int64]:
+    """Three rows: a value of the first image, one of the second, and the number of pixels that have both."""
+    first, second = first.ravel(), second.ravel()
+    starts, lengths = runs(first, second)
+    is_noise = len(starts) > len(first) // 8
+    if not is_noise:
+        first, second = first[starts], second[starts]
+    first_lowest, second_lowest = int(first.min()), int(second.min())
+    span = int(second.max()) - second_lowest + 1
+    # In 64 bits: 21 * label + prediction wraps around in a byte.
+    codes = (first.astype(np.int64) - first_lowest) * span + (second.astype(np.int64) - second_lowest)
+    if is_noise and codes.max() < 2**22:
+        counts: Indices = np.bincount(codes)
+        codes = np.flatnonzero(counts)
+        counts = counts[codes]
+    else:
+        codes, counts = sum_by_value(codes, np.ones_like(codes) if is_noise else lengths)
+    return np.array([codes // span + first_lowest, codes % span + second_lowest, counts])
+
+
+def rims(label: Pixels) -> Flags:
+    """Boundary IoU's rims, of all classes at once: what erosion by 2% of the diagonal removes, also at the frame."""
+    reach = max(1, round(0.02 * float(np.hypot(*label.shape))))
+    lowest, highest = window_extremes(label, reach)
+    rim: Flags = lowest != highest
+    rim[:reach] = rim[-reach:] = rim[:, :reach] = rim[:, -reach:] = True
+    return rim

@@ -7,6 +7,7 @@ from refeval.core.finding import Finding
 from refeval.core.phrases import count
 from refeval.core.run import Estimate, Gate, Run, Slice
 from refeval.core.task import Metric
+from refeval.report.class_sections import class_section, confusion_section
 from refeval.report.document import Block, Document, Grid, Paragraph, Section, Text, Tone
 from refeval.tasks.table import task_of_run
 
@@ -20,6 +21,8 @@ def run_document(run: Run) -> Document:
         _heading(run),
         [_metric_grid(run, metrics)],
         *(_slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)),
+        class_section(run),
+        confusion_section(run),
         finding_section(run.findings),
         gate_section(run.gates),
         _loss_section(run, metrics[run.headline]),
@@ -33,7 +36,8 @@ def figure(value: float | None, metric: Metric) -> str:
 def _heading(run: Run) -> Section:
     statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
     settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
-    fields = run.settings.get("field", {})
+    # A folder of labels has no columns to speak of.
+    fields = {} if "labels" in settings and run.task != "fewshot" else run.settings.get("field", {})
     of_truth = {role.removeprefix("truth."): path for role, path in fields.items() if role.startswith("truth.")}
     own = {role: path for role, path in fields.items() if not role.startswith("truth.")}
     details = {
@@ -67,7 +71,7 @@ def _metric_grid(run: Run, metrics: Mapping[str, Metric]) -> Grid:
 
 
 def _tells_apart(field: str, parts: Mapping[str, Slice]) -> bool:
-    return field != "split" or len(parts) > 1
+    return field not in ("split", "seed") or len(parts) > 1
 
 
 def _slice_section(field: str, parts: Mapping[str, Slice], metrics: Mapping[str, Metric]) -> Section:

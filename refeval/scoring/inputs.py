@@ -1,42 +1,88 @@
-"""Read the predictions and the truth, and find their columns."""
+"""Read the predictions and the truth, infer their task, and find their columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import quote, suggest
 from refeval.core.rows import Rows
+from refeval.datasets.sources import read_source
 from refeval.formats.roles import NO_COLUMN, merge, prediction_rows, truth_rows
-from refeval.formats.sources import read_tables, table_in_memory
+from refeval.formats.sources import add_splits_from_file_names, table_in_memory
 from refeval.formats.table import Table
+from refeval.formats.vocabulary import Columns
 from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
+from refeval.tasks.recognition import Fit
+from refeval.tasks.table import TASKS
+
+_ROWS_TO_INFER_FROM = 200
 
 
-def read_inputs(options: ScoreOptions, predictions: Any, truth: Any) -> tuple[Rows, Rows | None]:
+@dataclass(frozen=True)
+class Inputs:
+    ours: list[Table]
+    theirs: list[Table]
+    fields: Mapping[str, str]
+
+    def rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
+        fields = {role: path for role, path in self.fields.items() if not role.startswith(TRUTH_SIDE)}
+        true_fields = {role: path for role, path in fields.items() if role != "prediction"}
+        true_fields |= {role.removeprefix(TRUTH_SIDE): path for role, path in self.fields.items() if role not in fields}
+        # With --truth, a column that both files have is the truth there and may well be the prediction here.
+        if self.theirs and "truth" in _present(true_fields, self.theirs[0]):
+            fields.pop("truth", None)
+        elsewhere = bool(self.theirs)
+        answers = merge(
+            [prediction_rows(t, _present(fields, t), columns, truth_elsewhere=elsewhere) for t in self.ours]
+        )
+        if not elsewhere:
+            return answers, None
+        return answers, merge([truth_rows(t, _present(true_fields, t), columns) for t in self.theirs])
+
+    def infer_task(self, given_keys: Collection[str]) -> str:
+        """Where nothing fits, the task whose columns are there gets to say what is wrong with them."""
+        heads = [[table.head(_ROWS_TO_INFER_FROM) for table in tables[:1]] for tables in (self.ours, self.theirs)]
+        first = Inputs(heads[0], heads[1], self.fields)
+        merits: dict[str, tuple[bool, Fit]] = {}
+        problems: list[RefevalError] = []
+        for name, entry in TASKS.items():
+            try:
+                predictions, annotations = first.rows(entry.columns)
+            except RefevalError as problem:
+                problems.append(problem)
+                continue
+            fit = entry.fit(predictions, predictions if "truth" in predictions.roles else annotations or predictions)
+            merits[name] = any(key in given_keys for key in entry.own_keys), fit
+        best = max(merits, key=merits.__getitem__, default=None)
+        if best is None or (merits[best] == (False, Fit.none) and next(iter(TASKS)) not in merits):
+            raise problems[0]
+        return best
+
+
+def read_inputs(options: ScoreOptions, predictions: Any, truth: Any) -> Inputs:
     """`predictions` and `truth` are rows in memory, or None to read the paths in the options."""
     if predictions is None and not options.predictions:
         remedy = "Name a file, as in `refeval score preds.jsonl`, or set `predictions` in a config."
         raise RefevalError("there is nothing to score", remedy=remedy)
-    ours = _tables(predictions, options.predictions, "predictions", options, options.rows, options.truth)
-    theirs = _tables(truth, options.truth, "truth", options, None, options.predictions)
+    ours = _tables(predictions, options.predictions, "prediction", options, options.truth)
+    theirs = _tables(truth, options.truth, "truth", options, options.predictions)
+    # One prediction and one label are a pair, whatever they are called.
+    single_files = [path.is_file() for path in options.predictions + options.truth] == [True, True]
+    if single_files and theirs and ours[0].files and theirs[0].files:
+        ours[0].columns["id"] = theirs[0].columns["id"]
     _refuse_absent_fields(options.field, ours, theirs)
-    fields = {role: path for role, path in options.field.items() if not role.startswith(TRUTH_SIDE)}
-    true_fields = {role: path for role, path in fields.items() if role != "prediction"}
-    true_fields |= {role.removeprefix(TRUTH_SIDE): path for role, path in options.field.items() if role not in fields}
-    # With --truth, a column that both files have is the truth there and may well be the prediction here.
-    if "truth" in _present(true_fields, theirs[0]) if theirs else False:
-        fields.pop("truth", None)
-    answers = merge([prediction_rows(t, _present(fields, t), truth_elsewhere=bool(theirs)) for t in ours])
-    return answers, merge([truth_rows(t, _present(true_fields, t)) for t in theirs]) if theirs else None
+    return Inputs(ours, theirs, options.field)
 
 
-def _tables(
-    data: Any, paths: Sequence[Path], name: str, options: ScoreOptions, rows_at: str | None, skip: Sequence[Path]
-) -> list[Table]:
+def _tables(data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, skip: Sequence[Path]) -> list[Table]:
     if data is not None:
-        return [table_in_memory(data, f"the {name} in memory")]
-    return read_tables(paths, encoding=options.encoding, rows_at=rows_at, skip=skip)
+        return [table_in_memory(data, "the truth in memory" if role == "truth" else "the predictions in memory")]
+    rows_at = options.rows if role == "prediction" else None
+    tables = [table for path in paths for table in read_source(path, role, options.encoding, rows_at, skip)]
+    add_splits_from_file_names(tables)
+    return tables
 
 
 def _present(fields: Mapping[str, str], table: Table) -> dict[str, str]:

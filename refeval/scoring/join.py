@@ -67,7 +67,7 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
         statuses=_statuses(ours.rows),
         locate=ours.rows.locate,
         header=ours.rows.header,
-        prediction_column=ours.rows.paths["prediction"],
+        prediction_column=ours.rows.paths.get("prediction", ""),
     )
     fields = _fields(ours, our_ids) | {f"truth.{role}": path for role, path in _fields(theirs, their_ids).items()}
     findings = [*ours.rows.findings, *theirs.rows.findings, *truth.findings, *matching.findings]

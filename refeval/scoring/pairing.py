@@ -30,6 +30,9 @@ class Pairing:
     ) -> Indices:
         """For each prediction, its row of the truth."""
         our_splits, their_splits = self._splits
+        row_of = {key: row for row, key in enumerate(zip(their_keys, their_splits, strict=True))}
+        if not by_query and len(row_of) == len(their_keys) and len(set(our_keys)) == len(our_keys):
+            return np.array([row_of.get(key, UNPAIRED) for key in zip(our_keys, our_splits, strict=True)])
         under_key: dict[Hashable, list[int]] = defaultdict(list)
         for row, key in enumerate(zip(their_keys, their_splits, strict=True)):
             under_key[key].append(row)

@@ -23,13 +23,13 @@ from refeval.core.workers import spread, worker_count
 from refeval.formats.table import find_key
 from refeval.metrics.hashing import digest
 from refeval.scoring import summary
-from refeval.scoring.gates import check_gates, parse_requirement, validate
+from refeval.scoring.gates import Requirement, check_gates, parse_requirement, validate
 from refeval.scoring.inputs import read_inputs
 from refeval.scoring.join import Joined, join
 from refeval.scoring.options import ScoreOptions, score_options
 from refeval.scoring.status_findings import status_findings
 from refeval.scoring.store import refuse_to_overwrite, save_run
-from refeval.tasks.table import make_task, setting_names
+from refeval.tasks.table import entry, make_task, setting_names
 
 # Raised when a correction changes what a signature's numbers mean.
 _RULES_VERSION = 1
@@ -57,33 +57,49 @@ def _is_paths(value: Any) -> bool:
 
 def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Run:
     options = score_options(given)
-    requirements = [parse_requirement(text) for text in options.require]
+    for text in options.require:
+        parse_requirement(text)
     if options.out:
         refuse_to_overwrite(options.out, options.predictions + options.truth)
-    name = options.task or "box"
-    task = _task(name, given)
-    validate(requirements, task.metrics)
-    joined = join(task, *read_inputs(options, predictions, truth))
-    run = evaluate(name, task, joined, options)
-    run = replace(run, gates=check_gates(run, requirements, strict=options.strict))
-    if options.out:
-        save_run(run, options.out)
-    return run
+    inputs = read_inputs(options, predictions, truth)
+    name = options.task or inputs.infer_task(given)
+    task = task_for(name, given)
+    requirements = requirements_of(options, task)
+    joined = join(task, *task.arrange(*inputs.rows(entry(name).columns)))
+    del inputs
+    if options.partial:
+        joined = replace(joined, samples=_with_predictions(joined.samples))
+    summary.slice_columns(joined.samples.take(np.arange(1)), options.by)  # A wrong --by should not wait for the work.
+    task = task.prepare(joined.samples)
+    measured = _measure(task, joined.samples, options.workers)
+    return finish(summarise(name, task, joined, measured, options), options, requirements)
 
 
-def _task(name: str, given: Options) -> Task:
+def task_for(name: str, given: Options) -> Task:
     for key in given.keys() - {*keys_of(ScoreOptions, Display), *setting_names(name)}:
         cause = f"{quote(key)} is not a setting of the {name} task"
         raise RefevalError(cause, where=given[key].where, remedy="Leave it out, or choose the task with --task.")
     return make_task(name, given)
 
 
-def evaluate(name: str, task: Task, joined: Joined, options: ScoreOptions) -> Run:
-    samples = _with_predictions(joined.samples) if options.partial else joined.samples
-    slice_columns = summary.slice_columns(samples, options.by)
-    scores = task.conclude(samples, _measure(task, samples, options.workers))
-    samples = replace(samples, statuses=scores.statuses)
-    outcomes = Outcomes(samples, scores.readings, scores.tallies, _causes(scores))
+def requirements_of(options: ScoreOptions, task: Task) -> list[Requirement]:
+    requirements = [parse_requirement(text) for text in options.require]
+    validate(requirements, task.metrics)
+    return requirements
+
+
+def finish(run: Run, options: ScoreOptions, requirements: list[Requirement]) -> Run:
+    run = replace(run, gates=check_gates(run, requirements, strict=options.strict))
+    if options.out:
+        save_run(run, options.out)
+    return run
+
+
+def summarise(name: str, task: Task, joined: Joined, measured: list[Any], options: ScoreOptions) -> Run:
+    scores = task.conclude(joined.samples, measured)
+    samples = replace(joined.samples, statuses=scores.statuses)
+    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, _causes(scores))
+    slice_columns = summary.slice_columns(samples, options.by, task.slice_by)
     groups = summary.groups_of(samples)
     findings = [*scores.findings, *status_findings(outcomes), *joined.findings, *summary.similar_slices(slice_columns)]
     return Run(
@@ -102,6 +118,7 @@ def evaluate(name: str, task: Task, joined: Joined, options: ScoreOptions) -> Ru
         findings=sorted(findings, key=lambda finding: finding.level != "warning"),
         gates=[],
         outcomes=outcomes,
+        details=scores.details,
     )
 
 
@@ -116,7 +133,13 @@ def _measure(task: Task, samples: Samples, asked_workers: int | None) -> list[An
     workers = worker_count(asked_workers, len(samples), task.samples_per_worker)
     size = min(task.batch_size, -(-len(samples) // workers))
     spans = [slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
-    batches = (Batch(samples.predictions[span], samples.truths[span]) for span in spans)
+    columns = (samples.ids, samples.predictions, samples.truths, samples.sizes)
+    batches = (
+        Batch._make(
+            [*(column[span] for column in columns), {name: samples.tags[name][span] for name in task.batch_tags}]
+        )
+        for span in spans
+    )
     measured = []
     with progress("Scoring", len(samples), "sample") as advance:
         for result, span in zip(spread(task.measure, batches, workers), spans, strict=True):
@@ -135,7 +158,8 @@ def _causes(scores: Scores) -> Categories:
 
 
 def _signature(name: str, samples: Samples, scores: Scores, options: ScoreOptions) -> str:
-    parts = {**scores.rules, "n": len(samples), "truth": digest(samples.truth_hashes)}
+    hashes = samples.truth_hashes if scores.truth_hashes is None else scores.truth_hashes
+    parts = {**scores.rules, "n": len(samples), "truth": digest(hashes)}
     parts |= {"partial": "yes"} if options.partial else {}
     return "|".join([name, *(f"{key}:{value}" for key, value in parts.items()), f"v:{_RULES_VERSION}"])
 

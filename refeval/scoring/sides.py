@@ -1,6 +1,5 @@
 """A Side: the predictions or the truth, with the columns that identify a row cleaned for use."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from refeval.core.column import Computed, Floats, constant
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
+from refeval.formats.image_names import image_key
 from refeval.formats.roles import NO_COLUMN, first_values
 from refeval.formats.table import plain_name
 from refeval.formats.values import as_names, as_numbers
@@ -18,15 +18,6 @@ from refeval.formats.vocabulary import IDS
 from refeval.scoring.queries import words
 
 Names = Sequence[str | None]
-
-_EXTENSION = re.compile(r"\.(?:jpe?g|png|webp|bmp|tiff?)\Z", re.IGNORECASE)
-_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+?)(?:(?<=\d{12})_\d+)?")
-
-
-def image_key(image: str) -> str:
-    """The same for `train2014/COCO_train2014_000000000042.jpg`, `000000000042.jpg` and `42`."""
-    stem = _EXTENSION.sub("", image.replace("\\", "/").rpartition("/")[2])
-    return number[1] if (number := _COCO_NAME.fullmatch(stem)) else stem
 
 
 class Side:

@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+import numpy as np
+
+from refeval.core.column import Flags
 from refeval.core.finding import Finding, warning
 from refeval.core.outcome import Outcomes
 from refeval.core.sample import Status
@@ -33,6 +36,13 @@ def status_findings(outcomes: Outcomes) -> list[Finding]:
         if status is Status.unparsed:
             causes = Counter(outcomes.causes.names[code] for code in outcomes.causes.codes[rows].tolist())
             what += f" ({', '.join(f'{number:,} {cause}' for cause, number in sorted(causes.items()))})"
+        if status is Status.failed and (errors := _errors(outcomes, rows)):
+            remedy = f"{min(errors).rstrip('.')}. {remedy}"
         message = f"{int(rows.sum()):,} of {len(samples):,} samples {what} and count as misses"
         findings.append(warning(code, f"{message}: {samples.name_some(rows)}. {remedy}"))
     return findings
+
+
+def _errors(outcomes: Outcomes, rows: Flags) -> list[str]:
+    readings = (outcomes.readings[row] for row in np.flatnonzero(rows).tolist())
+    return [reading["error"] for reading in readings if isinstance(reading, dict) and "error" in reading]

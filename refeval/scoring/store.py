@@ -13,6 +13,7 @@ from refeval.core.atomic import replacing
 from refeval.core.column import Categories, Packed
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.finding import Finding
+from refeval.core.json_output import dumps
 from refeval.core.outcome import STATUS_NAMES, Outcomes
 from refeval.core.phrases import quote
 from refeval.core.progress import progress
@@ -55,6 +56,7 @@ class _Line(msgspec.Struct):
     tags: dict[str, Any]
     status: str
     reading: Any
+    score: float | None
     tally: dict[str, float]
     cause: str | None
 
@@ -69,7 +71,7 @@ def refuse_to_overwrite(folder: Path, inputs: Iterable[Path]) -> None:
 def save_run(run: Run, folder: Path) -> None:
     # Both files are complete before either takes its place.
     with replacing(folder / SUMMARY_FILE) as summary, replacing(folder / OUTCOMES_FILE) as outcomes:
-        summary.write(json.dumps(run.summary(), indent=2).encode() + b"\n")
+        summary.write(dumps(run.summary()).encode())
         summary.flush()
         with progress("Saving", len(run.outcomes), "sample") as advance:
             for start in range(0, len(run.outcomes), _CHUNK):
@@ -94,15 +96,15 @@ def _plain(value: Any) -> Any:
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run that was saved with `--out`, given its folder or its `run.json`."""
     file = Path(path) / SUMMARY_FILE if Path(path).is_dir() else Path(path)
-    summary = _read_summary(file)
+    summary, details = _read_summary(file)
     outcomes = _read_outcomes(file.with_name(OUTCOMES_FILE))
     if count_statuses(outcomes.samples.statuses) != summary.counts:
         cause = f"its {len(outcomes):,} samples are not those that {SUMMARY_FILE} counts"
         raise RefevalError(cause, where=file.with_name(OUTCOMES_FILE), remedy=_DAMAGED)
-    return Run(**msgspec.structs.asdict(summary), outcomes=outcomes)
+    return Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
 
 
-def _read_summary(file: Path) -> _Summary:
+def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
     with explaining_os_errors("read", file):
         content = file.read_bytes()
     try:
@@ -113,7 +115,8 @@ def _read_summary(file: Path) -> _Summary:
             raise RefevalError(cause, where=file, remedy="Upgrade refeval.")
         if version != FORMAT:
             raise ValueError("it has no format version")
-        return msgspec.convert(summary, _Summary)
+        known = ("format", *_Summary.__struct_fields__)
+        return msgspec.convert(summary, _Summary), {key: value for key, value in summary.items() if key not in known}
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise RefevalError(f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED) from error
 
@@ -138,7 +141,10 @@ def _read_outcomes(file: Path) -> Outcomes:
         truth_hashes=np.zeros(tags.size, dtype=np.uint64),
         locate=lambda row: f"{file}, line {row + 1}",
     )
-    return Outcomes(samples, columns["reading"], Tallies.sparse(columns["tally"]), Categories.of(columns["cause"]))
+    scores = np.array(list(columns["score"]), dtype=float)
+    return Outcomes(
+        samples, columns["reading"], scores, Tallies.sparse(columns["tally"]), Categories.of(columns["cause"])
+    )
 
 
 def _read_lines(file: Path) -> Iterator[list[_Line]]:

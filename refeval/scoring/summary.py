@@ -45,12 +45,12 @@ def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[s
     return estimates
 
 
-def slice_columns(samples: Samples, fields: Sequence[str]) -> dict[str, Categories]:
-    """Each sample's value in `split`, where there is one, and in the fields of `--by`."""
+def slice_columns(samples: Samples, fields: Sequence[str], usual: Sequence[str] = ()) -> dict[str, Categories]:
+    """Each sample's value in the fields of `--by`, and in `split` and the `usual` ones where they exist."""
     columns: dict[str, Any] = {"id": samples.ids, "image": samples.images, "query": samples.queries}
     columns |= {"width": samples.sizes[:, 0], "height": samples.sizes[:, 1], **samples.tags}
     found = {}
-    for field in dict.fromkeys(["split", *fields]):
+    for field in dict.fromkeys(["split", *usual, *fields]):
         if (column := find_column(columns, field)) is not None:
             written = Categories.of(as_names(list(column)))
             merged = Categories.of(map(_slice_name, written.names))

@@ -1,22 +1,53 @@
-"""The tasks by name. A task's module is imported only when it is used."""
+"""The tasks by name, with what it takes to recognise each. A task's module is imported only when it is used."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.options import Given, Options, build, keys_of
 from refeval.core.phrases import quote, suggest
+from refeval.core.rows import Rows
 from refeval.core.task import Task
+from refeval.formats import vocabulary
+from refeval.tasks import recognition
 
-TASKS = {"box": ("refeval.tasks.box.task", "BoxTask")}
+
+@dataclass(frozen=True)
+class Entry:
+    module: str
+    attribute: str
+    columns: vocabulary.Columns
+    fit: Callable[[Rows, Rows], recognition.Fit]
+    """From the first rows of the predictions and of the truth."""
+    own_keys: tuple[str, ...] = ()
+    """Settings whose use speaks for this task."""
+
+
+# Of two tasks that fit equally, the first wins.
+TASKS = {
+    "box": Entry("refeval.tasks.box.task", "BoxTask", vocabulary.BOXES, recognition.box),
+    "fewshot": Entry("refeval.tasks.fewshot.task", "FewShotTask", vocabulary.MASKS, recognition.fewshot, ("episodes",)),
+    "semantic": Entry(
+        "refeval.tasks.semantic.task",
+        "SemanticTask",
+        vocabulary.MASKS,
+        recognition.semantic,
+        ("classes", "absent", "ignore", "list"),
+    ),
+    "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask),
+}
+
+
+def entry(name: str) -> Entry:
+    if name not in TASKS:
+        raise RefevalError(f"unknown task {quote(name)}", remedy=suggest(name, TASKS))
+    return TASKS[name]
 
 
 def task_type(name: str) -> type[Task]:
-    if name not in TASKS:
-        raise RefevalError(f"unknown task {quote(name)}", remedy=suggest(name, TASKS))
-    module, attribute = TASKS[name]
-    found: type[Task] = getattr(import_module(module), attribute)
+    found: type[Task] = getattr(import_module(entry(name).module), entry(name).attribute)
     return found
 
 

@@ -1,5 +1,7 @@
 """From colours to class indices, and whether a palette image means its colours or its indices."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from refeval.core.phrases import count
@@ -25,16 +27,24 @@ def from_colours(packed: Pixels, legend: Legend) -> Label:
     return Label(indices.reshape(packed.shape), Form.colours)
 
 
-def from_palette(indices: Pixels, palette: bytes, legend: Legend) -> Label:
-    entries = np.frombuffer(palette[: len(palette) // 3 * 3].ljust(768, b"\0"), dtype=np.uint8).reshape(-1, 3)
+@lru_cache(maxsize=8)
+def _study(palette: bytes, legend: Legend) -> tuple[list[int], dict[int, int], bool]:
+    """Its colours, those that say something, and whether each of these is at its own class's index."""
+    entries = np.frombuffer(palette[: min(len(palette) // 3 * 3, 768)].ljust(768, b"\0"), dtype=np.uint8).reshape(-1, 3)
     colours: list[int] = (entries @ np.array([1, 1 << 8, 1 << 16])).tolist()
     known = legend.index_of_colour
     # Palettes are filled up with black or with a grey ramp, which say nothing.
     telling = {index: colour for index, colour in enumerate(colours) if colour not in (BLACK, index * 0x010101)}
-    starts_alike = known.get(colours[0], 0) == 0
-    if starts_alike and all(known.get(colour) == index for index, colour in telling.items()):
+    starts_alike = known.get(colours[0], 0) == 0 or colours[:2] == [BLACK, 0x010101]
+    return colours, telling, starts_alike and all(known.get(colour) == index for index, colour in telling.items())
+
+
+def from_palette(indices: Pixels, palette: bytes, legend: Legend) -> Label:
+    colours, telling, in_order = _study(palette, legend)
+    if in_order:
         return Label(indices, Form.palette)
 
+    known = legend.index_of_colour
     counts = histogram(indices)
     used = {index: colours[index] for index in counts}
     moved = [index for index, colour in used.items() if known.get(colour, index) != index]
@@ -49,10 +59,11 @@ def from_palette(indices: Pixels, palette: bytes, legend: Legend) -> Label:
             _looked_up(indices, {index: index_of[colour] for index, colour in used.items()}), Form.reordered_palette
         )
 
-    # An optimiser turns a grey label into a palette of its grey levels. Black and white alone are a viewer's colours.
+    # An optimiser turns a grey label into a palette of its grey levels. Black and white alone are a viewer's colours,
+    # except in a mask.
     levels = {index: colour & 255 for index, colour in used.items()}
     are_classes = all(level <= legend.highest or level == VOID for level in levels.values())
-    if all(map(_is_grey, colours)) and are_classes and not {*levels.values()} <= {0, VOID}:
+    if all(map(_is_grey, colours)) and are_classes and (legend.is_mask or not {*levels.values()} <= {0, VOID}):
         return Label(_looked_up(indices, levels), Form.reordered_palette)
     return Label(indices, Form.palette)
 

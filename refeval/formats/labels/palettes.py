@@ -31,6 +31,10 @@ class Legend:
     index_of_colour: Mapping[int, int]
     highest: int
     """The highest class index."""
+    is_mask: bool = False
+
+    def __hash__(self) -> int:
+        return self.highest
 
 
 VOC_LEGEND = Legend({pack(*VOC_PALETTE[3 * index : 3 * index + 3]): index for index in range(256)}, 20)

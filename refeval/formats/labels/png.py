@@ -1,4 +1,4 @@
-"""8-bit PNGs without Pillow, for the one case that is most labels and takes it several times as long."""
+"""8-bit grey and palette PNGs, which most labels are. Opening them with Pillow takes up to four times as long."""
 
 import struct
 from typing import NamedTuple
@@ -44,8 +44,8 @@ def parse(content: bytes) -> Png:
     return Png(width, height, depth, colour_type, bool(interlaced), palette, compressed)
 
 
-def unfiltered_pixels(png: Png) -> Pixels | None:
-    """The pixels, if each is a byte and the rows are stored as they are. That is how palette images are written."""
+def byte_pixels(png: Png) -> Pixels | None:
+    """The pixels, if each is a byte. Palette images store their rows as they are, and need only be unpacked."""
     if png.depth != 8 or png.colour_type not in (GREY, PALETTE) or png.interlaced or not png.width * png.height:
         return None
     size = png.height * (png.width + 1)
@@ -56,7 +56,13 @@ def unfiltered_pixels(png: Png) -> Pixels | None:
     if len(raw) != size:
         raise ValueError("the PNG's pixels are cut off")
     rows = np.frombuffer(raw, dtype=np.uint8).reshape(png.height, png.width + 1)
-    return None if rows[:, 0].any() else rows[:, 1:].copy()
+    if not rows[:, 0].any():
+        return rows[:, 1:].copy()
+    from PIL import Image
+
+    # Pillow's decoder undoes the rows' filters. Called directly, it skips the parsing that has been done.
+    image = Image.frombytes("L", (png.width, png.height), png.compressed, "zip", "L")
+    return np.frombuffer(image.tobytes(), dtype=np.uint8).reshape(png.height, png.width)
 
 
 def encode(pixels: Pixels, palette: bytes = b"") -> bytes:

@@ -13,10 +13,8 @@ from refeval.formats.labels.arrays import as_indices, read_mat, read_npy
 from refeval.formats.labels.colours import from_colours, from_palette
 from refeval.formats.labels.label import Form, Label, LabelError, UnreadableError
 from refeval.formats.labels.palettes import Legend
+from refeval.formats.vocabulary import LABEL_SUFFIXES
 from refeval.metrics.pixels import Pixels
-
-# In order of preference, where one name has several. JPEG is not among them: it cannot hold a label.
-LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
 
 
 def label_files(folder: Path, suffixes: tuple[str, ...] = LABEL_SUFFIXES) -> dict[str, str]:
@@ -47,7 +45,7 @@ def decode_label(content: bytes, legend: Legend) -> Label:
     try:
         if content.startswith(png.SIGNATURE):
             parsed = png.parse(content)
-            if (pixels := png.unfiltered_pixels(parsed)) is not None:
+            if (pixels := png.byte_pixels(parsed)) is not None:
                 is_grey = parsed.colour_type == png.GREY
                 return Label(pixels, Form.grey) if is_grey else from_palette(pixels, parsed.palette, legend)
         mode, pixels, palette = _decode_with_pillow(content)

@@ -7,7 +7,7 @@ import numpy as np
 from refeval.core.column import Categories, Flags, Floats
 from refeval.formats.replies.answer import Syntax
 from refeval.metrics.boxes import area, centre_inside, intersection, iou, reaches
-from refeval.metrics.ratios import ratio
+from refeval.metrics.misses import first_that_holds, ways_to_miss
 from refeval.tasks.box.answers import Answers
 
 
@@ -33,9 +33,6 @@ def judge(boxes: Floats, truths: Floats, answers: Answers, center: str) -> Judge
 
 
 def causes_of_misses(boxes: Floats, truths: Floats, answers: Answers, judged: Judged) -> Categories:
-    shared = intersection(boxes, truths)
-    far_off = judged.ious < 0.4
-    # The first condition that holds is the cause.
     conditions = {
         None: judged.hits,
         "refused-or-empty": answers.written_in(Syntax.refused),
@@ -43,9 +40,5 @@ def causes_of_misses(boxes: Floats, truths: Floats, answers: Answers, judged: Ju
         "unreadable": ~answers.read,
         "no-image-size": np.isnan(boxes[:, 0]),
         "point-not-box": answers.points & judged.centred,
-        "too-large": far_off & (ratio(shared, area(truths), 0.0) >= 0.9),
-        "too-small": far_off & (ratio(shared, area(boxes), 0.0) >= 0.9),
-        "near-miss": judged.ious >= 0.25,
     }
-    codes = np.select(list(conditions.values()), range(len(conditions)), len(conditions))
-    return Categories(codes.astype(np.int8), [*conditions, "wrong-place"])
+    return first_that_holds(conditions | ways_to_miss(intersection(boxes, truths), area(boxes), area(truths)))

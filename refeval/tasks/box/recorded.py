@@ -13,7 +13,7 @@ from refeval.formats.replies.answer import FIRST_READ
 from refeval.formats.replies.boxes import read_answer
 from refeval.formats.table import find_column, find_key, plain_name
 from refeval.formats.values import as_numbers, structure_in
-from refeval.formats.vocabulary import ANOTHER_READING
+from refeval.formats.vocabulary import BOXES
 from refeval.metrics.boxes import reaches
 from refeval.tasks.box.answers import Answers
 from refeval.tasks.box.hits import Judged
@@ -91,7 +91,7 @@ def _explain(samples: Samples, answers: Answers, judged: Judged, differing: Flag
 def _their_readings(samples: Samples, answers: Answers, differing: Flags) -> tuple[Flags, Flags]:
     """The rows where the script's own column holds no box, and those where it holds another one than we read."""
     nothing, otherwise = np.zeros_like(differing), np.zeros_like(differing)
-    names = [name for name in samples.tags if plain_name(name) in (*ANOTHER_READING, "prediction", "pred")]
+    names = [name for name in samples.tags if plain_name(name) in (*BOXES.readings, "prediction", "pred")]
     for row in np.flatnonzero(differing).tolist() if names else []:
         syntax, *numbers = read_answer(samples.tags[names[0]][row])
         nothing[row] = syntax < FIRST_READ or not any(numbers)

@@ -14,7 +14,7 @@ from refeval.core.phrases import count
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
 from refeval.core.tally import Sums, Tallies
-from refeval.core.task import Batch, Metric, Scores, Truth
+from refeval.core.task import Batch, Metric, Scores, Task, Truth
 from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ, Syntax
 from refeval.formats.replies.boxes import read_answers
 from refeval.metrics.boxes import reaches
@@ -31,7 +31,7 @@ from refeval.tasks.box.truth import names_sizes, read_true_boxes
 _THRESHOLDS = {f"ACC@{threshold}": threshold for threshold in (0.1, 0.3, 0.5, 0.7, 0.9)}
 
 
-class BoxTask:
+class BoxTask(Task):
     settings_type = BoxSettings
     batch_size = 8192
     # Reading a reply takes about as long as sending it to another process.
@@ -72,6 +72,7 @@ class BoxTask:
         return Scores(
             statuses=np.where(samples.answered & (unplaced | ~answers.read), Status.unparsed, samples.statuses),
             readings=_readings(answers, placed),
+            item_scores=judged.ious if judged.headline == "ACC@0.5" else judged.centred.astype(float),
             tallies=tallies,
             causes=causes_of_misses(placed.boxes, truths, answers, judged),
             ideal=Tallies.dense(dict.fromkeys(tallies.names, ones)),

@@ -1,0 +1,38 @@
+"""What a path holds: tables, label files, or a data set in its own layout."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from refeval.core.errors import RefevalError
+from refeval.datasets import voc
+from refeval.formats.sources import read_tables
+from refeval.formats.table import Table
+from refeval.formats.vocabulary import is_label_path, roles_among
+
+
+def read_source(path: Path, role: str, encoding: str | None, rows_at: str | None, skip: Sequence[Path]) -> list[Table]:
+    """`role` is `prediction` or `truth`."""
+    is_folder = path.is_dir()
+    if is_folder and role == "truth" and (root := voc.find_voc_root(path)):
+        table = _label_table(voc.label_folders(root, augmented=False)[0], role)
+        if table:
+            table.header["voc_root"] = str(root)
+            return [table]
+    if not is_folder and is_label_path(str(path)) and path.is_file():
+        return [table] if (table := _label_table(path, role)) else []
+    try:
+        tables = read_tables([path], encoding=encoding, rows_at=rows_at, skip=skip)
+    except RefevalError:
+        if is_folder and (table := _label_table(path, role)):
+            return [table]
+        raise
+    # A script may leave its own scores beside the labels that it predicted.
+    if is_folder and not roles_among(tables[0].columns) & {role, "either"} and (table := _label_table(path, role)):
+        return [table]
+    return tables
+
+
+def _label_table(path: Path, role: str) -> Table | None:
+    from refeval.formats.labels.folders import label_table, labels_under
+
+    return label_table(path, labels, role) if (labels := labels_under(path)) else None

@@ -1,0 +1,115 @@
+"""Masks as COCO writes them: run lengths, compressed or not, and polygons. ValueError says what is wrong."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refeval.core.phrases import quote
+from refeval.metrics.masks import Mask
+
+Shape = tuple[int, int]
+
+_LONGEST_SIDE = 2**15
+
+
+def is_rle(value: Any) -> bool:
+    return isinstance(value, Mapping) and "counts" in value
+
+
+def is_polygon(value: Any) -> bool:
+    """Three or more points, as x, y, x, y or as pairs."""
+    if not isinstance(value, list | tuple) or len(value) < 3:
+        return False
+    if isinstance(value[0], list | tuple):
+        return all(isinstance(point, list | tuple) and len(point) == 2 for point in value)
+    return len(value) >= 6 and len(value) % 2 == 0 and isinstance(value[0], int | float)
+
+
+def is_geometry(value: Any) -> bool:
+    parts = value if isinstance(value, list | tuple) and not is_polygon(value) else [value]
+    return any(is_rle(part) or is_polygon(part) for part in parts[:20])
+
+
+def own_shape(value: Any) -> Shape | None:
+    """The size that RLE states. Polygons have none."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return _shape(first) if is_rle(first) else None
+
+
+def read_geometry(value: Any, shape: Shape | None) -> Mask:
+    """Several parts are united, so pixels that two of them cover count once."""
+    if is_rle(value):
+        return _read_rle(value)
+    if is_polygon(value):
+        return _read_polygon(value, shape)
+    # COCO has a few polygons of one or two points, which cover nothing.
+    parts = [read_geometry(part, shape) for part in value if is_rle(part) or is_polygon(part)]
+    if len({part.shape for part in parts}) != 1:
+        raise ValueError("its parts differ in size")
+    return reduce(operator.or_, parts)
+
+
+def _shape(rle: Mapping[str, Any]) -> Shape:
+    size = rle.get("size")
+    size = size.tolist() if isinstance(size, np.ndarray) else size
+    if not (isinstance(size, list | tuple) and len(size) == 2 and all(map(_is_side, size))):
+        raise ValueError(f"its size, {quote(size)}, is not [height, width]")
+    return int(size[0]), int(size[1])
+
+
+def _is_side(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer) and bool(1 <= value <= _LONGEST_SIDE and value == int(value))
+
+
+def _read_rle(rle: Mapping[str, Any]) -> Mask:
+    shape, counts = _shape(rle), rle["counts"]
+    if isinstance(counts, str):
+        # `str(counts)` of pycocotools' bytes. A quote is no digit of the code, so this cannot be a real one.
+        counts = (counts[2:-1].replace("\\\\", "\\") if counts.startswith("b'") else counts).encode(errors="replace")
+    try:
+        lengths = _decompressed(counts) if isinstance(counts, bytes) else np.array(counts, dtype=np.int64)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("its counts are neither COCO's code nor whole numbers") from None
+    pixels = shape[0] * shape[1]
+    if lengths.ndim != 1 or ((lengths < 0) | (lengths > pixels)).any() or lengths.sum() != pixels:
+        raise ValueError(f"its counts do not add up to its size, {shape[0]} x {shape[1]}")
+    return Mask.of_lengths(shape, lengths)
+
+
+def _decompressed(code: bytes) -> NDArray[np.int64]:
+    """Each number is signed, in groups of five bits; from the fourth on, it is added to the one two before."""
+    digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(digits & 32 == 0)
+    sizes = np.diff(ends, prepend=-1)
+    if not len(digits) or digits.min() < 0 or digits.max() > 63 or digits[-1] & 32 or sizes.max() > 7:
+        raise ValueError
+    starts = ends - sizes + 1
+    places = np.arange(len(digits)) - np.repeat(starts, sizes)
+    lengths: NDArray[np.int64] = np.add.reduceat((digits & 31) << 5 * places, starts)
+    lengths -= (digits[ends] >> 4 & 1) << 5 * sizes
+    for first in (1, 2):
+        lengths[first::2] = np.cumsum(lengths[first::2])
+    return lengths
+
+
+class SizeNeededError(ValueError):
+    pass
+
+
+def _read_polygon(points: Any, shape: Shape | None) -> Mask:
+    from pycocotools.mask import frPyObjects
+
+    if shape is None:
+        raise SizeNeededError("a polygon needs the size of its image")
+    try:
+        numbers = np.array(points, dtype=float).ravel()
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("its polygon holds more than numbers") from None
+    # The rasteriser walks along each edge, however far that goes.
+    if not (np.abs(numbers) <= 4 * max(shape)).all() or max(shape) > _LONGEST_SIDE:
+        raise ValueError("its polygon lies far outside the image")
+    return _read_rle(frPyObjects([numbers.tolist()], *shape)[0])

@@ -1,0 +1,1 @@
+"""Few-shot segmentation: episodes of one class against everything else."""

@@ -1,0 +1,134 @@
+"""From rows of episodes and a folder of labels to rows that each carry their class, fold and label."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from refeval.core.column import ABSENT, concatenate, constant
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, note, warning
+from refeval.core.phrases import count, first_few, quote
+from refeval.core.rows import Rows, locate_across
+from refeval.datasets import voc
+from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
+from refeval.formats.image_names import image_key
+from refeval.formats.labels.folders import labels_under
+from refeval.formats.table import plain_name
+from refeval.formats.values import as_names
+from refeval.formats.vocabulary import CLASS_COLUMNS
+from refeval.tasks.fewshot.episodes import (
+    Episode,
+    class_number,
+    episodes_in,
+    fits_pascal,
+    read_episode_list,
+    unanswered,
+)
+
+
+def arrange(rows: Rows, annotations: Rows | None, benchmark: Benchmark | None, episode_file: Path | None) -> Rows:
+    listed = read_episode_list(episode_file) if episode_file else None
+    episodes = episodes_in(rows, listed.episodes if listed else ())
+    benchmark = benchmark or _infer_benchmark([*episodes, *(listed.episodes if listed else ())])
+    episodes = _numbered(episodes, benchmark, rows)
+    if listed and episode_file:
+        listed = listed._replace(
+            episodes=_numbered(listed.episodes, benchmark, replace(rows, locate=lambda _: str(episode_file)))
+        )
+        episodes += unanswered(rows, episodes, listed, episode_file)
+    extra = len(episodes) - rows.size
+    findings = [*rows.findings, *_fold_findings(episodes, benchmark)]
+    header = {**rows.header, "benchmark": benchmark}
+    if annotations:
+        truths, header["labels"] = _labels_for(episodes, annotations, findings)
+    elif extra:
+        raise RefevalError("the episodes without a row need their labels", remedy="Give the folder with --truth.")
+    else:
+        truths = rows.roles["truth"]
+    ours = {"id", "fold", "seed", *CLASS_COLUMNS}
+    tags = {
+        name: concatenate([c, constant(ABSENT, extra)]) for name, c in rows.tags.items() if plain_name(name) not in ours
+    }
+    tags |= {"id": _ids(episodes), "class": [int(each.class_name) for each in episodes]}
+    tags["fold"] = [each.fold or _fold_of(int(each.class_name), benchmark) for each in episodes]
+    names = names_of(benchmark)
+    roles: dict[str, Sequence[Any]] = {
+        "prediction": concatenate([rows.roles["prediction"], constant(ABSENT, extra)]),
+        "truth": truths,
+        "image": [each.image for each in episodes],
+        "query": [names[int(each.class_name)] for each in episodes],
+    }
+    if any(each.seed for each in episodes):
+        tags["seed"] = roles["seed"] = [each.seed for each in episodes]
+    if "error" in rows.roles:
+        roles["error"] = concatenate([rows.roles["error"], constant(None, extra)])
+    locate = locate_across([(rows.locate, rows.size), (lambda _: str(episode_file), extra)])
+    paths = {role: path for role, path in rows.paths.items() if role in ("prediction", "truth", "image")}
+    return Rows(rows.source, len(episodes), locate, roles, paths, tags, header, findings)
+
+
+def _infer_benchmark(episodes: Sequence[Episode]) -> Benchmark:
+    if fits_pascal(episodes):
+        return "pascal5i"
+    numbered = [(class_number(each.class_name, names_of("coco20i")), each.fold) for each in episodes if each.fold]
+    contiguous = all(number and _fold_of(number, "coco20i-contiguous") == fold for number, fold in numbered)
+    interleaved = all(number and _fold_of(number, "coco20i") == fold for number, fold in numbered)
+    return "coco20i-contiguous" if contiguous and not interleaved else "coco20i"
+
+
+def _numbered(episodes: Sequence[Episode], benchmark: Benchmark, rows: Rows) -> list[Episode]:
+    names = names_of(benchmark)
+    numbers = {name: class_number(name, names) for name in {each.class_name for each in episodes}}
+    for row, episode in enumerate(episodes):
+        if numbers[episode.class_name] is None:
+            cause = f"{quote(episode.class_name)} is no class of {benchmark}"
+            remedy = f"Give its name, or its value in the labels: 1 to {len(names) - 1}, with 0 for the background."
+            raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+    return [each._replace(class_name=str(numbers[each.class_name])) for each in episodes]
+
+
+def _fold_of(number: int, benchmark: Benchmark) -> str:
+    return next(str(fold) for fold in FOLDS if number in fold_classes(benchmark, fold))
+
+
+def _fold_findings(episodes: Sequence[Episode], benchmark: Benchmark) -> Iterator[Finding]:
+    pairs = {(each.class_name, each.fold) for each in episodes if each.fold}
+    if wrong := [f"{name} in fold {fold}" for name, fold in pairs if fold != _fold_of(int(name), benchmark)]:
+        message = (
+            f"Some classes are not in their fold of {benchmark}: {first_few(wrong, 3)}. The rows' folds were used. "
+            "Classes count from 1 and folds from 0; the setting benchmark chooses the division."
+        )
+        yield warning("fold-mismatch", message)
+
+
+def _ids(episodes: Sequence[Episode]) -> list[str]:
+    """Rows without an id get HSNet's, and a count where that repeats."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    ids = []
+    for episode in episodes:
+        name = episode.id or f"{episode.image}__{int(episode.class_name):02}"
+        seen[name, episode.seed] += 1
+        ids.append(name if episode.id or seen[name, episode.seed] == 1 else f"{name}__{seen[name, episode.seed]}")
+    return ids
+
+
+def _labels_for(episodes: Sequence[Episode], annotations: Rows, findings: list[Finding]) -> tuple[Sequence[Any], str]:
+    """Each episode's label, and the folder that they are from."""
+    root, source = annotations.header.get("voc_root"), annotations.source
+    images = annotations.roles.get("image") or annotations.tags.get("id") or []
+    sets = [dict(zip(as_names(list(images)), annotations.roles["truth"], strict=False))]
+    if root:
+        folders = voc.label_folders(Path(root), augmented=True)
+        sets, source = [{**labels_under(folder)} for folder in folders], str(folders[0])  # type: ignore[dict-item]
+    keyed = [{image_key(name or ""): label for name, label in labels.items()} for labels in sets]
+    wanted = [image_key(episode.image) for episode in episodes]
+    truths = [next((labels[key] for labels in keyed if key in labels), None) for key in wanted]
+    if unknown := {each.image for each, truth in zip(episodes, truths, strict=True) if truth is None}:
+        cause = f"it has no label for {count(len(unknown), 'image')}: {first_few(unknown)}"
+        raise RefevalError(cause, where=source, remedy="Give the folder of these images' labels with --truth.")
+    if elsewhere := set(wanted) - keyed[0].keys():
+        message = f"{source} lacks {count(len(elsewhere), 'label')}, which came from {voc.CLASS_LABELS}."
+        findings.append(note("labels-mixed", f"{message} refeval fix-labels completes it."))
+    return truths, source

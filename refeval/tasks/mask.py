@@ -1,0 +1,133 @@
+"""The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from refeval.core.column import Floats, Indices
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import quote
+from refeval.core.rows import Rows
+from refeval.core.sample import Samples, Status
+from refeval.core.tally import Sums, Tallies
+from refeval.core.task import Batch, Metric, Scores, Task, Truth
+from refeval.formats.labels.label import LabelError
+from refeval.formats.masks import Shape, SizeNeededError, own_shape
+from refeval.formats.table import find_column
+from refeval.formats.values import as_numbers, is_nothing, structure_in
+from refeval.metrics.boxes import reaches
+from refeval.metrics.ratios import ratio
+from refeval.tasks.segmentation.loading import Resize, place_of, provisional_hashes
+from refeval.tasks.segmentation.overlaps import (
+    GIVE_SIZE,
+    Overlap,
+    Overlaps,
+    Target,
+    inversion_findings,
+    measure_overlap,
+    read_mask,
+)
+
+_THRESHOLDS = {f"P@{threshold}": threshold for threshold in (0.5, 0.6, 0.7, 0.8, 0.9)}
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    resize: Resize = "none"
+
+
+class MaskTask(Task):
+    settings_type = MaskSettings
+    batch_size = 64
+    samples_per_worker = 1000
+    metrics = tuple(map(Metric, ("cIoU", "gIoU", *_THRESHOLDS, "N_acc", "T_acc")))
+
+    def __init__(self, settings: MaskSettings) -> None:
+        self.settings = settings
+
+    def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        values = rows.roles["truth"]
+        if (flags := find_column(rows.tags, "no_target")) is not None:
+            values = [[] if flag == 1 else value for value, flag in zip(values, as_numbers(flags), strict=True)]
+        for row, value in enumerate(values):
+            if is_nothing(value):
+                remedy = "Give one. For a row whose object is not in the image, write [], or no_target: true."
+                raise RefevalError("it has no true mask", where=rows.locate(row), remedy=remedy)
+        return Truth(values, provisional_hashes(values))
+
+    def measure(self, batch: Batch) -> list[Overlap]:
+        overlaps = []
+        for name, prediction, truth, (width, height) in zip(*batch[:4], strict=True):
+            shape = (int(height), int(width)) if width > 0 else _shape_of(prediction)
+            overlaps.append(measure_overlap(prediction, _target(truth, shape, name), shape, self.settings.resize, name))
+        return overlaps
+
+    def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
+        overlaps = Overlaps.of(samples, measured)
+        answered_empty = (overlaps.predicted == 0) & (overlaps.statuses < Status.missing)
+        return Scores(
+            statuses=overlaps.statuses,
+            readings=overlaps.readings(),
+            item_scores=overlaps.ious,
+            tallies=_tallies(
+                overlaps.shared, overlaps.union, overlaps.ious, overlaps.true, answered_empty, overlaps.predicted
+            ),
+            causes=overlaps.causes(),
+            ideal=_tallies(
+                overlaps.true, overlaps.true, np.ones(len(samples)), overlaps.true, overlaps.true == 0, overlaps.true
+            ),
+            headline="cIoU",
+            settings={"resize": self.settings.resize},
+            rules={"resize": self.settings.resize},
+            findings=inversion_findings("gIoU", float(overlaps.ious.mean()), float(overlaps.inverted().ious.mean())),
+            truth_hashes=overlaps.hashes,
+        )
+
+    def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        values = {"cIoU": ratio(sums["intersection"], sums["union"]), "gIoU": ratio(sums["IoU"], sums["samples"])}
+        values |= {name: ratio(sums[name], sums["samples"]) for name in _THRESHOLDS}
+        if "no-target" in sums:
+            values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
+            values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
+        return values
+
+
+def _tallies(
+    shared: Indices, union: Indices, ious: Floats, true: Indices, said_empty: Any, predicted: Indices
+) -> Tallies:
+    columns: dict[str, Any] = {
+        "samples": np.ones(len(ious), dtype=bool),
+        "intersection": shared,
+        "union": union,
+        "IoU": ious,
+    }
+    columns |= {name: reaches(ious, threshold) for name, threshold in _THRESHOLDS.items()}
+    if (no_target := true == 0).any():
+        columns |= {"no-target": no_target, "N_acc": no_target & said_empty, "T_acc": ~no_target & (predicted > 0)}
+    return Tallies.dense(columns)
+
+
+def _shape_of(prediction: Any) -> Shape | None:
+    try:
+        return own_shape(structure_in(prediction))
+    except ValueError:
+        return None
+
+
+def _target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
+    if isinstance(truth, list | str) and truth in ([], "[]"):
+        return None
+    where = place_of(truth, "truth", sample)
+    try:
+        target = read_mask(truth, shape, where)
+    except LabelError:
+        raise
+    except ValueError as error:
+        remedy = GIVE_SIZE if isinstance(error, SizeNeededError) else "Write the annotation again."
+        raise RefevalError(str(error), where=where, remedy=remedy) from error
+    if target is None:
+        remedy = "Give RLE, polygons, or the path of a PNG or .npy file."
+        raise RefevalError(f"{quote(truth)} is no mask", where=f"the truth of {sample}", remedy=remedy)
+    return target

@@ -1,0 +1,90 @@
+"""How well the first rows fit each task. The truth decides; where it fits several, the predictions do."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from refeval.core.errors import RefevalError
+from refeval.core.rows import Rows
+from refeval.formats.masks import is_geometry
+from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ
+from refeval.formats.replies.boxes import read_answer
+from refeval.formats.roles import first_values
+from refeval.formats.table import find_column
+from refeval.formats.values import structure_in
+from refeval.formats.vocabulary import CLASS_COLUMNS, is_label_path
+
+
+class Fit(IntEnum):
+    none = 0
+    truth = 1
+    both = 2
+    telling = 3
+    """Both fit, and something more speaks for this task."""
+
+
+def _mostly(rows: Rows, role: str, test: Callable[[Any], bool]) -> bool:
+    values = [structure_in(value) for value in first_values(rows.roles.get(role, ()), 20)]
+    values = [value for value in values if not (isinstance(value, list) and not value)]
+    return 2 * sum(map(test, values)) >= len(values) > 0
+
+
+def _fit(truth_fits: bool, predictions_fit: bool, telling: bool = False) -> Fit:
+    return Fit(truth_fits * (1 + predictions_fit * (1 + telling)))
+
+
+def is_pixels(value: Any) -> bool:
+    """A label file, an array, or rows of numbers that are neither a box nor polygons."""
+    if hasattr(value, "shape"):
+        return len(value.shape) > 1 and tuple(value.shape) != (1, 4)
+    rows = value if isinstance(value, list) and len(value) > 1 else []
+    is_grid = all(
+        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool) for row in rows
+    )
+    return is_label_path(value) or (bool(rows) and is_grid and not is_geometry(value))
+
+
+def _is_mask(value: Any) -> bool:
+    return is_pixels(value) or is_geometry(value)
+
+
+def _is_box(value: Any) -> bool:
+    return not _is_mask(value) and FIRST_READ <= read_answer(value)[0] < FIRST_POINT
+
+
+def box(predictions: Rows, truth: Rows) -> Fit:
+    return _fit(_mostly(truth, "truth", _is_box), not _mostly(predictions, "prediction", _is_mask))
+
+
+def fewshot(predictions: Rows, truth: Rows) -> Fit:
+    has_classes = any(find_column(predictions.tags, name) is not None for name in CLASS_COLUMNS)
+    fits = _mostly(truth, "truth", is_pixels)
+    return _fit(fits, fits and has_classes and not _holds_binary_labels(truth, 1), telling=True)
+
+
+def semantic(predictions: Rows, truth: Rows) -> Fit:
+    return _fit(_mostly(truth, "truth", is_pixels), _mostly(predictions, "prediction", is_pixels))
+
+
+def mask(predictions: Rows, truth: Rows) -> Fit:
+    # In a folder, 0 and 1 are as likely two classes. In rows, they are an expression's mask.
+    in_folder = "labels" in predictions.header
+    binary = _mostly(truth, "truth", is_pixels) and _holds_binary_labels(truth, 255 if in_folder else 1)
+    return _fit(_mostly(truth, "truth", _is_mask), _mostly(predictions, "prediction", _is_mask), telling=binary)
+
+
+def _holds_binary_labels(truth: Rows, object_value: int) -> bool:
+    """Whether each of the first labels holds just background and one of `object_value` and 255."""
+    from refeval.formats.labels.palettes import VOC_LEGEND
+    from refeval.metrics.pixels import histogram
+    from refeval.tasks.segmentation.loading import load_pixels
+
+    try:
+        used = (
+            histogram(load_pixels(value, VOC_LEGEND, "")).keys() for value in first_values(truth.roles["truth"], 20)
+        )
+        return all(
+            values <= {0, 255} or (values <= {0, object_value} and "labels" not in truth.header) for values in used
+        )
+    except RefevalError:
+        return False

@@ -1,0 +1,1 @@
+"""What the semantic, few-shot and mask tasks share."""

@@ -1,0 +1,190 @@
+"""The semantic task: mIoU, pooled and per image, and its relatives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from refeval.core.column import Floats, Indices
+from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding, note
+from refeval.core.phrases import count, first_few
+from refeval.core.rows import Rows
+from refeval.core.sample import Samples
+from refeval.core.tally import Sums
+from refeval.core.task import Batch, Metric, Scores, Task, Truth
+from refeval.datasets import voc
+from refeval.datasets.classes import BUILT_IN, Classes
+from refeval.formats.id_lists import read_ids
+from refeval.formats.labels.folders import label_id
+from refeval.formats.labels.palettes import VOC_LEGEND
+from refeval.formats.table import find_column
+from refeval.formats.values import as_names
+from refeval.metrics.ratios import ratio
+from refeval.tasks.segmentation.loading import read_label_truth
+from refeval.tasks.segmentation.void import void_findings
+from refeval.tasks.semantic import findings as why
+from refeval.tasks.semantic.cells import (
+    Cells,
+    Names,
+    classes_by_names,
+    classes_by_values,
+    joined,
+    to_classes,
+    with_overrides,
+)
+from refeval.tasks.semantic.counting import Counted, count_batch
+from refeval.tasks.semantic.settings import SemanticSettings
+from refeval.tasks.semantic.tallies import PerClass, compute
+
+
+class SemanticTask(Task):
+    settings_type = SemanticSettings
+    batch_size = 48
+    samples_per_worker = 100
+
+    def __init__(self, settings: SemanticSettings, inferred: Classes | None = None) -> None:
+        self.settings = settings
+        self.metrics = tuple(map(Metric, settings.reported))
+        known = settings.classes or inferred
+        self.classes = with_overrides(known, settings) if known else None
+
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Keep the ids of the list. A VOC root means its val list."""
+        root = annotations.header.get("voc_root") if annotations else None
+        if not (path := self.settings.list or (voc.val_list(Path(root)) if root else None)):
+            return predictions, annotations
+        listed = set(map(label_id, read_ids(path)))
+        labelled = set(_ids(annotations or predictions))
+        if lacking := listed - labelled:
+            cause = f"{len(lacking):,} of its {count(len(listed), 'id')} have no label: {first_few(lacking)}"
+            raise RefevalError(cause, where=path, remedy="Give the list that belongs to these labels with --list.")
+        # A prediction that has no label at all stays, and is then reported as unknown.
+        kept = np.flatnonzero([name in listed or name not in labelled for name in _ids(predictions)])
+        if not len(kept):
+            raise RefevalError("none of its ids has a prediction", where=path, remedy="Choose another with --list.")
+        message = f"{path} does not list {count(predictions.size - len(kept), 'prediction')}, so they are not scored."
+        notes = [note("not-listed", message)] if len(kept) < predictions.size else []
+        predictions = replace(predictions.take(kept), findings=[*predictions.findings, *notes])
+        if annotations:
+            annotations = annotations.take(np.flatnonzero([name in listed for name in _ids(annotations)]))
+            annotations = replace(annotations, header={**annotations.header, "list": str(path)})
+        return predictions, annotations
+
+    def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        return read_label_truth(rows)
+
+    def prepare(self, samples: Samples) -> Self:
+        if self.classes:
+            return self
+        in_voc = Path(str(samples.truths[0])[:1000]).parent.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS)
+        return type(self)(self.settings, classes_by_names(samples.ids) or (BUILT_IN["voc"] if in_voc else None))
+
+    def measure(self, batch: Batch) -> Counted:
+        label_map = (self.classes.label_map if self.classes else self.settings.label_map) or {}
+        merged = dict(label_map) if "Boundary_IoU" in self.settings.metrics else None
+        counted = count_batch(batch, self.classes.legend if self.classes else VOC_LEGEND, self.settings.resize, merged)
+        if self.classes:  # A wrong value should stop the run now, not at its end.
+            self._cells([counted], Names(batch.ids, batch.truths, batch.predictions), [])
+        return counted
+
+    def _cells(self, measured: Sequence[Counted], names: Names, findings: list[Finding]) -> Cells:
+        raw = joined(measured)
+        classes = self.classes or classes_by_values(raw, self.settings)
+        return to_classes(raw, classes, self.settings.prediction_offset, names, findings)
+
+    def conclude(self, samples: Samples, measured: Sequence[Counted]) -> Scores:
+        findings: list[Finding] = []
+        cells = self._cells(measured, Names(samples.ids, samples.truths, samples.predictions), findings)
+        classes, per_class, confusion = cells.classes, PerClass.of(cells), cells.confusion()
+        if self.settings.fold is not None and len(classes.names) != len(BUILT_IN["voc"].names):
+            raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy="Use --classes voc, or leave it out.")
+        if not self.settings.classes:
+            what = (
+                f"{classes.name}, from the files' names"
+                if self.classes
+                else f"0 to {len(classes.names) - 1}, from the values"
+            )
+            ignored = ", ".join(map(str, classes.ignore)) or "nothing"
+            findings.append(
+                note(
+                    "classes-inferred",
+                    f"The classes are taken to be {what}, with {ignored} ignored. --classes names them.",
+                )
+            )
+        if classes.name == "voc":
+            findings += void_findings(
+                samples, cells.has_void, lambda rows, paths: self._rescore(samples, cells, rows, paths)
+            )
+        findings += why.wrong_numbering(confusion, self.settings)
+        findings += why.averaging(samples, per_class, confusion, classes, self.settings)
+        findings += why.absent_classes(confusion, classes)
+        statuses = [status for batch in measured for status in batch.statuses]
+        rules = self._rules(classes)
+        return Scores(
+            statuses=np.where(samples.answered, statuses, samples.statuses),
+            readings=[{"error": error} if error else None for batch in measured for error in batch.errors],
+            item_scores=per_class.image_scores(self.settings.absent),
+            tallies=per_class.tallies(self.settings),
+            causes=per_class.causes(),
+            ideal=per_class.perfect().tallies(self.settings),
+            headline="mIoU",
+            settings=rules | self._readings(),
+            rules=rules,
+            findings=findings,
+            truth_hashes=per_class.hashes([shape for batch in measured for shape in batch.shapes]),
+            details={"classes": _class_rows(classes, confusion, per_class), "confusion": confusion[:, :-1].tolist()},
+        )
+
+    def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        return compute(sums, self.settings)
+
+    def _rules(self, classes: Classes) -> dict[str, Any]:
+        settings = self.settings
+        rules = {"classes": classes.name, "ignore": ",".join(map(str, classes.ignore)) or "none"}
+        rules |= {"absent": settings.absent, "resize": settings.resize}
+        return rules | (
+            {} if settings.fold is None else {"fold": settings.fold, "background_is_base": settings.background_is_base}
+        )
+
+    def _readings(self) -> dict[str, Any]:
+        """The other settings that were given."""
+        defaults, names = SemanticSettings(), ("metrics", "prediction_offset", "label_map")
+        return {name: value for name in names if (value := getattr(self.settings, name)) != getattr(defaults, name)}
+
+    def _rescore(self, samples: Samples, cells: Cells, rows: Indices, paths: list[str]) -> tuple[float, float, bool]:
+        some = samples.take(rows)
+        batch = Batch(some.ids, some.predictions, paths, some.sizes)
+        intact = self._cells([self.measure(batch)], Names(some.ids, paths, some.predictions), [])
+        as_it_is = replace(cells, pixels=cells.pixels * np.isin(cells.samples, rows))
+        return why.pooled(as_it_is.confusion()), why.pooled(intact.confusion()), bool(intact.has_void.any())
+
+
+def _ids(rows: Rows) -> list[str]:
+    column = rows.roles.get("id") or find_column(rows.tags, "id") or rows.roles.get("image")
+    if column is None:
+        raise RefevalError(
+            "a list needs ids, and its rows have none", where=rows.source, remedy="Use --field id=COLUMN."
+        )
+    return [name or "" for name in as_names(list(column))]
+
+
+def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:
+    shared, true, predicted = np.diag(confusion), confusion.sum(axis=1), confusion[:, :-1].sum(axis=0)
+    columns = {
+        "IoU": why.class_ious(confusion),
+        "recall": ratio(shared, true),
+        "precision": ratio(shared, predicted),
+        "Dice": ratio(2 * shared, true + predicted),
+        "pixels": true,
+        "images": np.bincount(per_class.classes[per_class.true > 0], minlength=len(true)),
+    }
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [
+        {"id": index, "name": name}
+        | {key: None if np.isnan(value) else value for key, value in zip(columns, row, strict=True)}
+        for index, (name, row) in enumerate(zip(classes.names, rows, strict=True))
+        if index not in classes.ignore
+    ]

@@ -1,5 +1,6 @@
 """From paths, standard input or objects in memory to Tables."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -79,7 +80,10 @@ def _refuse_empty(table: Table) -> None:
 def _read_folder(folder: Path, encoding: str | None, rows_at: str | None, skip: Sequence[Path]) -> list[Table]:
     skipped = {path.resolve() for path in skip}
     with explaining_os_errors("read", folder):
-        names = sorted(path.name for path in folder.iterdir() if path.is_file() and path.resolve() not in skipped)
+        found = (
+            entry.name for entry in os.scandir(folder) if ".jsonl" in entry.name or _TABLE_FILE.fullmatch(entry.name)
+        )
+        names = sorted(name for name in found if (folder / name).is_file() and (folder / name).resolve() not in skipped)
     shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
     if not shards:
         remedy = "Name the file itself, or the folder that holds the shards."

@@ -73,12 +73,13 @@ def count_pairs(first: Pixels, second: Pixels) -> NDArray[np.int64]:
     span = int(second.max()) - second_lowest + 1
     # In 64 bits: 21 * label + prediction wraps around in a byte.
     codes = (first.astype(np.int64) - first_lowest) * span + (second.astype(np.int64) - second_lowest)
-    if is_noise and codes.max() < 2**22:
-        counts: Indices = np.bincount(codes)
-        codes = np.flatnonzero(counts)
-        counts = counts[codes]
+    weights = None if is_noise else lengths
+    if codes.max() < (2**22 if is_noise else 2**16):
+        sums = np.bincount(codes, weights)
+        codes = np.flatnonzero(sums > 0)
+        counts: Indices = sums[codes].astype(np.int64)
     else:
-        codes, counts = sum_by_value(codes, np.ones_like(codes) if is_noise else lengths)
+        codes, counts = sum_by_value(codes, np.ones_like(codes) if weights is None else weights)
     return np.array([codes // span + first_lowest, codes % span + second_lowest, counts])
 
 

@@ -43,7 +43,7 @@ def _heading(run: Run) -> Section:
     details = {
         "columns:": _pairs(own),
         "truth's columns:": _pairs(of_truth),
-        "settings:": _pairs(settings),
+        "settings:": _pairs(settings, short=False),
         "signature:": run.signature,
     }
     return [
@@ -52,10 +52,10 @@ def _heading(run: Run) -> Section:
     ]
 
 
-def _pairs(mapping: Mapping[str, Any]) -> str:
+def _pairs(mapping: Mapping[str, Any], *, short: bool = True) -> str:
     def pair(key: str, value: Any) -> str:
         text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        return key if key == text else f"{key}={text}"
+        return key if short and key == text else f"{key}={text}"
 
     return ", ".join(pair(key, value) for key, value in mapping.items())
 

@@ -1,5 +1,6 @@
 """A Document as text for a terminal."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,11 @@ from refeval.report.plain import printable
 _STYLES: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "32", "bad": "1;31", "caution": "33"}
 _GAP = "  "
 _WIDEST_CELL = 36
+
+
+class _Wrapper(textwrap.TextWrapper):
+    # A signature may break after each of its parts.
+    wordsep_simple_re = re.compile(r"( +|(?<=\|))")
 
 
 class Terminal:
@@ -33,13 +39,8 @@ class Terminal:
     def _wrap(self, text: str, lead: str = "") -> list[str]:
         # A flag stays on one line with its value, so that it can be copied.
         text = " ".join(f"{word}\0" if word.startswith("--") else word for word in printable(text).split(" "))
-        lines = textwrap.wrap(
-            text.replace("\0 ", "\0").rstrip("\0"),
-            self.width,
-            initial_indent=lead,
-            subsequent_indent="  ",
-            break_on_hyphens=False,
-        )
+        wrapper = _Wrapper(self.width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False)
+        lines = wrapper.wrap(text.replace("\0 ", "\0").rstrip("\0"))
         return [line.replace("\0", " ") for line in lines]
 
     def _styled(self, text: str, tone: Tone) -> str:

@@ -170,6 +170,6 @@ def _default_name(header: Mapping[str, Any], paths: tuple[Path, ...]) -> str:
             return model.strip()
     if not paths or paths[0] == STANDARD_INPUT:
         return "predictions"
-    names = [re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz))+$", "", path.absolute().name) for path in paths]
+    names = [re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy))+$", "", path.absolute().name) for path in paths]
     shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
     return shared.rstrip("_-. ") or paths[0].absolute().parent.name

@@ -94,13 +94,13 @@ class TestEpisodeLists:
         save("VOC2012/ImageSets/Segmentation/val.txt", "\n".join(list(self.labels)[:12]))
 
     def draw(self, *flags):
-        result = cli("episodes", "VOC2012", "--fold", 1, "--min-pixels", 1500, *flags)
+        result = cli("episodes", "VOC2012", "--fold", 1, "--min-pixels", 1000, *flags)
         assert result.exit_code == 0, result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
 
     def test_each_pair_comes_once_with_other_images_as_supports(self):
         rows = self.draw("--shots", 2)
-        big = {(name, c) for name in list(self.labels)[:12] for c in (6, 7) if (self.labels[name] == c).sum() >= 1500}
+        big = {(name, c) for name in list(self.labels)[:12] for c in (6, 7) if (self.labels[name] == c).sum() >= 1000}
         assert sorted((row["image"], row["class"]) for row in rows) == sorted(big)
         for row in rows:
             assert len({*row["supports"]} - {row["image"]}) == 2

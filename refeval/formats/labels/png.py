@@ -48,21 +48,27 @@ def byte_pixels(png: Png) -> Pixels | None:
     """The pixels, if each is a byte. Palette images store their rows as they are, and need only be unpacked."""
     if png.depth != 8 or png.colour_type not in (GREY, PALETTE) or png.interlaced or not png.width * png.height:
         return None
-    size = png.height * (png.width + 1)
-    try:
-        raw = zlib_ng.decompressobj().decompress(png.compressed, size)
-    except zlib_ng.error as error:  # type: ignore[misc]
-        raise ValueError("the PNG's pixels are damaged") from error
-    if len(raw) != size:
-        raise ValueError("the PNG's pixels are cut off")
-    rows = np.frombuffer(raw, dtype=np.uint8).reshape(png.height, png.width + 1)
-    if not rows[:, 0].any():
+    # A grey image usually shows a filter in its first rows, and need not be unpacked twice.
+    may_be_plain = png.colour_type == PALETTE or not _rows(png, min(png.height, 24))[:, 0].any()
+    if may_be_plain and not (rows := _rows(png, png.height))[:, 0].any():
         return rows[:, 1:].copy()
     from PIL import Image
 
     # Pillow's decoder undoes the rows' filters. Called directly, it skips the parsing that has been done.
     image = Image.frombytes("L", (png.width, png.height), png.compressed, "zip", "L")
     return np.frombuffer(image.tobytes(), dtype=np.uint8).reshape(png.height, png.width)
+
+
+def _rows(png: Png, count: int) -> Pixels:
+    """The first rows, each after the byte that names its filter."""
+    size = count * (png.width + 1)
+    try:
+        raw = zlib_ng.decompressobj().decompress(png.compressed, size)
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise ValueError("the PNG's pixels are damaged") from error
+    if len(raw) != size:
+        raise ValueError("the PNG's pixels are cut off")
+    return np.frombuffer(raw, dtype=np.uint8).reshape(count, png.width + 1)
 
 
 def encode(pixels: Pixels, palette: bytes = b"") -> bytes:

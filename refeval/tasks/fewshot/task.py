@@ -74,7 +74,7 @@ class FewShotTask(Task):
         findings = [*_coverage_findings(samples, overlaps, benchmark)]
         findings += inversion_findings("mIoU", self._miou(samples, overlaps), self._miou(samples, overlaps.inverted()))
         if benchmark == "pascal5i":
-            findings += void_findings(samples, overlaps.void > 0, lambda *some: self._rescore(samples, *some))
+            findings += void_findings(samples, overlaps.void > 0, lambda *some: self._rescore(samples, measured, *some))
         perfect = replace(
             overlaps, statuses=np.zeros_like(overlaps.statuses), shared=overlaps.true, predicted=overlaps.true
         )
@@ -110,13 +110,15 @@ class FewShotTask(Task):
     def _miou(self, samples: Samples, overlaps: Overlaps) -> float:
         return float(self.compute(_tallies(samples, overlaps).totals())["mIoU"][0])
 
-    def _rescore(self, samples: Samples, rows: Indices, paths: list[str]) -> tuple[float, float, bool]:
-        some = samples.take(rows)
-        now, intact = (
-            Overlaps.of(some, [self.measure(Batch(some.ids, some.predictions, labels, some.sizes, some.tags))])
-            for labels in (some.truths, paths)
-        )
-        return self._miou(some, now), self._miou(some, intact), bool(intact.void.any())
+    def _rescore(
+        self, samples: Samples, measured: Sequence[list[Overlap]], rows: Indices, paths: list[str]
+    ) -> tuple[float, float, bool]:
+        some, mended = samples.take(rows), [overlap for batch in measured for overlap in batch]
+        intact = self.measure(Batch(some.ids, some.predictions, paths, some.sizes, some.tags))
+        for row, overlap in zip(rows.tolist(), intact, strict=True):
+            mended[row] = overlap
+        now, then = (self._miou(samples, Overlaps.of(samples, each)) for each in (measured, [mended]))
+        return now, then, any(overlap.void for overlap in intact)
 
 
 def _tallies(samples: Samples, overlaps: Overlaps) -> Tallies:

@@ -18,37 +18,36 @@ from refeval.formats.vocabulary import is_label_path
 _LEAST_SHARE = 0.1
 
 Rescore = Callable[[Indices, list[str]], tuple[float, float, bool]]
-"""For some rows and other labels: mIoU as it is, mIoU with those labels, and whether they have void."""
+"""Given other labels for some rows: mIoU as it is, mIoU with those labels, and whether they have void."""
 
 
 def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[Finding]:
-    if has_void.mean() >= _LEAST_SHARE:
+    if has_void.all():
         return []
-    first = samples.truths[0]
+    first = samples.truths[int(has_void.argmin())]
     folder = Path(first).parent if is_label_path(first) else None
+    at_stake = _at_stake(samples, np.flatnonzero(~has_void), folder, rescore) if folder else ""
+    if has_void.mean() >= _LEAST_SHARE and not at_stake:
+        return []
     message = (
         f"{int((~has_void).sum()):,} of {count(len(samples), 'label')} have no void (255). VOC's own have it around "
-        "every object, and a converter that drops it costs 3 to 5 points."
+        f"every object, and a converter that drops it everywhere costs 3 to 5 points.{at_stake}"
     )
-    if folder:
-        message += _at_stake(samples, folder, rescore)
     place = "VOC_DIR" if folder is None else folder.parent if voc.is_voc_root(folder.parent) else folder
     return [warning("no-void", f"{message} Repair them with: refeval fix-labels {place}")]
 
 
-def _at_stake(samples: Samples, folder: Path, rescore: Rescore) -> str:
+def _at_stake(samples: Samples, voidless: Indices, folder: Path, rescore: Rescore) -> str:
     for other in (each for each in voc.label_folders(folder.parent, augmented=False) if each != folder):
         labels = labels_under(other)
-        paths = [labels.get(Path(str(path)).stem) for path in samples.truths]
-        rows = np.flatnonzero([path is not None for path in paths])
+        paths = {row: path for row in voidless.tolist() if (path := labels.get(Path(str(samples.truths[row])).stem))}
         try:
-            now, intact, has_void = rescore(rows, [path for path in paths if path]) if len(rows) else (0, 0, False)
+            now, intact, has_void = rescore(np.array(list(paths)), list(paths.values())) if paths else (0, 0, False)
         except RefevalError:  # Those labels are no better.
             continue
         if has_void:
-            scope = "" if len(rows) == len(samples) else f" on the {count(len(rows), 'sample')} that it has"
+            gap = percent(abs(intact - now))
             return (
-                f" With the intact labels of {other.name}, mIoU{scope} is {percent(intact)}, not {percent(now)}: "
-                f"{percent(abs(intact - now))} points."
+                f" With the intact ones of {other.name}, mIoU is {percent(intact)}, not {percent(now)}: {gap} points."
             )
     return ""

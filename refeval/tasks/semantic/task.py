@@ -158,8 +158,9 @@ class SemanticTask(Task):
         some = samples.take(rows)
         batch = Batch(some.ids, some.predictions, paths, some.sizes)
         intact = self._cells([self.measure(batch)], Names(some.ids, paths, some.predictions), [])
-        as_it_is = replace(cells, pixels=cells.pixels * np.isin(cells.samples, rows))
-        return why.pooled(as_it_is.confusion()), why.pooled(intact.confusion()), bool(intact.has_void.any())
+        others = replace(cells, pixels=cells.pixels * ~np.isin(cells.samples, rows))
+        mended = others.confusion() + intact.confusion()
+        return why.pooled(cells.confusion()), why.pooled(mended), bool(intact.has_void.any())
 
 
 def _ids(rows: Rows) -> list[str]:

@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from examples.generate.boxes import box_rows
+from examples.generate.captions import caption_rows
 from examples.generate.segmentation import object_rows, without, write_predictions
 from examples.generate.voc import write_damaged_voc
 
@@ -18,3 +19,4 @@ write_damaged_voc(EXAMPLES / "voc")
 write_predictions(EXAMPLES / "predicted-labels")
 write_lines("masks.jsonl", without(object_rows(), "class"))
 write_lines("episodes.jsonl", without(object_rows(), "truth", "query"))
+write_lines("captions.jsonl", caption_rows(100))

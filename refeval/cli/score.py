@@ -20,7 +20,7 @@ from refeval.core.options import Options
     flags.value("--classes", "SET", "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file."),
     flags.id_list,
     flags.value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=flags.PATH),
-    flags.value("--metrics", "NAMES", "Which semantic metrics to give, or all.", multiple=True),
+    flags.value("--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True),
     flags.field,
     flags.partial,
     flags.by,

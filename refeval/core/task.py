@@ -71,8 +71,8 @@ class Task(Protocol):
     """Built from its settings, a frozen dataclass. It must pickle, to reach workers."""
 
     settings_type: ClassVar[type]
-    batch_size: ClassVar[int]
-    samples_per_worker: ClassVar[int]
+    batch_size: int
+    samples_per_worker: int
     """The fewest samples that repay the start of a process."""
     batch_tags: ClassVar[tuple[str, ...]] = ()
     slice_by: ClassVar[tuple[str, ...]] = ()

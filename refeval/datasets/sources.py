@@ -1,10 +1,13 @@
 """What a path holds: tables, label files, or a data set in its own layout."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from refeval.core.errors import RefevalError
 from refeval.datasets import voc
+from refeval.datasets.annotation_layouts import as_rows
+from refeval.formats.layouts import descend, unchanged
 from refeval.formats.sources import read_tables
 from refeval.formats.table import Table
 from refeval.formats.vocabulary import is_label_path, roles_among
@@ -20,8 +23,9 @@ def read_source(path: Path, role: str, encoding: str | None, rows_at: str | None
             return [table]
     if not is_folder and is_label_path(str(path)) and path.is_file():
         return [table] if (table := _label_table(path, role)) else []
+    reshape = partial(descend, rows_at) if rows_at else as_rows if role == "truth" else unchanged
     try:
-        tables = read_tables([path], encoding=encoding, rows_at=rows_at, skip=skip)
+        tables = read_tables([path], encoding=encoding, reshape=reshape, skip=skip)
     except RefevalError:
         if is_folder and (table := _label_table(path, role)):
             return [table]

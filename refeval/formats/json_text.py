@@ -12,7 +12,7 @@ import msgspec
 from refeval.core.errors import RefevalError
 from refeval.core.finding import note
 from refeval.core.phrases import first_few, quote
-from refeval.formats.layouts import add_document, is_keyed
+from refeval.formats.layouts import Reshape, add_document, is_keyed
 from refeval.formats.table import Table
 from refeval.formats.values import loads, structure_in
 from refeval.formats.vocabulary import roles_among
@@ -22,14 +22,14 @@ _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
-def read_json(table: Table, blocks: Iterator[bytes], rows_at: str | None) -> None:
+def read_json(table: Table, blocks: Iterator[bytes], reshape: Reshape) -> None:
     start = next(blocks) + next(blocks, b"")
     blocks = chain([start], blocks)
     try:
         if _is_one_row_a_line(start):
             _read_lines(table, blocks)
         else:
-            _read_document(table, b"".join(blocks), rows_at)
+            _read_document(table, b"".join(blocks), reshape)
     except RecursionError as error:
         cause = "its JSON is nested too deeply"
         raise RefevalError(cause, where=table.source, remedy="Write one flat object a line.") from error
@@ -102,7 +102,7 @@ def _add_without_summary(table: Table, rows: list[dict[str, Any]], lines: list[i
     table.add_rows(rows, lines)
 
 
-def _read_document(table: Table, content: bytes, rows_at: str | None) -> None:
+def _read_document(table: Table, content: bytes, reshape: Reshape) -> None:
     try:
         document = loads(content)
     except ValueError:
@@ -117,7 +117,7 @@ def _read_document(table: Table, content: bytes, rows_at: str | None) -> None:
     if is_keyed(document):
         json.loads(content, strict=False, object_pairs_hook=lambda pairs: _refuse_repeats(pairs, table.source))
     del content
-    add_document(table, document, rows_at)
+    add_document(table, reshape(document, table.source))
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]], source: str) -> None:

@@ -1,7 +1,7 @@
 """Where the rows are in a JSON document: in a list, under a few keys, keyed by id, or stored by column."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from refeval.core.errors import RefevalError
@@ -12,6 +12,8 @@ from refeval.formats.vocabulary import roles_among
 
 Keys = tuple[str, ...]
 Row = Mapping[str, Any]
+Reshape = Callable[[Any, str], Any]
+"""From a JSON document and its file's name to a document that holds plain rows."""
 
 _DEEPEST = 4
 _SPLIT = re.compile(r"(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])", re.IGNORECASE)
@@ -26,9 +28,7 @@ def split_named_in(text: str) -> str | None:
     return "/".join(names) or None
 
 
-def add_document(table: Table, document: Any, rows_at: str | None = None) -> None:
-    if rows_at:
-        document = _descend(document, rows_at, table.source)
+def add_document(table: Table, document: Any) -> None:
     found = dict(_collections(document, ())) or {(): _bare_rows(document, table.source)}
     if isinstance(document, Mapping) and () not in found:
         table.header = dict(_scalars(document, {keys[0] for keys in found}))
@@ -67,14 +67,18 @@ def is_keyed(document: Any) -> bool:
     )
 
 
-def _descend(document: Any, path: str, source: str) -> Any:
+def unchanged(document: Any, _source: str) -> Any:
+    return document
+
+
+def descend(path: str, document: Any, source: str) -> Any:
     """Keys may hold dots themselves, so try each key against the start of the path."""
     keys = list(document) if isinstance(document, Mapping) else []
     if path in keys:
         return document[path]
     for key in keys:
         if path.startswith(f"{key}."):
-            return _descend(document[key], path.removeprefix(f"{key}."), source)
+            return descend(path.removeprefix(f"{key}."), document[key], source)
     remedy = suggest(path, map(str, keys[:20])) if keys else "Leave out the setting `rows`."
     raise RefevalError(f"it has no key {quote(path)}", where=source, remedy=remedy)
 

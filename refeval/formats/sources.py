@@ -13,7 +13,7 @@ from refeval.core.finding import note, warning
 from refeval.core.phrases import first_few, quote
 from refeval.formats.csv_text import read_csv
 from refeval.formats.json_text import read_json
-from refeval.formats.layouts import add_document, split_named_in
+from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
 from refeval.formats.table import Table, find_key
 from refeval.formats.text import open_blocks, source_name
 from refeval.formats.vocabulary import roles_among
@@ -25,7 +25,7 @@ _SAVED_RUN = {"run.json", "outcomes.jsonl"}
 
 
 def read_tables(
-    paths: Sequence[Path], *, encoding: str | None = None, rows_at: str | None = None, skip: Sequence[Path] = ()
+    paths: Sequence[Path], *, encoding: str | None = None, reshape: Reshape = unchanged, skip: Sequence[Path] = ()
 ) -> list[Table]:
     """A Table for each file, and for each table file in a folder, other than those in `skip`."""
     tables = []
@@ -33,15 +33,15 @@ def read_tables(
         with explaining_os_errors("read", path):
             is_folder = path.is_dir()
         if is_folder:
-            tables += _read_folder(path, encoding, rows_at, skip)
+            tables += _read_folder(path, encoding, reshape, skip)
         else:
-            tables.append(read_table(path, encoding, rows_at))
+            tables.append(read_table(path, encoding, reshape))
     for table in tables:
         _refuse_empty(table)
     return tables
 
 
-def read_table(path: Path, encoding: str | None = None, rows_at: str | None = None) -> Table:
+def read_table(path: Path, encoding: str | None = None, reshape: Reshape = unchanged) -> Table:
     table = Table(source_name(path), folder=path.parent)
     with open_blocks(path, encoding, table.findings) as blocks:
         start = b""
@@ -51,7 +51,7 @@ def read_table(path: Path, encoding: str | None = None, rows_at: str | None = No
             start += block
         named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes) and re.search(rb"(?m)^\{", start)
         if _JSON_START.match(start) or named_json:
-            read_json(table, chain([start], blocks), rows_at)
+            read_json(table, chain([start], blocks), reshape)
         else:
             read_csv(table, chain([start], blocks))
     return table
@@ -77,7 +77,7 @@ def _refuse_empty(table: Table) -> None:
         raise RefevalError("it is empty: it holds no rows", where=table.source, remedy=remedy)
 
 
-def _read_folder(folder: Path, encoding: str | None, rows_at: str | None, skip: Sequence[Path]) -> list[Table]:
+def _read_folder(folder: Path, encoding: str | None, reshape: Reshape, skip: Sequence[Path]) -> list[Table]:
     skipped = {path.resolve() for path in skip}
     with explaining_os_errors("read", folder):
         found = (
@@ -88,7 +88,7 @@ def _read_folder(folder: Path, encoding: str | None, rows_at: str | None, skip: 
     if not shards:
         remedy = "Name the file itself, or the folder that holds the shards."
         raise RefevalError("it holds no .jsonl, .json, .csv or .tsv file", where=folder, remedy=remedy)
-    tables = [read_table(folder / name, encoding, rows_at) for name in shards]
+    tables = [read_table(folder / name, encoding, reshape) for name in shards]
     others = [table for table in tables if table.size and not _holds_samples(table)]
     if others and len(others) < len(tables):
         tables = [table for table in tables if table not in others]

@@ -74,7 +74,18 @@ MASKS = Columns(
     last_resort_truths=_names("label label_path annotation seg_map"),
     in_words=False,
 )
-_ALL_COLUMNS = (BOXES, MASKS)
+CAPTIONS = Columns(
+    readings=(
+        *_combined("pred predicted generated model", "caption captions sentence", spread_out=False),
+        "hypothesis",
+        "hyp",
+        "candidate",
+    ),
+    truths=(*_combined(_TRUE, "caption captions", spread_out=False), *_names("references reference refs gts answers")),
+    either_side=(_names("caption captions"), _names("answer")),
+    last_resort_truths=_names("sentences sents sent sentence expression label"),
+)
+_ALL_COLUMNS = (BOXES, MASKS, CAPTIONS)
 
 SCORE_LISTS = _names("scores pred_scores confidences logits")
 CLASS_COLUMNS = _names("class class_id class_name cls category category_id")

@@ -52,8 +52,30 @@ def _is_box(value: Any) -> bool:
     return not _is_mask(value) and FIRST_READ <= read_answer(value)[0] < FIRST_POINT
 
 
+def _has_boxes(predictions: Rows) -> bool:
+    """A fifth is enough: a model may refuse most of the time."""
+    values = first_values(predictions.roles["prediction"], 200)
+    return 5 * sum(not _is_mask(structure_in(v)) and read_answer(v)[0] >= FIRST_READ for v in values) >= len(values)
+
+
+def _is_text(value: Any) -> bool:
+    from refeval.tasks.caption.texts import references_in
+
+    return bool(references_in(value)) and not is_label_path(value) and not _is_box(value)
+
+
 def box(predictions: Rows, truth: Rows) -> Fit:
-    return _fit(_mostly(truth, "truth", _is_box), not _mostly(predictions, "prediction", _is_mask))
+    return _fit(_mostly(truth, "truth", _is_box), _has_boxes(predictions))
+
+
+def caption(predictions: Rows, truth: Rows) -> Fit:
+    """A grounding file's expression is text too, so it takes replies that are no boxes."""
+    fits = _mostly(truth, "truth", _is_text) and not _mostly(predictions, "prediction", _is_mask)
+    if truth.paths["truth"] in ("references", "refs"):
+        return _fit(fits, not _has_boxes(predictions))
+    fits = fits and not (_has_boxes(predictions) and first_values(predictions.roles["prediction"], 1))
+    # Rows that were each asked about an expression are answers to it, however poor.
+    return _fit(bool(fits), predictions.paths.get("query") in (None, "prompt", "question", "instruction"))
 
 
 def fewshot(predictions: Rows, truth: Rows) -> Fit:

@@ -37,6 +37,9 @@ TASKS = {
         ("classes", "absent", "ignore", "list"),
     ),
     "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask),
+    "caption": Entry(
+        "refeval.tasks.caption.task", "CaptionTask", vocabulary.CAPTIONS, recognition.caption, ("engine", "tokenizer")
+    ),
 }
 
 

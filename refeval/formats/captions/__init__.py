@@ -1,0 +1,1 @@
+"""The words of captions: tokenizers, and the word lists that METEOR needs."""

@@ -1,0 +1,1 @@
+"""Captions and generated referring expressions, with the numbers of pycocoevalcap."""

@@ -1,0 +1,180 @@
+"""The caption task: BLEU, METEOR, ROUGE-L and CIDEr, each over the whole corpus."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from refeval.core.column import Categories, Computed, Floats, Packed
+from refeval.core.conversion import Positive, names_among
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import quote
+from refeval.core.rows import Rows
+from refeval.core.sample import Samples, Status
+from refeval.core.tally import Sums, Tallies
+from refeval.core.task import Batch, Metric, Scores, Task, Truth
+from refeval.formats.captions import ptb
+from refeval.formats.values import as_names
+from refeval.metrics import meteor, ngrams
+from refeval.metrics.misses import first_that_holds
+from refeval.metrics.ratios import ratio
+from refeval.metrics.sentences import Layout
+from refeval.tasks.caption import arranging, findings, native
+from refeval.tasks.caption.texts import caption_in, references_in
+
+BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
+METRICS = (*BLEUS, "METEOR", "ROUGE_L", "CIDEr")
+_metrics = names_among(*METRICS)
+
+
+@dataclass(frozen=True)
+class CaptionSettings:
+    metrics: Annotated[tuple[str, ...], _metrics] = METRICS
+    engine: Literal["refeval", "pycocoevalcap"] = "refeval"
+    tokenizer: Literal["ptb", "chars"] = "ptb"
+    max_caption_chars: Positive = 50_000
+
+
+class Measured(NamedTuple):
+    words: native.Words
+    statistics: dict[str, Floats]
+    tokens: list[list[str]]
+    """Each item's prediction and, for the reference engine, its references."""
+    is_empty: list[bool]
+    unspaced: list[bool]
+
+
+class CaptionTask(Task):
+    settings_type = CaptionSettings
+
+    def __init__(self, settings: CaptionSettings) -> None:
+        self.settings = settings
+        self.metrics = tuple(Metric(name, 10.0 if name == "CIDEr" else 1.0) for name in settings.metrics)
+        self.uses_java = settings.engine == "pycocoevalcap"
+        # A JVM takes ten seconds to read the paraphrases, so it gets all the items.
+        self.batch_size = 10**9 if self.uses_java else 1250
+        self.samples_per_worker = 10**9 if self.uses_java else 900 if "METEOR" in settings.metrics else 5000
+
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        if annotations is None:
+            return predictions, None
+        annotations = arranging.one_row_per_item(annotations)
+        predictions = arranging.image_ids_as_ids(predictions, annotations)
+        return predictions, arranging.only_predicted_splits(predictions, annotations)
+
+    def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        values = Packed(self._references(rows, row, value) for row, value in enumerate(rows.roles["truth"]))
+        texts = ("\n".join(sorted(" ".join(text.split()) for text in each)).encode(errors="replace") for each in values)
+        return Truth(values, np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], dtype=np.uint64))
+
+    def _references(self, rows: Rows, row: int, value: Any) -> list[str]:
+        if references := references_in(value):
+            return references
+        ids = rows.roles.get("id") or rows.tags.get("id")
+        item = f"the item {quote(ids[row])}" if ids else "this item"
+        cause = (
+            f"{item} has no references"
+            if references == []
+            else f"the references of {item}, {quote(value)}, are not text"
+        )
+        raise RefevalError(cause, where=rows.locate(row), remedy="Give it a list of captions, or remove it.")
+
+    def prepare(self, samples: Samples) -> Self:
+        for row, (reply, references) in enumerate(zip(samples.predictions, samples.truths, strict=True)):
+            if (longest := max(len(caption_in(reply)), *map(len, references))) > self.settings.max_caption_chars:
+                raise RefevalError(
+                    f"a caption of {quote(samples.ids[row])} has {longest:,} characters, and the limit is "
+                    f"{self.settings.max_caption_chars:,}",
+                    where=samples.locate(row),
+                    remedy="Is the model repeating itself? Shorten it, or raise --set max_caption_chars.",
+                )
+        if not self.uses_java and "METEOR" in self.settings.metrics:
+            native.load_meteor()
+        return self
+
+    def measure(self, batch: Batch) -> Measured:
+        by_character = self.settings.tokenizer == "chars"
+        captions = [caption_in(reply) for reply in batch.predictions]
+        groups = [[caption, *references] for caption, references in zip(captions, batch.truths, strict=True)]
+        texts = [ptb.cleaned(text, by_character=by_character) for group in groups for text in group]
+        if self.uses_java:
+            from refeval.tasks.caption import reference
+
+            flat = iter(reference.tokenize(texts))
+            tokens = [list(islice(flat, len(group))) for group in groups]
+            reference.refuse_long_items(batch.ids, tokens)
+            statistics = reference.item_statistics(tokens, self.settings.metrics)
+        else:
+            flat = map(ptb.tokenize, texts)
+            tokens = [list(islice(flat, len(group))) for group in groups]
+            statistics = native.item_statistics(tokens, self.settings.metrics)
+        unspaced = [not by_character and any(map(_has_unspaced_run, group)) for group in groups]
+        kept = tokens if self.uses_java else [group[:1] for group in tokens]
+        return Measured(native.Words.of(tokens), statistics, kept, [not caption for caption in captions], unspaced)
+
+    def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
+        words = native.Words(*map(np.concatenate, zip(*(batch.words for batch in measured), strict=True)))
+        tokens = [group for batch in measured for group in batch.tokens]
+        is_empty, unspaced = (np.concatenate([batch[field] for batch in measured]) for field in (3, 4))
+        splits = Categories.of(as_names(list(samples.tags.get("split", [None] * len(samples)))))
+        statistics = {
+            name: np.concatenate([batch.statistics[name] for batch in measured]) for name in measured[0].statistics
+        }
+        wanted = {"bleu": not set(BLEUS).isdisjoint(self.settings.metrics), "cider": "CIDEr" in self.settings.metrics}
+        statistics |= native.corpus_statistics(words, splits.codes, **wanted)
+        if self.uses_java:
+            from refeval.tasks.caption import reference
+
+            statistics |= reference.corpus_statistics(tokens, splits.codes, **wanted)
+        found = [
+            *findings.unspaced_scripts(samples, unspaced),
+            *findings.long_replies(Layout(words.lengths, words.group_sizes), statistics, ~is_empty),
+            *findings.same_reply([group[0] for group in tokens]),
+            *(findings.corpus_size(splits) if wanted["cider"] else ()),
+        ]
+        statistics.pop("unpenalised", None)
+        statistics["samples"] = np.ones(len(samples))
+        if wanted["cider"]:
+            statistics["CIDEr-samples"] = (np.bincount(splits.codes)[splits.codes] > 1).astype(float)
+        by_item = self.compute(Sums(statistics, np.array(list(statistics.values())).T))
+        headline = self.settings.metrics[-1]
+        return Scores(
+            statuses=np.where(samples.answered & is_empty, Status.unparsed, samples.statuses),
+            readings=_readings(tokens, by_item),
+            item_scores=by_item[headline],
+            tallies=Tallies.dense(statistics),
+            causes=first_that_holds({"refused-or-empty": is_empty}),
+            ideal=None,
+            headline=headline,
+            settings={"engine": self.settings.engine, "tokenizer": self.settings.tokenizer}
+            | ({} if self.settings.metrics == METRICS else {"metrics": self.settings.metrics}),
+            rules={"tokenizer": self.settings.tokenizer},
+            findings=found,
+        )
+
+    def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        matches, totals = ([sums[f"bleu:{name}-{order}"] for order in ngrams.ORDERS] for name in ("matched", "total"))
+        values = dict(zip(BLEUS, ngrams.bleu(matches, totals, sums["bleu:reference"]), strict=True))
+        values["METEOR"] = meteor.score([sums[f"meteor:{name}"] for name in meteor.STATISTICS])
+        values["ROUGE_L"] = ratio(sums["ROUGE_L"], sums["samples"])
+        values["CIDEr"] = ratio(sums["CIDEr"], sums["CIDEr-samples"])
+        return {name: values[name] for name in self.settings.metrics}
+
+
+def _has_unspaced_run(text: str) -> bool:
+    """Text that was split into words beforehand has runs of one to three characters."""
+    return not text.isascii() and any(len(ptb.UNSPACED.findall(word)) > 3 for word in text.split())
+
+
+def _readings(tokens: list[list[str]], by_item: Mapping[str, Floats]) -> Sequence[Any]:
+    def stretch(start: int, stop: int) -> list[Any]:
+        rows = zip(tokens[start:stop], *(values[start:stop].tolist() for values in by_item.values()), strict=True)
+        return [
+            {"tokens": group[0]} | {name: None if np.isnan(v) else v for name, v in zip(by_item, values, strict=True)}
+            for group, *values in rows
+        ]
+
+    return Computed(len(tokens), stretch)

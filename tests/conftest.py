@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -10,3 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+# Never the user's own cache. This one stays between runs, since the paraphrase index takes seconds to build.
+os.environ["REFEVAL_CACHE"] = str(Path(__file__).parent.parent / "build/test-cache")

@@ -1,6 +1,7 @@
 """Writes that leave the old file or the new one, never a part of either."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
     A `durable` one is on the disk first, and so survives a power cut as well as a kill.
     """
-    partial = path.with_name(f".{path.name}.{os.getpid()}.refeval-partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.refeval-partial")
     with explaining_os_errors("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

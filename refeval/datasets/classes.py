@@ -11,7 +11,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.options import Given, build, keys_of, read_config, refuse_unknown
 from refeval.core.phrases import quote
 from refeval.datasets import class_names
-from refeval.formats.labels.palettes import BLACK, VOC_LEGEND, VOID, Legend, pack
+from refeval.formats.labels.palettes import BLACK, VOC_LEGEND, VOID, Legend, guessed_legend, pack
 
 WIDE_VOID = 65535
 MOST_CLASSES = 4096
@@ -30,7 +30,7 @@ class Classes:
 
 def numbered(count: int) -> Classes:
     ignore = (VOID if count <= VOID else WIDE_VOID,)
-    return Classes(str(count), tuple(map(str, range(count))), Legend(VOC_LEGEND.index_of_colour, count - 1), ignore)
+    return Classes(str(count), tuple(map(str, range(count))), guessed_legend(count - 1), ignore)
 
 
 _CITYSCAPES_COLOURS = {pack(*colour): index for index, (_, _, colour) in enumerate(class_names.CITYSCAPES)}

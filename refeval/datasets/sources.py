@@ -30,9 +30,13 @@ def read_source(path: Path, role: str, encoding: str | None, rows_at: str | None
         if is_folder and (table := _label_table(path, role)):
             return [table]
         raise
-    # A script may leave its own scores beside the labels that it predicted.
-    if is_folder and not roles_among(tables[0].columns) & {role, "either"} and (table := _label_table(path, role)):
-        return [table]
+    if is_folder and (table := _label_table(path, role)):
+        from refeval.formats.labels.folders import label_id
+
+        # Beside labels may lie a script's own scores, or the polygons that each label was drawn from.
+        is_sidecar = label_id(Path(tables[0].source).stem) in table.columns["id"]
+        if is_sidecar or not roles_among(tables[0].columns) & {role, "either"}:
+            return [table]
     return tables
 
 

@@ -34,12 +34,6 @@ def is_geometry(value: Any) -> bool:
     return any(is_rle(part) or is_polygon(part) for part in parts[:20])
 
 
-def own_shape(value: Any) -> Shape | None:
-    """The size that RLE states. Polygons have none."""
-    first = value[0] if isinstance(value, list | tuple) and value else value
-    return _shape(first) if is_rle(first) else None
-
-
 def read_geometry(value: Any, shape: Shape | None) -> Mask:
     """Several parts are united, so pixels that two of them cover count once."""
     if is_rle(value):

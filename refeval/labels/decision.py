@@ -42,7 +42,8 @@ class Decider:
     image_folders: list[Path]
     boundary: Boundary
     palette: bool
-    sources_are_instances: bool
+    doubt: Damage | None
+    """What the survey found in the sources as a set."""
     keep_before: bool
 
     def decide_all(self, batch: list[Files]) -> list[Decision]:
@@ -51,6 +52,8 @@ class Decider:
     def decide(self, files: Files) -> Decision:
         size = next(filter(None, (image_size(folder / f"{files.id}.jpg") for folder in self.image_folders)), None)
         existing = examine(self.layout.out / files.existing, size) if files.existing else None
+        if not existing and files.earlier and (earlier := self.layout.earlier):
+            existing = examine(earlier / files.earlier, size)
         if files.source and self.layout.sources:
             return self._from_source(
                 files, self._examine_source(files, self.layout.sources / files.source, size), existing
@@ -68,9 +71,14 @@ class Decider:
     def _examine_source(self, files: Files, file: Path, size: tuple[int, int] | None) -> Examined:
         source = examine(file, size)
         # A single aeroplane is 1 both as a class and as an instance.
-        if self.sources_are_instances or (source.highest_instance > 1 and self._equals_instances(files, source)):
+        if self.doubt is Damage.instance_labels or (
+            source.highest_instance > 1 and self._equals_instances(files, source)
+        ):
             detail = "it numbers its objects 1, 2, 3, as SegmentationObject does. Give the class labels."
             return replace(source, fault=Fault(Damage.instance_labels, file, detail))
+        if self.doubt and not source.fault and source.label and source.label.form is Form.colours:
+            detail = "most labels here have unknown colours, so its own cannot be trusted. Were they saved as BGR?"
+            return replace(source, fault=Fault(self.doubt, file, detail))
         return source
 
     def _equals_instances(self, files: Files, label: Examined) -> bool:
@@ -147,7 +155,7 @@ class Decider:
             right.size if not comparable else 0 if before.indices is right else int((before.indices != right).sum())
         )
         form = Form.palette if self.palette else Form.grey
-        in_place = existing and existing.label and existing.label.form is form and not changed
+        in_place = files.existing and existing and existing.label and existing.label.form is form and not changed
         void_before = before.counts.get(VOID, 0) if comparable else 0
         return Decision(
             files,

@@ -91,7 +91,7 @@ def _labels(folder: Path, list_file: Path | None) -> tuple[Path, dict[str, str]]
             cause = f"{len(lacking):,} of its ids have no label in {folders[0]}: {first_few(lacking)}"
             raise RefevalError(cause, where=list_file, remedy="Run refeval fix-labels, or give another --list.")
         labels = {name: labels[name] for name in listed}
-    return folders[0], labels
+    return root or folder, labels
 
 
 def _count_batch(paths: list[str]) -> list[dict[int, int]]:

@@ -18,6 +18,7 @@ class Files(NamedTuple):
     source: str | None
     mat: str | None
     existing: str | None
+    earlier: str | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Layout:
     out: Path
 
     @property
+    def earlier(self) -> Path | None:
+        """VOC's SegmentationClassAug, when the output goes elsewhere. It may hold labels that exist nowhere else."""
+        folder = self.root / voc.AUGMENTED_LABELS if self.root else None
+        return folder if folder and folder.is_dir() and folder.resolve() != self.out.resolve() else None
+
+    @property
     def image_folders(self) -> list[Path]:
         beside = self.root or (self.sources or self.out).parent
         folders = [beside / voc.IMAGES, *([self.sbd.parent / "img"] if self.sbd else [])]
@@ -39,9 +46,10 @@ class Layout:
         sources = label_files(self.sources) if self.sources else {}
         mats = label_files(self.sbd, (".mat",)) if self.sbd else {}
         existing = label_files(self.out, (".png",)) if self.out.is_dir() else {}
+        earlier = label_files(self.earlier, (".png",)) if self.earlier else {}
         # What else lies in the folder beside a plain one is not ours to judge.
-        for name in sorted({*sources, *mats, *(existing if self.root else ())}):
-            yield Files(name, sources.get(name), mats.get(name), existing.get(name))
+        for name in sorted({*sources, *mats, *earlier, *(existing if self.root else ())}):
+            yield Files(name, sources.get(name), mats.get(name), existing.get(name), earlier.get(name))
 
 
 def find_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
@@ -60,11 +68,7 @@ _WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
 
 
 def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
-    sources: Path | None = root / voc.CLASS_LABELS
-    if not (root / voc.CLASS_LABELS).is_dir():
-        sources = (
-            root / voc.AUGMENTED_LABELS if out and out.resolve() != (root / voc.AUGMENTED_LABELS).resolve() else None
-        )
+    sources = root / voc.CLASS_LABELS if (root / voc.CLASS_LABELS).is_dir() else None
     found = voc.sbd_in(sbd) if sbd else voc.find_sbd_near(root)
     if found and not sbd and not root.is_absolute():
         found = Path(os.path.relpath(found))
@@ -72,9 +76,16 @@ def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
 
 
 def _plain_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
-    suffix = "_fixed" if folder.name == voc.AUGMENTED_LABELS else ""
-    out = out or folder.parent / f"{voc.AUGMENTED_LABELS}{suffix}"
-    names = label_files(folder).values()
+    labels, usual = label_files(folder), folder.parent / voc.AUGMENTED_LABELS
+    others = label_files(usual) if usual.is_dir() else {}
+    # The usual name is taken if it is this folder's own, a VOC's, or the output of a folder of other images.
+    taken = (
+        usual == folder
+        or (folder.parent / voc.CLASS_LABELS).is_dir()
+        or (others and labels and others.keys().isdisjoint(labels))
+    )
+    out = out or (folder.with_name(f"{folder.name}_fixed") if taken else usual)
+    names = labels.values()
     if any(not name.lower().endswith(".mat") for name in names):
         return Layout(None, folder, voc.sbd_in(sbd) if sbd else None, out)
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from refeval.core.finding import Finding, note, warning
 from refeval.core.phrases import count, first_few
 from refeval.datasets import voc
-from refeval.formats.id_lists import read_ids
+from refeval.formats.id_lists import id_in, read_ids, read_lines
 from refeval.labels.layout import Files, Layout
 
 
@@ -42,8 +42,19 @@ def plan_train_list(layout: Layout, files: Sequence[Files]) -> TrainList | None:
             f"{len(lacking):,} of the {count(len(wanted), 'id')} of {path.name} have no label: {first_few(lacking, 3)}."
         )
         findings.append(note("labels-lacking", message))
-    content = None if wanted == had and path.exists() else "".join(f"{name}\n" for name in sorted(wanted)).encode()
+    if had and wanted - had:
+        findings.append(
+            note("list-extended", f"{path.name} lacked {count(len(wanted - had), 'id')}, which the repair adds.")
+        )
+    content = None if wanted == had and path.exists() else _as_lines(wanted, path)
     return TrainList(path, len(wanted), content, bool(had & val), findings)
+
+
+def _as_lines(ids: set[str], path: Path) -> bytes:
+    """In the form that the list has: some loaders want an image's path and a label's on each line."""
+    example = next((line for _, line in read_lines(path)), "") if path.is_file() else ""
+    parts = example.split(id_in(example)) if id_in(example) else ["", ""]
+    return "".join(f"{name.join(parts)}\n" for name in sorted(ids)).encode()
 
 
 def _ids_in(path: Path) -> set[str]:

@@ -83,11 +83,9 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
         changed = [each for each in totals.most_changed if each.changed or each.faults]
         draw_preview(options.preview, changed or totals.most_changed, layout.image_folders)
 
-    no_void = (
-        bool(totals.of_unknown_origin and totals.pixels) and not totals.void["after"] and options.boundary != "none"
-    )
+    no_void = totals.of_unknown_origin > 0 and not totals.own_void and options.boundary != "none"
     damage = totals.damage + Counter(
-        {"no-void": len(files) * no_void, "val-leak": int(bool(train_list and train_list.leaked))}
+        {"no-void": totals.of_unknown_origin * no_void, "val-leak": int(bool(train_list and train_list.leaked))}
     )
     return LabelResult(
         action="check" if options.check else "repair",
@@ -108,8 +106,8 @@ def _decider(layout: Layout, files: list[Files], options: RepairOptions) -> Deci
     if palette is None:
         palette = survey.holds_palette_labels(layout.out, [each.existing for each in files if each.existing])
     sources = [each.source for each in files if each.source]
-    instances = layout.sources is not None and survey.holds_instances(layout.sources, sources)
-    return Decider(layout, layout.image_folders, options.boundary, palette, instances, bool(options.preview))
+    doubt = survey.doubt_about(layout.sources, sources) if layout.sources else None
+    return Decider(layout, layout.image_folders, options.boundary, palette, doubt, bool(options.preview))
 
 
 def _decide(decider: Decider, files: list[Files], workers: int | None) -> Iterator[list[Decision]]:
@@ -137,7 +135,7 @@ class _Totals:
         self.counts: Counter[str] = Counter()
         self.damage: Counter[str] = Counter()
         self.void: Counter[str] = Counter()
-        self.pixels = self.of_unknown_origin = self.given_sbd_void = 0
+        self.pixels = self.of_unknown_origin = self.own_void = self.given_sbd_void = 0
         self.left_alone: list[LeftAlone] = []
         self.most_changed: list[Decision] = []
 
@@ -149,6 +147,7 @@ class _Totals:
             self.void.update(before=each.void_before, after=each.void_after)
             self.pixels += each.pixels
             self.of_unknown_origin += each.origin != "sbd" and not each.left_alone
+            self.own_void += each.void_after * (each.origin != "sbd")
             self.given_sbd_void += each.origin == "sbd" and each.void_after > each.void_before
             if each.left_alone:
                 self.left_alone += [LeftAlone(str(f.file), f.damage.value, f.detail) for f in each.faults]
@@ -160,7 +159,7 @@ def _findings(totals: _Totals, no_void: bool, boundary: Boundary) -> Iterator[Fi
     if no_void:
         yield warning(
             "no-void",
-            "No label has void (255), and no originals are at hand to take it from. VOC marks about 5% of its pixels "
+            "No label has void (255), SBD's aside, and no originals were given. VOC marks about 5% of its pixels "
             "so, and losing them costs 3 to 5 points of mIoU. Put the original SegmentationClass back, or draw "
             "a like band with --boundary band. If the labels are meant to have none, say so with --boundary none.",
         )

@@ -63,7 +63,7 @@ def best_statistics(layout: Layout, texts: Sequence[str], is_function_word: Flag
             precision, recall = ours_matched / totals[ours], theirs_matched / totals[theirs]
             value = precision * recall / (ALPHA * precision + (1 - ALPHA) * recall) if matched else 0.0
             value *= 1 - GAMMA * (2 * chunks / (matched or 1)) ** BETA
-            winner = max(winner, (value, -theirs, ours_matched, theirs_matched, matched, chunks))
+            winner = max(winner, (round(value, 12), -theirs, ours_matched, theirs_matched, matched, chunks))
         best.append((totals[ours], totals[-winner[1]], *winner[2:]))
     return np.array(best, dtype=float)
 

@@ -13,7 +13,9 @@ _BASE = 0x9E3779B97F4A7C15
 
 @lru_cache(maxsize=2)
 def _powers(size: int) -> tuple[Hashes, Hashes]:
-    rising, falling = (np.cumprod(np.full(size, base, dtype=np.uint64)) for base in (_BASE, pow(_BASE, -1, 2**64)))
+    rising, falling = (np.full(size, base, dtype=np.uint64) for base in (_BASE, pow(_BASE, -1, 2**64)))
+    np.cumprod(rising, out=rising)
+    np.cumprod(falling, out=falling)
     return rising, falling
 
 
@@ -55,7 +57,8 @@ class Layout:
     @cached_property
     def words_left(self) -> Indices:
         """For each word, how many its sentence has from there on."""
-        return (self.firsts + self.lengths)[self.sentence_of_word] - np.arange(self.lengths.sum())
+        ends: Indices = (self.firsts + self.lengths)[self.sentence_of_word]
+        return ends - np.arange(len(ends))
 
     @cached_property
     def item_of_sentence(self) -> Indices:

@@ -94,7 +94,10 @@ def _images(value: Any) -> list[Any]:
     if isinstance(value, list | tuple) and all(as_array(item).ndim >= 2 for item in value):
         return [as_array(item) for item in value]
     array = as_array(value)
-    return list(array) if array.ndim > 2 else [np.atleast_2d(array)]
+    if array.ndim == 3 and array.shape[2] in (3, 4) and min(array.shape[:2]) > 16:
+        raise RefevalError(f"an array of shape {array.shape} looks like a colour image", remedy="Give class indices.")
+    is_one_with_a_channel = array.ndim == 3 and array.shape[2] == 1
+    return list(array) if array.ndim > 2 and not is_one_with_a_channel else [np.atleast_2d(array)]
 
 
 def _each(value: Any, size: int, name: str) -> list[Any]:

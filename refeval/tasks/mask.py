@@ -1,6 +1,7 @@
 """The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from refeval.core.sample import Samples, Status
 from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Task, Truth
 from refeval.formats.labels.label import LabelError
-from refeval.formats.masks import Shape, SizeNeededError, own_shape
+from refeval.formats.masks import Shape, SizeNeededError, is_polygon
 from refeval.formats.table import find_column
 from refeval.formats.values import as_numbers, is_nothing, structure_in
 from refeval.metrics.boxes import reaches
@@ -60,15 +61,19 @@ class MaskTask(Task):
     def measure(self, batch: Batch) -> list[Overlap]:
         overlaps = []
         for name, prediction, truth, (width, height) in zip(*batch[:4], strict=True):
-            shape = (int(height), int(width)) if width > 0 else _shape_of(prediction)
+            shape = (int(height), int(width)) if width > 0 else None
+            if not shape and self.settings.resize == "none" and _is_polygons(truth):
+                shape = _canvas(prediction, truth)
             overlaps.append(measure_overlap(prediction, _target(truth, shape, name), shape, self.settings.resize, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         overlaps = Overlaps.of(samples, measured)
         answered_empty = (overlaps.predicted == 0) & (overlaps.statuses < Status.missing)
+        # To say that there is nothing is the right answer where there is nothing.
+        rightly_empty = (overlaps.statuses == Status.unparsed) & (overlaps.true == 0)
         return Scores(
-            statuses=overlaps.statuses,
+            statuses=np.where(rightly_empty, Status.scored, overlaps.statuses),
             readings=overlaps.readings(),
             item_scores=overlaps.ious,
             tallies=_tallies(
@@ -81,7 +86,10 @@ class MaskTask(Task):
             headline="cIoU",
             settings={"resize": self.settings.resize},
             rules={"resize": self.settings.resize},
-            findings=inversion_findings("gIoU", float(overlaps.ious.mean()), float(overlaps.inverted().ious.mean())),
+            findings=[
+                *inversion_findings("gIoU", float(overlaps.ious.mean()), float(overlaps.inverted().ious.mean())),
+                *overlaps.emptiness_findings(),
+            ],
             truth_hashes=overlaps.hashes,
         )
 
@@ -109,11 +117,19 @@ def _tallies(
     return Tallies.dense(columns)
 
 
-def _shape_of(prediction: Any) -> Shape | None:
-    try:
-        return own_shape(structure_in(prediction))
-    except ValueError:
-        return None
+def _is_polygons(truth: Any) -> bool:
+    truth = structure_in(truth)
+    return is_polygon(truth) or (isinstance(truth, list) and any(map(is_polygon, truth)))
+
+
+def _canvas(prediction: Any, polygons: Any) -> Shape | None:
+    """Where the image's size is not given, the prediction's is taken for it. Against no mask, any will do."""
+    with suppress(ValueError, TypeError, RefevalError):
+        if predicted := read_mask(prediction, None, ""):
+            return predicted.mask.shape
+        side = int(np.concatenate([np.ravel(part) for part in structure_in(polygons)]).max()) + 2
+        return side, side
+    return None
 
 
 def _target(truth: Any, shape: Shape | None, sample: str) -> Target | None:

@@ -1,6 +1,8 @@
 """How well the first rows fit each task. The truth decides; where it fits several, the predictions do."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
@@ -80,8 +82,11 @@ def caption(predictions: Rows, truth: Rows) -> Fit:
 
 def fewshot(predictions: Rows, truth: Rows) -> Fit:
     has_classes = any(find_column(predictions.tags, name) is not None for name in CLASS_COLUMNS)
+    names = first_values(predictions.tags.get("id", ()), 1)
+    has_classes = has_classes or any(re.search(r"__\d\d(__\d+)?\Z", str(name)) for name in names)
     fits = _mostly(truth, "truth", is_pixels)
-    return _fit(fits, fits and has_classes and not _holds_binary_labels(truth, 1), telling=True)
+    are_masks = fits and has_classes and "labels" not in truth.header and _values(truth, "truth") <= {0, 1, 255}
+    return _fit(fits, has_classes and not are_masks, telling=True)
 
 
 def semantic(predictions: Rows, truth: Rows) -> Fit:
@@ -89,24 +94,24 @@ def semantic(predictions: Rows, truth: Rows) -> Fit:
 
 
 def mask(predictions: Rows, truth: Rows) -> Fit:
-    # In a folder, 0 and 1 are as likely two classes. In rows, they are an expression's mask.
-    in_folder = "labels" in predictions.header
-    binary = _mostly(truth, "truth", is_pixels) and _holds_binary_labels(truth, 255 if in_folder else 1)
+    binary = False
+    if _mostly(truth, "truth", is_pixels) and (values := _values(truth, "truth")) <= {0, 1, 255}:
+        # In folders, 0 and 1 are as likely two classes, unless one side draws its object in white.
+        in_rows = "labels" not in predictions.header and (255 not in values or "query" in predictions.roles)
+        binary = in_rows or 1 not in values or _values(predictions, "prediction") == {0, 255}
     return _fit(_mostly(truth, "truth", _is_mask), _mostly(predictions, "prediction", _is_mask), telling=binary)
 
 
-def _holds_binary_labels(truth: Rows, object_value: int) -> bool:
-    """Whether each of the first labels holds just background and one of `object_value` and 255."""
-    from refeval.formats.labels.palettes import VOC_LEGEND
+def _values(rows: Rows, role: str) -> set[int]:
+    """Those in the first few images; no more of them are read once it is clear that they are no masks."""
+    from refeval.formats.labels.palettes import UNKNOWN_LEGEND
     from refeval.metrics.pixels import histogram
     from refeval.tasks.segmentation.loading import load_pixels
 
-    try:
-        used = (
-            histogram(load_pixels(value, VOC_LEGEND, "")).keys() for value in first_values(truth.roles["truth"], 20)
-        )
-        return all(
-            values <= {0, 255} or (values <= {0, object_value} and "labels" not in truth.header) for values in used
-        )
-    except RefevalError:
-        return False
+    values: set[int] = set()
+    for image in filter(is_pixels, first_values(rows.roles[role], 20)):
+        with suppress(RefevalError):
+            values |= histogram(load_pixels(image, UNKNOWN_LEGEND, "")).keys()
+        if values - {0, 1, 255}:
+            break
+    return values or {-1}

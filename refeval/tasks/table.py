@@ -28,13 +28,15 @@ class Entry:
 # Of two tasks that fit equally, the first wins.
 TASKS = {
     "box": Entry("refeval.tasks.box.task", "BoxTask", vocabulary.BOXES, recognition.box),
-    "fewshot": Entry("refeval.tasks.fewshot.task", "FewShotTask", vocabulary.MASKS, recognition.fewshot, ("episodes",)),
     "semantic": Entry(
         "refeval.tasks.semantic.task",
         "SemanticTask",
         vocabulary.MASKS,
         recognition.semantic,
-        ("classes", "absent", "ignore", "list"),
+        ("classes", "absent", "ignore"),
+    ),
+    "fewshot": Entry(
+        "refeval.tasks.fewshot.task", "FewShotTask", vocabulary.MASKS, recognition.fewshot, ("episodes", "classes")
     ),
     "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask),
     "caption": Entry(

@@ -213,3 +213,34 @@ def test_the_example_config_works():
     before = snapshot("examples")
     assert cli_json("fix-labels", "-c", "configs/fix-labels.yaml")["counts"]["created"] == 16
     assert snapshot("examples") == before
+
+
+def test_sbds_boundary_does_not_hide_that_vocs_own_labels_lost_their_void():
+    for name, label in VOC.items():
+        save_label(ROOT / "SegmentationClass" / f"{name}.png", without_void(label))
+    assert fix_labels("data", check=True).damage == {"no-void": 3}
+
+
+def test_a_set_in_bgr_is_left_alone_even_where_it_reads_as_other_classes():
+    for index in (1, 15, 9, 13):
+        save_label(Path("bgr") / f"{index}.png", PALETTE[shapes(index, classes=(index,))][..., ::-1], "grey")
+    assert fix_labels("bgr").counts["left_alone"] == 4
+
+
+def test_out_takes_along_labels_that_exist_only_in_the_augmented_folder():
+    save_label(OUT / "extra.png", PLAIN["val"], "grey")
+    fix_labels("data", out="elsewhere")
+    assert pixels("elsewhere/extra.png") == PLAIN["val"].tolist()
+
+
+def test_plain_folders_never_share_an_output():
+    for folder, name in (("sets/train", "a"), ("sets/val", "b"), (ROOT / "Raw", "c")):
+        save_label(Path(folder) / f"{name}.png", VOC["val"])
+    outputs = [Path(fix_labels(folder).found["out"].path).name for folder in ("sets/train", "sets/val", ROOT / "Raw")]
+    assert outputs == ["SegmentationClassAug", "val_fixed", "Raw_fixed"]
+
+
+def test_a_list_keeps_its_form():
+    save(LISTS / "train_aug.txt", "/img/val.jpg /gt/val.png\n")
+    fix_labels("data")
+    assert (LISTS / "train_aug.txt").read_text() == "/img/sbd.jpg /gt/sbd.png\n/img/train.jpg /gt/train.png\n"

@@ -58,7 +58,7 @@ def test_coco_20i(settings, fold):
 
 def test_hsnets_list_cycles_and_a_dropped_episode_is_missing():
     listed = save("fold0.txt", "a__01\nb__01\n")
-    run = score([episode("a", 1, "##......")] * 2, "labels", episodes=listed)
+    run = score([episode("a", 1, "##......", id="a__01")] * 2, "labels", classes="voc", episodes=listed)
     assert (run.counts["missing"], run.outcomes[-1].id, value(run, "mIoU")) == (1, "b__01", approx(4 / 6))
     assert "not in fold0.txt" in refusal([episode("a", 2, "........")], "labels", episodes=listed)
 

@@ -87,7 +87,7 @@ def test_broken_predictions_fail_and_broken_truths_stop():
     run = score([{"prediction": each, "truth": good} for each in (good, short, good | {"counts": "~"}, None, "no")])
     assert [each.status for each in run.outcomes] == ["scored", "failed", "failed", "unparsed", "unparsed"]
     assert_says(refusal([{"id": "x", "prediction": good, "truth": short}]), "truth of x", "add up")
-    assert "width and height" in refusal([{"prediction": None, "truth": [[3, 2, 8, 2, 8, 6]]}])
+    assert "width and height" in refusal([{"prediction": good, "truth": [[3, 2, 8, 2, 8, 6]]}], resize="nearest")
     assert "resize=nearest" in refusal([{"prediction": rle(first(10).T), "truth": good}])
     assert "no mask" in refusal([{"prediction": np.arange(120).reshape(10, 12), "truth": good}])
 
@@ -107,7 +107,7 @@ def test_folders_of_black_and_white_masks():
 def test_inverted_masks():
     run = score([{"prediction": rle(~first(30)), "truth": rle(first(30))}])
     assert "100.00" in findings(run)["masks-inverted"].message
-    assert warnings(score([{"prediction": rle(first(1)), "truth": rle(first(30))}])) == []
+    assert warnings(score([{"prediction": rle(first(2)), "truth": rle(first(30))}])) == []
 
 
 def test_a_scorer_of_masks():

@@ -265,3 +265,24 @@ def test_a_scorer_refuses_at_once():
     assert "argmax" in refusal(np.zeros((2, 3, 4, 4)), np.zeros((2, 4, 4)), using=scorer.update)
     assert "different settings" in refusal(Scorer(classes=4), using=scorer.merge)
     assert "nothing to score" in refusal(using=scorer.result)
+
+
+@pytest.mark.parametrize("settings", [{}, {"classes": 3}])
+def test_a_palette_that_only_shares_colours_with_vocs(settings):
+    folders({"a": ([0, 1, 2], [0, 0, 0])})
+    image = Image.fromarray(np.uint8([[0, 1, 2]]))
+    image.putpalette([0, 0, 0, 0, 128, 0, 128, 0, 0])
+    image.save("predictions/a.png")
+    assert value(score("predictions", "labels", **settings), "mIoU") == 1
+
+
+def test_white_objects_against_labels_of_0_and_1():
+    run = scored([0, 1, 1], [0, 255, 255])
+    assert (run.task, value(run, "gIoU")) == ("mask", 1)
+    assert warnings(score("predictions", "labels", classes=2)) == ["only-background"]
+
+
+def test_a_scorer_takes_an_image_with_a_channel_as_one():
+    scorer = Scorer(classes=2)
+    scorer.update(np.ones((5, 4, 1)), np.ones((5, 4, 1)))
+    assert scorer.result().counts["total"] == 1

@@ -85,8 +85,8 @@ def _hashed_records(table: Path) -> Iterator[tuple[Hashes, Hashes]]:
         rest, done = b"", 0
         while block := stream.read(1 << 18):
             text = rest + block
-            ends = np.flatnonzero(np.frombuffer(text, dtype=np.uint8) == ord("\n"))
-            ends = ends[: len(ends) // 3 * 3].reshape(-1, 3)
+            breaks = np.flatnonzero(np.frombuffer(text, dtype=np.uint8) == ord("\n"))
+            ends = breaks[: len(breaks) // 3 * 3].reshape(-1, 3)
             sources, targets = span_hashes(text, ends[:, :2] + 1, ends[:, 1:]).T
             yield sources.copy(), targets.copy()
             rest = text[ends[-1, -1] + 1 :] if len(ends) else text

@@ -144,14 +144,16 @@ _RULES: list[tuple[str, Spell]] = [
     (rf"({_APOSTROPHE}[0-9][0-9])\s", str),
     *((rf"({word}\.)[,;:、]", _word) for word in (_WORD, _COMPOUND, _HYPHENATED, _CAPITALS)),
     (
-        rf"(?:\([0-9]{{2,3}}\){_SPACE}?|\+{{0,2}}(?:[0-9]{{2,4}}[- \u00a0])?[0-9]{{2,4}}[- \u00a0])[0-9]{{3,4}}[- \u00a0]?[0-9]{{3,5}}",
+        rf"(?:\([0-9]{{2,3}}\){_SPACE}?|\+{{0,2}}(?:[0-9]{{2,4}}[- \u00a0])?[0-9]{{2,4}}[- \u00a0])"
+        r"[0-9]{3,4}[- \u00a0]?[0-9]{3,5}",
         _one_token,
     ),
     (r"(?:\+{0,2}[0-9]{2,4}\.)?[0-9]{2,4}\.[0-9]{3,4}\.[0-9]{3,5}", str),
     (r"([<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]])[^A-Za-z0-9]", _one_token),
     (r"\([-^x=~<>'][_.]?[-^x=~<>']\)|\([\^x=~<>']-[\^x=~<>'`]\)|[-^x=~<>']_[-^x=~<>']", _one_token),
     (
-        r"([A-Za-z0-9]{1,99}+(?:\.[A-Za-z0-9]++){0,9}\.(?i:bat|bmp|c|cpp|docx?|exe|gif|gz|h|html?|jar|java|jpe?g|mp3|pdf|php|png|ppt|py|sql|tar|txt|wav|x|xml|zip))[\s.?!,]",
+        r"([A-Za-z0-9]{1,99}+(?:\.[A-Za-z0-9]++){0,9}\."
+        r"(?i:bat|bmp|c|cpp|docx?|exe|gif|gz|h|html?|jar|java|jpe?g|mp3|pdf|php|png|ppt|py|sql|tar|txt|wav|x|xml|zip))[\s.?!,]",
         str,
     ),
     (_HYPHENATED, _word),

@@ -52,7 +52,11 @@ def from_palette(indices: Pixels, palette: bytes, legend: Legend) -> Label:
     is_the_data_sets = 2 * sum(colour in known for colour in telling.values()) >= len(telling) > 0
     pixels_known = sum(counts[index] for index in moved if used[index] != BLACK)
     pixels_unknown = sum(counts[index] for index, colour in used.items() if colour not in known)
-    if moved and (is_the_data_sets or (len(moved) > 1 and pixels_known > pixels_unknown)):
+    classes = [known[colour] for colour in used.values() if colour in known]
+    plausible = all(index <= legend.highest or index == VOID for index in classes)
+    if legend.is_a_guess:  # Re-saving puts black last, or keeps VOC's own colour for void.
+        plausible = plausible and not pixels_unknown and (VOID in classes or (colours[0] != BLACK and 0 in classes))
+    if moved and plausible and (is_the_data_sets or (len(moved) > 1 and pixels_known > pixels_unknown)):
         by_colour = {colour: sum(counts[i] for i in used if used[i] == colour) for colour in used.values()}
         index_of = dict(zip(by_colour, _indices_of(by_colour, legend).tolist(), strict=True))
         return Label(

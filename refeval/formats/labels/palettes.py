@@ -32,9 +32,18 @@ class Legend:
     highest: int
     """The highest class index."""
     is_mask: bool = False
+    is_a_guess: bool = False
+    """The data set is not known to have these colours, and many palettes share some with VOC's."""
 
     def __hash__(self) -> int:
         return self.highest
 
 
 VOC_LEGEND = Legend({pack(*VOC_PALETTE[3 * index : 3 * index + 3]): index for index in range(256)}, 20)
+
+
+def guessed_legend(highest: int) -> Legend:
+    return Legend(VOC_LEGEND.index_of_colour, highest, is_a_guess=highest != VOC_LEGEND.highest)
+
+
+UNKNOWN_LEGEND = Legend(VOC_LEGEND.index_of_colour, VOC_LEGEND.highest, is_a_guess=True)

@@ -3,9 +3,11 @@
 We start the jars ourselves. Its wrappers write beside them, trust the locale, and can leave Java running.
 """
 
+import re
 import shutil
 import subprocess
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from refeval.tasks.caption.native import Groups, meteor_columns
 # On longer, repetitive text the METEOR jar runs for minutes and then out of memory.
 MOST_WORDS = 2000
 
+_OPEN_TAG = re.compile(r"""<[A-Za-z][^<]{0,500}= *['"]""")
 _JAVA_OPTIONS = [
     "-Xmx2G",
     "-Duser.language=en",
@@ -49,15 +52,21 @@ def _run_jar(arguments: Sequence[str], lines: Sequence[str]) -> list[str]:
 
 
 def tokenize(captions: Sequence[str]) -> list[str]:
+    """The tokenizer looks across line ends. A line between two captions stops that, except inside an open tag."""
+    ends = [
+        end
+        for end, caption in enumerate(captions, 1)
+        if end == len(captions) or _OPEN_TAG.search(caption.rpartition(">")[2])
+    ]
+    return [tokens for start, end in pairwise([0, *ends]) for tokens in _tokenize_together(captions[start:end])]
+
+
+def _tokenize_together(captions: Sequence[str]) -> list[str]:
     jar = str(installed_file("tokenizer/stanford-corenlp-3.4.1.jar"))
-    # The tokenizer looks across line ends. A line between two captions keeps them apart.
     lines = [line for caption in captions for line in (caption, "x")]
     output = _run_jar(["-cp", jar, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"], lines)
     if output[1::2] != lines[1::2]:
-        if len(captions) == 1:
-            raise RefevalError("the tokenizer split a caption over several lines", remedy="Use the default engine.")
-        half = len(captions) // 2
-        return tokenize(captions[:half]) + tokenize(captions[half:])
+        raise RefevalError("the tokenizer split a caption over several lines", remedy="Use the default engine.")
     return [" ".join(token for token in line.rstrip().split(" ") if token not in PUNCTUATION) for line in output[::2]]
 
 
@@ -82,7 +91,7 @@ def item_statistics(groups: Groups, metrics: Collection[str]) -> dict[str, Float
 def _meteor_statistics(groups: Groups) -> Floats:
     lines = [" ||| ".join(["SCORE", *(text.replace("|||", "") for text in (*group[1:], group[0]))]) for group in groups]
     output = _run_jar(["-jar", str(installed_file(METEOR_JAR)), "-", "-", "-stdio", "-l", "en", "-norm"], lines)
-    # Two lengths and their function words; per kind of match, content then function words of each side; chunks; matches.
+    # Both lengths, their function words; for each kind of match, content and function words; chunks; matched words.
     rows = np.array([line.split() for line in output], dtype=float)
     lengths, function_words, matches = rows[:, :2], rows[:, 2:4], rows[:, 4:20].reshape(-1, 4, 2, 2)
     weights = np.array([meteor.CONTENT_WEIGHT, meteor.FUNCTION_WEIGHT])

@@ -22,7 +22,7 @@ def caption_in(reply: Any, depth: int = 0) -> str:
         # What stands before a closing tag is thinking, from its opening tag on; some templates supply that one.
         kept = [parts[0] for parts in map(_THINKING_STARTS.split, pieces[:-1]) if len(parts) > 1]
         spoken = " ".join([*kept, _THINKING_STARTS.split(pieces[-1])[0]])
-        return (answer_block(spoken) or spoken).strip()
+        return (spoken if len(pieces) == 1 else answer_block(spoken) or spoken).strip()
     if isinstance(reply, Mapping) and depth < 6:
         return next((caption_in(reply[key], depth + 1) for key in _TEXT_KEYS if key in reply), "")
     if isinstance(reply, list | tuple) and depth < 6:

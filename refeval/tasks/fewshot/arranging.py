@@ -70,11 +70,14 @@ def arrange(rows: Rows, annotations: Rows | None, benchmark: Benchmark | None, e
 
 
 def _infer_benchmark(episodes: Sequence[Episode]) -> Benchmark:
-    if fits_pascal(episodes):
+    numbered = {(class_number(each.class_name, names_of("coco20i")), each.fold) for each in episodes if each.fold}
+    kinds: list[Benchmark] = ["pascal5i", "coco20i-contiguous", "coco20i"]
+    pascal, contiguous, interleaved = (
+        all(number and number < len(names_of(kind)) and _fold_of(number, kind) == fold for number, fold in numbered)
+        for kind in kinds
+    )
+    if fits_pascal(episodes) and (pascal or len(numbered) < 4 or not (contiguous or interleaved)):
         return "pascal5i"
-    numbered = [(class_number(each.class_name, names_of("coco20i")), each.fold) for each in episodes if each.fold]
-    contiguous = all(number and _fold_of(number, "coco20i-contiguous") == fold for number, fold in numbered)
-    interleaved = all(number and _fold_of(number, "coco20i") == fold for number, fold in numbered)
     return "coco20i-contiguous" if contiguous and not interleaved else "coco20i"
 
 
@@ -104,13 +107,13 @@ def _fold_findings(episodes: Sequence[Episode], benchmark: Benchmark) -> Iterato
 
 
 def _ids(episodes: Sequence[Episode]) -> list[str]:
-    """Rows without an id get HSNet's, and a count where that repeats."""
+    """Rows without an id get HSNet's. That one names a pair, which may come again, and then gets a count."""
     seen: Counter[tuple[str, str | None]] = Counter()
     ids = []
     for episode in episodes:
-        name = episode.id or f"{episode.image}__{int(episode.class_name):02}"
-        seen[name, episode.seed] += 1
-        ids.append(name if episode.id or seen[name, episode.seed] == 1 else f"{name}__{seen[name, episode.seed]}")
+        usual = f"{episode.image}__{int(episode.class_name):02}"
+        seen[name := episode.id or usual, episode.seed] += 1
+        ids.append(name if name != usual or seen[name, episode.seed] == 1 else f"{name}__{seen[name, episode.seed]}")
     return ids
 
 

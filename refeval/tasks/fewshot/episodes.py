@@ -11,6 +11,7 @@ from refeval.core.phrases import count, first_few, quote
 from refeval.core.rows import Rows
 from refeval.datasets import class_names
 from refeval.formats.id_lists import id_in, read_lines
+from refeval.formats.roles import NO_COLUMN
 from refeval.formats.sources import read_tables
 from refeval.formats.table import find_column
 from refeval.formats.values import as_names
@@ -55,6 +56,7 @@ def episodes_in(rows: Rows, listed: Sequence[Episode] = ()) -> list[Episode]:
             raise RefevalError(
                 f"this row has no {'class' if image else 'image'}", where=rows.locate(row), remedy=remedy
             )
+        name = None if rows.paths.get("id") == NO_COLUMN else name
         episodes.append(Episode(name, id_in(image), class_name.lstrip("0") or "0", fold, seed))
     return episodes
 
@@ -81,7 +83,7 @@ def class_number(class_name: str, names: Sequence[str]) -> int | None:
 
 def fits_pascal(episodes: Sequence[Episode]) -> bool:
     classes = {episode.class_name for episode in episodes} - {"0"}
-    is_coco = episodes[0].image.startswith("COCO_")
+    is_coco = re.fullmatch(r"COCO_.*|\d{12}", episodes[0].image)
     return not is_coco and all(class_number(name, class_names.VOC) for name in classes)
 
 

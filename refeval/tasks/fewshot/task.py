@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -27,12 +27,13 @@ from refeval.tasks.segmentation.overlaps import Overlap, Overlaps, Target, inver
 from refeval.tasks.segmentation.void import void_findings
 
 _BACKGROUND = "0"
-_LEGEND = Legend(VOC_LEGEND.index_of_colour, 80)
 
 
 @dataclass(frozen=True)
 class FewShotSettings:
     benchmark: Benchmark | None = None
+    classes: Literal["voc"] | None = None
+    """Says pascal5i in the words of the semantic task."""
     episodes: Path | None = None
     resize: Resize = "none"
 
@@ -49,19 +50,22 @@ class FewShotTask(Task):
         self.settings = settings
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, None]:
-        return arrange(predictions, annotations, self.settings.benchmark, self.settings.episodes), None
+        benchmark = "pascal5i" if self.settings.classes else self.settings.benchmark
+        return arrange(predictions, annotations, benchmark, self.settings.episodes), None
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         return read_label_truth(rows)
 
+    def prepare(self, samples: Samples) -> Self:
+        return type(self)(replace(self.settings, benchmark=samples.header["benchmark"]))
+
     def measure(self, batch: Batch) -> list[Overlap]:
+        legend = Legend(VOC_LEGEND.index_of_colour, len(names_of(self.settings.benchmark or "coco20i")) - 1)
         overlaps = []
         for name, prediction, truth, index in zip(*batch[:3], batch.tags["class"], strict=True):
             where = place_of(truth, "truth", name)
-            label = np.asfortranarray(load_pixels(truth, _LEGEND, where))
-            if strange := [
-                value for value in histogram(label.T) if not 0 <= value <= _LEGEND.highest and value != VOID
-            ]:
+            label = np.asfortranarray(load_pixels(truth, legend, where))
+            if strange := [value for value in histogram(label.T) if not 0 <= value <= legend.highest and value != VOID]:
                 remedy = "Give labels of class indices, with 255 for void. refeval fix-labels --check audits VOC's."
                 raise RefevalError(f"it holds the value {strange[0]}, which is no class", where=where, remedy=remedy)
             target = Target(Mask.of_pixels(label == index), Mask.of_pixels(label == VOID))
@@ -71,7 +75,7 @@ class FewShotTask(Task):
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         overlaps, benchmark = Overlaps.of(samples, measured), samples.header["benchmark"]
         tallies = _tallies(samples, overlaps)
-        findings = [*_coverage_findings(samples, overlaps, benchmark)]
+        findings = [*_coverage_findings(samples, overlaps, benchmark), *overlaps.emptiness_findings()]
         findings += inversion_findings("mIoU", self._miou(samples, overlaps), self._miou(samples, overlaps.inverted()))
         if benchmark == "pascal5i":
             findings += void_findings(samples, overlaps.void > 0, lambda *some: self._rescore(samples, measured, *some))

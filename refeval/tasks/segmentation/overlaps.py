@@ -162,6 +162,15 @@ class Overlaps:
         }
         return first_that_holds(conditions | ways_to_miss(self.shared, self.predicted, self.true))
 
+    def emptiness_findings(self) -> list[Finding]:
+        read = (self.statuses == Status.scored) & (self.true > 4)
+        if not read.any() or self.predicted[read].max() > 1:
+            return []
+        message = (
+            "Every predicted mask is empty. Polygons must be in pixels, not 0-1, and an alpha channel is not read."
+        )
+        return [warning("masks-empty", message)]
+
     def readings(self) -> list[dict[str, Any]]:
         rows = zip(self.shared.tolist(), self.predicted.tolist(), self.true.tolist(), self.errors, strict=True)
         return [{"error": error} if error else {"shared": a, "predicted": b, "true": c} for a, b, c, error in rows]

@@ -25,6 +25,8 @@ def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[F
     if has_void.all():
         return []
     first = samples.truths[int(has_void.argmin())]
+    if str(first)[-4:].lower() == ".mat":  # SBD's own files have none.
+        return []
     folder = Path(first).parent if is_label_path(first) else None
     at_stake = _at_stake(samples, np.flatnonzero(~has_void), folder, rescore) if folder else ""
     if has_void.mean() >= _LEAST_SHARE and not at_stake:
@@ -33,6 +35,8 @@ def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[F
         f"{int((~has_void).sum()):,} of {count(len(samples), 'label')} have no void (255). VOC's own have it around "
         f"every object, and a converter that drops it everywhere costs 3 to 5 points.{at_stake}"
     )
+    if at_stake and folder and folder.name == voc.CLASS_LABELS:
+        return [warning("no-void", f"{message} Use --truth {folder.with_name(voc.AUGMENTED_LABELS)}")]
     place = "VOC_DIR" if folder is None else folder.parent if voc.is_voc_root(folder.parent) else folder
     return [warning("no-void", f"{message} Repair them with: refeval fix-labels {place}")]
 

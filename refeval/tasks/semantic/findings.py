@@ -28,6 +28,12 @@ def pooled(confusion: Indices) -> float:
 
 def wrong_numbering(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
     now, size = pooled(confusion), len(confusion)
+    if confusion[:, size].any() and not confusion[:, 1:size].any() and confusion[:, 0].any() and size == 2:
+        return [
+            warning(
+                "only-background", "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
+            )
+        ]
     if size == 2:
         return inversion_findings("mIoU", now, pooled(confusion[:, [1, 0, 2]]))
     for step in (-1, 1):

@@ -19,7 +19,7 @@ from refeval.datasets import voc
 from refeval.datasets.classes import BUILT_IN, Classes
 from refeval.formats.id_lists import read_ids
 from refeval.formats.labels.folders import label_id
-from refeval.formats.labels.palettes import VOC_LEGEND
+from refeval.formats.labels.palettes import UNKNOWN_LEGEND
 from refeval.formats.table import find_column
 from refeval.formats.values import as_names
 from refeval.metrics.ratios import ratio
@@ -85,7 +85,9 @@ class SemanticTask(Task):
     def measure(self, batch: Batch) -> Counted:
         label_map = (self.classes.label_map if self.classes else self.settings.label_map) or {}
         merged = dict(label_map) if "Boundary_IoU" in self.settings.metrics else None
-        counted = count_batch(batch, self.classes.legend if self.classes else VOC_LEGEND, self.settings.resize, merged)
+        counted = count_batch(
+            batch, self.classes.legend if self.classes else UNKNOWN_LEGEND, self.settings.resize, merged
+        )
         if self.classes:  # A wrong value should stop the run now, not at its end.
             self._cells([counted], Names(batch.ids, batch.truths, batch.predictions), [])
         return counted
@@ -114,7 +116,7 @@ class SemanticTask(Task):
                     f"The classes are taken to be {what}, with {ignored} ignored. --classes names them.",
                 )
             )
-        if classes.name == "voc":
+        if classes.name == "voc" or (classes.name == "21" and classes_by_names(samples.ids) is BUILT_IN["voc"]):
             findings += void_findings(
                 samples, cells.has_void, lambda rows, paths: self._rescore(samples, cells, rows, paths)
             )

@@ -1,0 +1,9 @@
+# refeval score -c configs/captions.yaml
+version: 1
+
+predictions: ../examples/captions.jsonl
+# truth: captions_val2014.json   # for COCO's result list: COCO's or Karpathy's annotations
+
+metrics: [Bleu_4, METEOR, CIDEr]  # leave it out for all seven
+tokenizer: ptb                    # chars for Chinese or Japanese
+engine: refeval                   # pycocoevalcap runs the library itself, with Java

@@ -17,3 +17,21 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 # Never the user's own cache. This one stays between runs, since the paraphrase index takes seconds to build.
 os.environ["REFEVAL_CACHE"] = str(Path(__file__).parent.parent / "build/test-cache")
+# No test may reach a real hub, or the user's token. Those that need one start their own.
+for name in ("HF_ENDPOINT", "MODELSCOPE_ENDPOINT"):
+    os.environ[name] = "http://127.0.0.1:9"
+os.environ |= {
+    "HF_HOME": f"{os.environ['REFEVAL_CACHE']}/hf",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "NO_PROXY": "127.0.0.1",
+}
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("REFEVAL_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    monkeypatch.setattr("refeval.core.http.FIRST_WAIT", 0.001)

@@ -42,6 +42,7 @@ def _run(body: Body, values: dict[str, Any]) -> int:
     config, assignments = values.pop("config"), values.pop("set")
     display = Display(debug=bool(values["debug"]))
     token = progress.display.set(progress_bar if sys.stderr.isatty() else None)
+    listening = progress.listener.set(Console(display).say)
     try:
         options = gather(config, assignments, **flags.given(values))
         display = build(Display, options)
@@ -55,6 +56,7 @@ def _run(body: Body, values: dict[str, Any]) -> int:
         return _report(error, debug=display.debug)
     finally:
         progress.display.reset(token)
+        progress.listener.reset(listening)
 
 
 def _report(error: Exception, *, debug: bool) -> int:

@@ -30,6 +30,9 @@ field = value(
     multiple=True,
 )
 id_list = value("--list", "FILE", "Only the ids in this list. Default for a VOC root: its val.txt.", type=PATH)
+split = value("--split", "NAME", "Only this split, such as val or testA.", multiple=True)
+dataset_hub = value("--dataset-hub", "HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope.")
+data_dir = value("--data-dir", "DIR", "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.", type=PATH)
 partial = switch("partial", "Score only the samples that have a prediction.")
 by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
 output_format = value("--format", "NAME", "table (the default) or json.")

@@ -11,12 +11,17 @@ from refeval.core.options import Options
 @command(
     click.argument("predictions", nargs=-1, type=flags.PATH),
     flags.value("--truth", "PATH", "The annotations, if the rows lack them.", multiple=True, type=flags.PATH),
+    flags.value("--dataset", "NAME", "Take the truth from a fetched data set, such as refcoco."),
+    flags.split,
+    flags.dataset_hub,
+    flags.data_dir,
     flags.value("--task", "NAME", "Default: inferred from the truth."),
     flags.value(
         "--coords",
         "SPACE",
         "The space of predicted boxes: auto (the default), pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.",
     ),
+    flags.value("--protocol", "NAME", "Score boxes by the rules of evalscope or lmms-eval, faults included."),
     flags.value("--classes", "SET", "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file."),
     flags.id_list,
     flags.value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=flags.PATH),
@@ -34,7 +39,7 @@ from refeval.core.options import Options
 def score(options: Options, console: Console) -> int:
     """Score a file of predictions.
 
-    PREDICTIONS are tables (JSON Lines, JSON, CSV, TSV), a folder of them or of labels, or - for standard input.
+    PREDICTIONS are tables (JSON Lines, JSON, CSV, Parquet, xlsx), a folder of them or of labels, or - for stdin.
     """
     from refeval.report.run_report import run_document
     from refeval.scoring.pipeline import score_with

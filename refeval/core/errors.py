@@ -23,3 +23,9 @@ def explaining_os_errors(action: str, path: object) -> Iterator[None]:
         remedy = "Check the path and its permissions" + (", and the free space." if action == "write" else ".")
         cause = f"cannot {action} it ({error.strerror or error})"
         raise RefevalError(cause, where=path, remedy=remedy) from error
+
+
+class IncompleteError(RefevalError):
+    """The input was fine, but a download or an endpoint gave up."""
+
+    exit_status = 3

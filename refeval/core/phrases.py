@@ -40,3 +40,7 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     if near := difflib.get_close_matches(wrong.lower()[:100], by_lower_case, n=1):
         return f"Did you mean {by_lower_case[near[0]]}?"
     return f"Choose from: {', '.join(by_lower_case.values())}."
+
+
+def size_in_bytes(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e7 else f"{size / 1e6:.1f} MB"

@@ -14,3 +14,12 @@ def progress(title: str, total: int | None, unit: str) -> AbstractContextManager
     """A context that gives a function to call with each amount of work done."""
     show = display.get()
     return show(title, total, unit) if show else nullcontext(lambda _done: None)
+
+
+listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
+
+
+def announce(message: str) -> None:
+    """What a user should know before long work starts, such as the size of a download."""
+    if hear := listener.get():
+        hear(message)

@@ -32,12 +32,28 @@ def _karpathy(document: Any) -> Any:
     return {"ids_are_images": True, "holds_all_splits": True, "rows": rows}
 
 
+def _mdetr(document: Any) -> Any:
+    """COCO-like, with one "image" for each expression."""
+    objects = {annotation["image_id"]: annotation for annotation in document["annotations"]}
+    return [
+        {"id": image["id"], "image": image["file_name"], "width": image["width"], "height": image["height"]}
+        | {"sent": image["caption"], "bbox_xywh": (box := objects[image["id"]]["bbox"])}
+        | {"object_id": f"{image['file_name']}:{box}"}
+        for image in document["images"]
+    ]
+
+
 # Each layout's name, what gives it away, and its reader.
 _LAYOUTS: list[tuple[str, Callable[[Any], bool], Callable[[Any], Any]]] = [
     (
         "COCO's captions",
         lambda document: {"image_id", "caption"} <= _first(document, "annotations").keys(),
         _coco_captions,
+    ),
+    (
+        "MDETR's annotations",
+        lambda document: "caption" in _first(document, "images") and "bbox" in _first(document, "annotations"),
+        _mdetr,
     ),
     ("Karpathy's splits", lambda document: {"sentences", "filename"} <= _first(document, "images").keys(), _karpathy),
 ]

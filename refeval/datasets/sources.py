@@ -7,15 +7,27 @@ from pathlib import Path
 from refeval.core.errors import RefevalError
 from refeval.datasets import voc
 from refeval.datasets.annotation_layouts import as_rows
+from refeval.formats.harness_folders import harness_files
 from refeval.formats.layouts import descend, unchanged
 from refeval.formats.sources import read_tables
 from refeval.formats.table import Table
 from refeval.formats.vocabulary import is_label_path, roles_among
 
 
-def read_source(path: Path, role: str, encoding: str | None, rows_at: str | None, skip: Sequence[Path]) -> list[Table]:
-    """`role` is `prediction` or `truth`."""
+def read_source(
+    path: Path, role: str, encoding: str | None, rows_at: str | None, skip: Sequence[Path], splits: Sequence[str] = ()
+) -> list[Table]:
+    """`role` is `prediction` or `truth`. `splits` spares reading the others, where the layout keeps them apart."""
     is_folder = path.is_dir()
+    if role == "truth" and (is_folder or path.suffix in (".p", ".parquet")):
+        from refeval.datasets import refcoco
+
+        if refs := refcoco.find_refs(path):
+            return [refcoco.refs_table(refs, splits)]
+        if shards := refcoco.find_shards(path):
+            return [refcoco.hub_table(shards, splits if is_folder else ())]
+    if role == "prediction" and (files := harness_files(path)):
+        return read_tables(files)
     if is_folder and role == "truth" and (root := voc.find_voc_root(path)):
         table = _label_table(voc.label_folders(root, augmented=False)[0], role)
         if table:

@@ -35,7 +35,7 @@ def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
 def add_records(table: Table, records: Iterator[Record]) -> None:
     """Add the rows under a header, which is the first record."""
     header = next(records)[1]
-    names = _column_names(header)
+    names = column_names(header)
     while chunk := list(islice(records, 4096)):
         kept = [(line, cells) for line, cells in chunk if _is_sample(table, line, cells, header)]
         rows = [_row(names, cells, f"{table.source}, line {line}") for line, cells in kept]
@@ -100,7 +100,7 @@ def _loosely(lines: list[str], separator: str, width: int, where: str, error: cs
     raise RefevalError(cause, where=where, remedy="Complete the row, and write quotes inside a cell twice.")
 
 
-def _column_names(header: list[str]) -> list[str]:
+def column_names(header: list[str]) -> list[str]:
     names: list[str] = []
     for number, cell in enumerate(header, 1):
         name = cell.strip()

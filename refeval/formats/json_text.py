@@ -92,7 +92,7 @@ def _as_rows(value: Any, where: str) -> list[dict[str, Any]]:
 def _add_without_summary(table: Table, rows: list[dict[str, Any]], lines: list[int]) -> None:
     """Scripts write their settings before the rows and their score after them."""
     for end in (0, -1):
-        if len(rows) + table.size > 1 and rows and not roles_among(rows[end]):
+        if len(rows) + table.size > 1 and rows and not table.dialect and not roles_among(rows[end]):
             neighbour = table.columns or rows[-1 - end]
             if rows[end] and roles_among(neighbour) and rows[end].keys().isdisjoint(neighbour):
                 summary, line = rows.pop(end), lines.pop(end)

@@ -18,6 +18,8 @@ FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "spl
 NO_COLUMN = "none"
 
 _PEEK = 50
+# A score in one shard's header is not that of them all.
+_SHARED_BY_SHARDS = ("labels", "model", "dialect", "box_rule", "caption_rule", "usual_coords", "usual_truth_format")
 
 
 class Finder:
@@ -221,7 +223,7 @@ def merge(parts: Sequence[Rows]) -> Rows:
         roles=stack([(part.roles, part.size) for part in parts]),
         paths={role: path for part in reversed(parts) for role, path in part.paths.items()},
         tags=stack([(part.tags, part.size) for part in parts]),
-        header={key: value for key, value in first.header.items() if key == "labels"},
+        header={key: value for key, value in first.header.items() if key in _SHARED_BY_SHARDS},
         findings=[finding for part in parts for finding in part.findings],
     )
 

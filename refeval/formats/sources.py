@@ -11,6 +11,7 @@ from refeval.core.column import constant
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.finding import note, warning
 from refeval.core.phrases import first_few, quote
+from refeval.formats.binary_tables import binary_kind, parquet_batches, workbook_sheets
 from refeval.formats.csv_text import read_csv
 from refeval.formats.json_text import read_json
 from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
@@ -18,7 +19,7 @@ from refeval.formats.table import Table, find_key
 from refeval.formats.text import open_blocks, source_name
 from refeval.formats.vocabulary import roles_among
 
-_TABLE_FILE = re.compile(r"[^.~].*\.(?:jsonl?|ndjson|csv|tsv)(?:[._-]\w*\d+)?(?:\.gz)?", re.IGNORECASE)
+_TABLE_FILE = re.compile(r"[^.~].*\.(?:jsonl?|ndjson|csv|tsv|parquet|xlsx)(?:[._-]\w*\d+)?(?:\.gz)?", re.IGNORECASE)
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|$)|"\{)')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _SAVED_RUN = {"run.json", "outcomes.jsonl"}
@@ -43,6 +44,13 @@ def read_tables(
 
 def read_table(path: Path, encoding: str | None = None, reshape: Reshape = unchanged) -> Table:
     table = Table(source_name(path), folder=path.parent)
+    if (kind := binary_kind(path)) == "parquet":
+        for rows in parquet_batches(path):
+            table.add_rows(rows)
+        return table
+    if kind == "workbook":
+        add_document(table, reshape(workbook_sheets(path), table.source) or [])
+        return table
     with open_blocks(path, encoding, table.findings) as blocks:
         start = b""
         while not start.strip():
@@ -87,7 +95,7 @@ def _read_folder(folder: Path, encoding: str | None, reshape: Reshape, skip: Seq
     shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
     if not shards:
         remedy = "Name the file itself, or the folder that holds the shards."
-        raise RefevalError("it holds no .jsonl, .json, .csv or .tsv file", where=folder, remedy=remedy)
+        raise RefevalError("it holds neither tables nor labels", where=folder, remedy=remedy)
     tables = [read_table(folder / name, encoding, reshape) for name in shards]
     others = [table for table in tables if table.size and not _holds_samples(table)]
     if others and len(others) < len(tables):
@@ -113,7 +121,8 @@ def add_splits_from_file_names(tables: list[Table]) -> None:
     paths = [Path(table.source) for table in tables]
     for texts in ([path.name for path in paths], ["/".join(path.parts[-3:]) for path in paths]):
         splits = [split_named_in(text) for text in texts]
-        if None not in splits and len(set(splits)) > 1:
+        in_name = all(table.dialect and table.dialect.split_in_file_name for table in tables)
+        if splits and None not in splits and (len(set(splits)) > 1 or in_name):
             break
     else:
         return

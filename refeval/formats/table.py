@@ -12,6 +12,7 @@ from typing import Any
 from refeval.core.column import ABSENT, Packed
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding
+from refeval.formats.dialects import Dialect, dialect_of
 from refeval.formats.values import structure_in
 
 # Far above any real table. Past it, the keys are data, and a column for each would take quadratic space.
@@ -39,8 +40,14 @@ class Table:
     """What the paths in its rows start from."""
     header: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    dialect: Dialect | None = None
 
     def add_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
+        if rows and not self.size and (dialect := dialect_of(rows[0])):
+            self.dialect = dialect
+            self.header |= {"dialect": dialect.name, **dialect.header}
+        if self.dialect:
+            rows = [self._converted(self.dialect, row, number) for number, row in enumerate(rows, self.size + 1)]
         names = dict.fromkeys(self.columns)
         if not names.keys() >= set().union(*rows):
             names |= {name: None for row in rows for name in row}
@@ -60,6 +67,13 @@ class Table:
             self.columns[name].add(values)
         self.size += len(rows)
         self.lines.extend(lines)
+
+    def _converted(self, dialect: Dialect, row: Mapping[str, Any], number: int) -> Mapping[str, Any]:
+        try:
+            return dialect.convert(row)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            cause = f"the file starts as {dialect.name} writes, but this row does not fit ({error!r})"
+            raise RefevalError(cause, where=f"{self.source}, row {number}", remedy="Correct or remove it.") from error
 
     def head(self, size: int) -> "Table":
         return replace(self, size=min(size, self.size), columns={name: c[:size] for name, c in self.columns.items()})

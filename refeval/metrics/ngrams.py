@@ -30,7 +30,8 @@ class Counts:
 
 def count_ngrams(words: Hashes, layout: Layout, corpus_of_item: Indices) -> Iterator[Counts | None]:
     """For each order. N-grams of two corpora never meet."""
-    hashes = corpus_of_item[layout.item_of_sentence[layout.sentence_of_word]].astype(np.uint64)
+    # Mixed first: the hashes of "0" and "1" differ by one, as the numbers of two corpora do.
+    hashes = mix(corpus_of_item + 1)[layout.item_of_sentence[layout.sentence_of_word]]
     bits = np.uint64(len(layout.lengths).bit_length())
     for order in ORDERS:
         starts = np.flatnonzero(layout.words_left >= order)

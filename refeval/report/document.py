@@ -11,6 +11,8 @@ Tone = Literal["plain", "strong", "faint", "good", "bad", "caution"]
 class Text:
     text: str
     tone: Tone = "plain"
+    verbatim: bool = False
+    """Never wrapped, so that it can be copied."""
 
 
 Cell = str | Text

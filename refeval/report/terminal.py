@@ -34,7 +34,8 @@ class Terminal:
             yield self._styled(label, block.label.tone) + self._styled(first[len(label) :], block.body.tone)
             yield from (self._styled(line, block.body.tone) for line in rest)
         else:
-            yield from (self._styled(line, block.tone) for line in self._wrap(block.text))
+            lines = [printable(block.text)] if block.verbatim else self._wrap(block.text)
+            yield from (self._styled(line, block.tone) for line in lines)
 
     def _wrap(self, text: str, lead: str = "") -> list[str]:
         # A flag stays on one line with its value, so that it can be copied.

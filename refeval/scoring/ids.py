@@ -19,14 +19,15 @@ class Ids(NamedTuple):
     """None for ids that were made up."""
 
 
-def own_ids(side: Side) -> Ids | None:
+def own_ids(side: Side, annotations: Side | None = None) -> Ids | None:
     """The ids in the file. An object's id repeats for each of its expressions, and then is not a row's id."""
     for name in side.id_columns:
         ids = side.ids(name)
         keys = scoped(side, ids)
         if len(set(keys)) == len(keys):
             return Ids(ids, name)
-        if not names_objects(side, name):
+        known_there = annotations and name in annotations.id_columns and names_objects(annotations, name)
+        if not (known_there or names_objects(side, name)):
             raise _repeated(side, name, ids, keys)
     return None
 

@@ -1,18 +1,25 @@
 """Read the predictions and the truth, infer their task, and find their columns."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from refeval.core.column import constant
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import quote, suggest
+from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.rows import Rows
+from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.sources import read_source
-from refeval.formats.roles import NO_COLUMN, merge, prediction_rows, truth_rows
+from refeval.formats.layouts import split_named_in
+from refeval.formats.masks import is_geometry
+from refeval.formats.roles import NO_COLUMN, first_values, merge, prediction_rows, truth_rows
 from refeval.formats.sources import add_splits_from_file_names, table_in_memory
-from refeval.formats.table import Table
-from refeval.formats.vocabulary import Columns
+from refeval.formats.table import Table, plain_name
+from refeval.formats.values import as_names, structure_in
+from refeval.formats.vocabulary import CONTEXT, Columns, roles_among
 from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
 from refeval.tasks.recognition import Fit
 from refeval.tasks.table import TASKS
@@ -25,8 +32,34 @@ class Inputs:
     ours: list[Table]
     theirs: list[Table]
     fields: Mapping[str, str]
+    dataset: str | None = None
+    splits: Sequence[str] = ()
 
     def rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
+        predictions, annotations = self._all_rows(columns)
+        if (
+            self.splits
+            and not self.dataset
+            and not any("split" in rows.roles for rows in (predictions, annotations) if rows)
+        ):
+            raise RefevalError("--split is given, and no file has a split column", remedy="Leave it out.")
+        return self._in_splits(predictions), annotations and self._in_splits(annotations)
+
+    def _in_splits(self, rows: Rows) -> Rows:
+        if not self.splits or "split" not in rows.roles:
+            return rows
+        names = [name or "" for name in as_names(list(rows.roles["split"]))]
+        usual = {name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)}
+        wanted = {split.lower() for split in self.splits}
+        if not (kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]):
+            raise RefevalError(
+                f"it has no split {' or '.join(self.splits)}",
+                where=rows.source,
+                remedy=f"Its splits are: {first_few(usual)}.",
+            )
+        return replace(rows.take(np.array(kept)), header={**rows.header, "holds_all_splits": False})
+
+    def _all_rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
         fields = {role: path for role, path in self.fields.items() if not role.startswith(TRUTH_SIDE)}
         true_fields = {role: path for role, path in fields.items() if role != "prediction"}
         true_fields |= {role.removeprefix(TRUTH_SIDE): path for role, path in self.fields.items() if role not in fields}
@@ -67,20 +100,50 @@ def read_inputs(options: ScoreOptions, predictions: Any, truth: Any) -> Inputs:
         remedy = "Name a file, as in `refeval score preds.jsonl`, or set `predictions` in a config."
         raise RefevalError("there is nothing to score", remedy=remedy)
     ours = _tables(predictions, options.predictions, "prediction", options, options.truth)
-    theirs = _tables(truth, options.truth, "truth", options, options.predictions)
+    dataset, splits = None, options.split
+    if options.dataset:
+        dataset, splits, theirs = _from_dataset(options, ours[0])
+    else:
+        theirs = _tables(truth, options.truth, "truth", options, options.predictions)
     # One prediction and one label are a pair, whatever they are called.
     single_files = [path.is_file() for path in options.predictions + options.truth] == [True, True]
     if single_files and theirs and ours[0].files and theirs[0].files:
         ours[0].columns["id"] = theirs[0].columns["id"]
     _refuse_absent_fields(options.field, ours, theirs)
-    return Inputs(ours, theirs, options.field)
+    return Inputs(ours, theirs, options.field, dataset, splits)
+
+
+def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple[str, ...], list[Table]]:
+    from refeval.datasets import resolve
+
+    if options.truth:
+        raise RefevalError("--truth and --dataset both name the truth", remedy="Leave out one.")
+    catalogue = Catalogue(options)
+    name = catalogue.name_of(options.dataset or "")
+    head = predictions.head(_ROWS_TO_INFER_FROM)
+    columns = {*map(plain_name, map(str, head.columns)), *roles_among(head.columns), *options.field}
+    columns |= {"query"} if not columns.isdisjoint(CONTEXT["query"]) else set()
+    has_masks = options.task == "mask" or any(
+        is_geometry(structure_in(v)) for c in head.columns.values() for v in first_values(c, 1)
+    )
+    copies = resolve.copies_for(name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub))
+    asked = options.split or tuple(dict.fromkeys(filter(None, as_names(list(predictions.column("split") or ())))))
+    paths, splits = resolve.find_truth(catalogue, copies, asked)
+    tables = [table for path in paths for table in read_source(path, "truth", None, None, (), splits)]
+    split_of_file = {file.name: file.split for file in catalogue.entries[name].files}
+    for table in tables:
+        if split := split_of_file.get(Path(table.source).name):
+            table.columns.setdefault("split", constant(split, table.size))
+    return name, tuple(splits), tables
 
 
 def _tables(data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, skip: Sequence[Path]) -> list[Table]:
     if data is not None:
         return [table_in_memory(data, "the truth in memory" if role == "truth" else "the predictions in memory")]
     rows_at = options.rows if role == "prediction" else None
-    tables = [table for path in paths for table in read_source(path, role, options.encoding, rows_at, skip)]
+    tables = [
+        table for path in paths for table in read_source(path, role, options.encoding, rows_at, skip, options.split)
+    ]
     add_splits_from_file_names(tables)
     return tables
 

@@ -28,6 +28,7 @@ class Joined:
     settings: dict[str, Any]
     """How the files were read."""
     findings: list[Finding]
+    dataset: str | None = None
 
 
 def join(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
@@ -42,7 +43,7 @@ def join(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
 
 
 def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
-    our_ids, their_ids = own_ids(ours), own_ids(theirs)
+    our_ids, their_ids = own_ids(ours, theirs), own_ids(theirs)
     annotated = task.read_truth(theirs.rows, theirs.sizes)
     matching = match(Pairing(ours, theirs, _own_truth_hashes(task, ours), annotated.hashes))
     everything = _samples(theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated)
@@ -77,7 +78,7 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
             f"{answered.name_some(differing)}. Those beside the truth were used. Was the image resized for the model?"
         )
         findings.append(warning("sizes-differ", message))
-    samples = _stacked([answered, *_unanswered(everything, ours, matching.true_rows)])
+    samples = _stacked([answered, *_unanswered(everything, ours, theirs, matching.true_rows)])
     return Joined(samples, {**truth.settings, "field": fields, "join": matching.method}, findings)
 
 
@@ -133,11 +134,15 @@ def _has_failed(reply: Any, error: Any) -> bool:
     return is_nothing(reply) or (isinstance(reply, str) and ("error" in reply[:12].lower() or reply == error))
 
 
-def _unanswered(everything: Samples, ours: Side, true_rows: Indices) -> list[Samples]:
+def _unanswered(everything: Samples, ours: Side, theirs: Side, true_rows: Indices) -> list[Samples]:
     """Each seed is a pass of its own over the truth."""
+    expected = np.ones(len(everything), dtype=bool)
+    if theirs.rows.header.get("holds_all_splits"):  # A data set's own file; a run is seldom over all of it.
+        splits = Categories.of(theirs.names("split")).codes
+        expected = np.isin(splits, splits[true_rows])
     parts = []
     for seed, rows in Categories.of(ours.passes).rows_by_name().items():
-        left = np.flatnonzero(np.bincount(true_rows[rows], minlength=len(everything)) == 0)
+        left = np.flatnonzero(expected & (np.bincount(true_rows[rows], minlength=len(everything)) == 0))
         if len(left):
             part = everything.take(left)
             parts.append(replace(part, tags={**part.tags, "seed": constant(seed, len(left))}) if seed else part)

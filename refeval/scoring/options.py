@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from refeval.core.conversion import Positive, convert
 from refeval.core.options import Display, Options, build, keys_of, refuse_unknown
 from refeval.core.phrases import quote, suggest
+from refeval.datasets.catalogue import DataOptions
 from refeval.formats.roles import FIELDS
 from refeval.tasks.table import TASKS, setting_names
 
@@ -31,9 +32,11 @@ def _encoding(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class ScoreOptions:
+class ScoreOptions(DataOptions):
     predictions: tuple[Path, ...] = ()
     truth: tuple[Path, ...] = ()
+    dataset: str | None = None
+    split: tuple[str, ...] = ()
     task: str | None = None
     name: str | None = None
     out: Path | None = None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,17 @@ from refeval.core.run import Run
 from refeval.core.sample import Samples, Status
 from refeval.core.task import Batch, Scores, Task
 from refeval.core.workers import spread, worker_count
-from refeval.formats.table import find_key
+from refeval.datasets.papers import split_findings
+from refeval.formats.roles import first_values
+from refeval.formats.table import find_column, find_key
+from refeval.formats.values import as_names
 from refeval.metrics.hashing import digest
 from refeval.scoring import summary
 from refeval.scoring.gates import Requirement, check_gates, parse_requirement, validate
 from refeval.scoring.inputs import read_inputs
 from refeval.scoring.join import Joined, join
 from refeval.scoring.options import ScoreOptions, score_options
+from refeval.scoring.recorded import with_harness_scores
 from refeval.scoring.status_findings import status_findings
 from refeval.scoring.store import refuse_to_overwrite, save_run
 from refeval.tasks.table import entry, make_task, setting_names
@@ -66,6 +70,11 @@ def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Ru
     task = task_for(name, given)
     requirements = requirements_of(options, task)
     joined = join(task, *task.arrange(*inputs.rows(entry(name).columns)))
+    sizes = Counter(as_names(list(joined.samples.tags.get("split", ())))) if name in ("box", "mask", "caption") else {}
+    oddities = split_findings(
+        inputs.dataset, {str(split): size for split, size in sizes.items()}, by_object=name == "caption"
+    )
+    joined = replace(joined, dataset=inputs.dataset, findings=[*joined.findings, *oddities])
     del inputs
     if options.partial:
         joined = replace(joined, samples=_with_predictions(joined.samples))
@@ -102,15 +111,17 @@ def summarise(name: str, task: Task, joined: Joined, measured: list[Any], option
     slice_columns = summary.slice_columns(samples, options.by, task.slice_by)
     groups = summary.groups_of(samples)
     findings = [*scores.findings, *status_findings(outcomes), *joined.findings, *summary.similar_slices(slice_columns)]
+    metrics = summary.estimate(task, scores.tallies, groups, options.seed)
+    findings = with_harness_scores(findings, name, samples, metrics)
     return Run(
-        name=options.name or _default_name(samples.header, options.predictions),
+        name=options.name or _default_name(samples, options.predictions),
         task=name,
-        dataset=None,
+        dataset=joined.dataset,
         signature=_signature(name, samples, scores, options),
         settings={**scores.settings, **joined.settings, "seed": options.seed},
         counts=summary.count_statuses(samples.statuses),
         headline=scores.headline,
-        metrics=summary.estimate(task, scores.tallies, groups, options.seed),
+        metrics=metrics,
         slices=summary.slices(task, slice_columns, scores.tallies, samples.statuses, groups, options.seed),
         causes=summary.losses(task, scores.tallies, scores.ideal, outcomes.causes, scores.headline)
         if scores.ideal
@@ -164,12 +175,16 @@ def _signature(name: str, samples: Samples, scores: Scores, options: ScoreOption
     return "|".join([name, *(f"{key}:{value}" for key, value in parts.items()), f"v:{_RULES_VERSION}"])
 
 
-def _default_name(header: Mapping[str, Any], paths: tuple[Path, ...]) -> str:
+def _default_name(samples: Samples, paths: tuple[Path, ...]) -> str:
     for key in ("model", "model_name"):
-        if isinstance(model := header.get(find_key(header, key)), str) and model.strip():
-            return model.strip()
+        named = [samples.header.get(find_key(samples.header, key)), *first_values(find_column(samples.tags, key) or ())]
+        if len(models := {model.strip() for model in named if isinstance(model, str)} - {""}) == 1:
+            return models.pop()
     if not paths or paths[0] == STANDARD_INPUT:
         return "predictions"
-    names = [re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy))+$", "", path.absolute().name) for path in paths]
+    names = [
+        re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy|parquet|xlsx))+$", "", path.absolute().name)
+        for path in paths
+    ]
     shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
     return shared.rstrip("_-. ") or paths[0].absolute().parent.name

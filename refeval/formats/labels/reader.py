@@ -83,7 +83,7 @@ def _decode_with_pillow(content: bytes) -> tuple[str, Pixels, bytes]:
         raise ValueError(f"the image is damaged ({error})") from error
 
 
-def image_size(path: str | Path) -> tuple[int, int] | None:
+def image_size(path: str | Path | io.BytesIO) -> tuple[int, int] | None:
     """Width and height from an image's header. None if it is absent or unreadable."""
     from PIL import Image
 

@@ -13,6 +13,7 @@ from refeval.tasks.box.spaces import (
     GENERIC_SPACES,
     QWEN_MAX_PIXELS,
     QWEN_MIN_PIXELS,
+    RATIOS_OR_PIXELS,
     SPACE_OF_SYNTAX,
     SPACES,
     Padding,
@@ -41,6 +42,10 @@ class Placed:
 
 
 def place(answers: Answers, settings: BoxSettings) -> Placed:
+    if settings.coords == RATIOS_OR_PIXELS:
+        in_pixels, in_ratios = (place(answers, replace(settings, coords=name)) for name in ("pixels", "0-1"))
+        boxes = np.where((answers.numbers > 1).any(axis=1, keepdims=True), in_pixels.boxes, in_ratios.boxes)
+        return replace(in_ratios, boxes=boxes, settings=replace(in_ratios.settings, coords=settings.coords))
     coords = _choose_coords(answers, settings) if settings.coords == "auto" else settings.coords
     pad = SPACES[coords].pad if settings.pad == "auto" else settings.pad
     box_format = settings.prediction_format
@@ -60,7 +65,7 @@ def place(answers: Answers, settings: BoxSettings) -> Placed:
     for chosen, other_coords in ((strays, stray_coords), (answers.on_grid, "0-1")):
         if len(rows := np.flatnonzero(chosen)):
             boxes[rows] = _on_image(corners[rows], answers.take(rows), replace(decided, coords=other_coords), pad)
-    return Placed(in_order(boxes), decided, strays, stray_coords)
+    return Placed(in_order(boxes) if settings.flipped == "ordered" else boxes, decided, strays, stray_coords)
 
 
 def _choose_coords(answers: Answers, settings: BoxSettings) -> str:

@@ -9,6 +9,7 @@ from refeval.core.column import Flags, Floats
 from refeval.core.finding import Finding
 from refeval.core.phrases import count, percent
 from refeval.core.sample import Samples
+from refeval.formats.dialects import RECORDED
 from refeval.formats.replies.answer import FIRST_READ
 from refeval.formats.replies.boxes import read_answer
 from refeval.formats.table import find_column, find_key, plain_name
@@ -43,7 +44,7 @@ def recorded_findings(samples: Samples, answers: Answers, judged: Judged) -> lis
 
 def _recorded_verdicts(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats | None:
     """1 or 0 for each row, NaN where the row has none."""
-    for name in (*_VERDICTS, "acc@0.5", "iou") if headline == "ACC@0.5" else _VERDICTS:
+    for name in (f"{RECORDED}ACC@0.5", *_VERDICTS, "acc@0.5", "iou") if headline == "ACC@0.5" else _VERDICTS:
         if (column := find_column(tags, name)) is None:
             continue
         values = as_numbers(column)

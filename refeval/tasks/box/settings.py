@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 from refeval.core.conversion import Positive, choice
 from refeval.core.phrases import quote
 from refeval.metrics.boxes import BoxFormat
-from refeval.tasks.box.spaces import SPACES, Padding
+from refeval.tasks.box.spaces import RATIOS_OR_PIXELS, SPACES, Padding
 
 
 def _coords(value: Any) -> str:
-    return choice(value, ("auto", *SPACES))
+    return choice(value, ("auto", *SPACES, RATIOS_OR_PIXELS))
 
 
 def _padding(value: Any) -> str:
@@ -38,3 +38,11 @@ class BoxSettings:
     max_pixels: Positive | None = None
     min_pixels: Positive | None = None
     center: Literal["prediction-in-truth", "truth-in-prediction"] = "prediction-in-truth"
+    protocol: Literal["evalscope", "lmms-eval"] | None = None
+    replies: Literal["any", "first-list", "first-list-unthought"] = "any"
+    flipped: Literal["ordered", "miss"] = "ordered"
+    unparsed: Literal["miss", "zero-box"] = "miss"
+
+
+# The settings that only protocols change. A run names them only where they are not the default.
+RULES = ("protocol", "replies", "flipped", "unparsed")

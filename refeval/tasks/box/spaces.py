@@ -29,6 +29,8 @@ class Space:
     pad: Padding = "none"
 
 
+# EvalScope decides for each reply: pixels if any value is above 1.
+RATIOS_OR_PIXELS = "0-1-or-pixels"
 GENERIC_SPACES = {"pixels": Space(None), "0-1": Space(1), "0-100": Space(100), "0-1000": Space(1000)}
 SPACES = GENERIC_SPACES | {
     "qwen-vl": Space(1000),

@@ -23,8 +23,9 @@ from refeval.tasks.box.answers import Answers
 from refeval.tasks.box.hits import causes_of_misses, judge
 from refeval.tasks.box.mismatch import mismatch_findings
 from refeval.tasks.box.placing import GIVE_SIZES, Placed, place
+from refeval.tasks.box.protocols import first_list, with_protocol
 from refeval.tasks.box.recorded import recorded_findings
-from refeval.tasks.box.settings import BoxSettings
+from refeval.tasks.box.settings import RULES, BoxSettings
 from refeval.tasks.box.spaces import LARGEST_RATIO, largest, per_corner
 from refeval.tasks.box.truth import names_sizes, read_true_boxes
 
@@ -39,14 +40,17 @@ class BoxTask(Task):
     metrics = tuple(map(Metric, ("IoU", *_THRESHOLDS, "Center_ACC")))
 
     def __init__(self, settings: BoxSettings) -> None:
-        self.settings = settings
+        self.settings = with_protocol(settings)
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         return read_true_boxes(rows, sizes, self.settings.truth_format)
 
     def measure(self, batch: Batch) -> Floats:
-        numbers = chain.from_iterable(read_answers(batch.predictions))
-        answers = np.fromiter(numbers, dtype=float).reshape(-1, 5)
+        if self.settings.replies == "any":
+            read = read_answers(batch.predictions)
+        else:
+            read = [first_list(each, skip_thinking=self.settings.replies != "first-list") for each in batch.predictions]
+        answers = np.fromiter(chain.from_iterable(read), dtype=float).reshape(-1, 5)
         # No image is this large, and the areas would overflow.
         answers[largest(answers[:, 1:]) > 1e9] = Syntax.unreadable, np.nan, np.nan, np.nan, np.nan
         # Scripts write 0, 0, 0, 0 or -1, -1, -1, -1 where they found no box.
@@ -61,14 +65,23 @@ class BoxTask(Task):
         answers = Answers(read[:, 0].astype(np.int8), read[:, 1:], samples.sizes, unit_frame)
         given = _with_format_from_name(self.settings, samples.prediction_column)
         placed = place(answers, given)
+        if (given.coords, placed.settings.coords) == ("auto", "pixels") and "usual_coords" in samples.header:
+            placed = place(answers, given := replace(given, coords=samples.header["usual_coords"]))
         unplaced = answers.read & np.isnan(placed.boxes[:, 0])
         self._require_sizes(samples, placed, unplaced & ~placed.strays, unit_frame)
-        judged = judge(placed.boxes, truths, answers, self.settings.center)
+        as_zeros = samples.answered & ~answers.read & (self.settings.unparsed == "zero-box")
+        judged = judge(
+            np.where(as_zeros[:, None], 0.0, placed.boxes) if as_zeros.any() else placed.boxes,
+            truths,
+            answers,
+            self.settings.center,
+        )
         ones = np.broadcast_to(True, len(samples))
         tallies = Tallies.dense(
             {"samples": ones, "IoU": judged.ious, "Center_ACC": judged.centred}
             | {name: reaches(judged.ious, threshold) for name, threshold in _THRESHOLDS.items()}
         )
+        changed = {key: value for key in RULES if (value := getattr(self.settings, key)) != getattr(BoxSettings, key)}
         return Scores(
             statuses=np.where(samples.answered & (unplaced | ~answers.read), Status.unparsed, samples.statuses),
             readings=_readings(answers, placed),
@@ -77,8 +90,11 @@ class BoxTask(Task):
             causes=causes_of_misses(placed.boxes, truths, answers, judged),
             ideal=Tallies.dense(dict.fromkeys(tallies.names, ones)),
             headline=judged.headline,
-            settings={key: value for key, value in asdict(placed.settings).items() if value is not None},
-            rules={"center": self.settings.center},
+            settings={
+                key: value for key, value in asdict(placed.settings).items() if value is not None and key not in RULES
+            }
+            | changed,
+            rules={"center": self.settings.center} | changed,
             findings=[
                 *mismatch_findings(answers, truths, samples.truth_hashes, given, placed, judged),
                 *recorded_findings(samples, answers, judged),

@@ -147,7 +147,8 @@ def _choose_format(rows: Rows, numbers: Floats, frames: Floats, findings: list[F
         return "xywh"
     if corners_fit != sizes_fit:
         return "xyxy" if corners_fit else "xywh"
-    if corners_fit and _only_corners_are_likely(numbers[~flipped], frames[~flipped]):
+    usually_corners = rows.header.get("usual_truth_format") == "xyxy"
+    if corners_fit and (usually_corners or _only_corners_are_likely(numbers[~flipped], frames[~flipped])):
         return "xyxy"
     verdict = "fit both as corners and" if corners_fit else "fit their images neither as corners nor"
     cause = f"the true boxes in {quote(rows.paths['truth'])} {verdict} as x, y, width, height"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from refeval.core.column import Categories
+from refeval.core.column import Categories, take
 from refeval.core.rows import Rows
 from refeval.formats.table import find_column, plain_name
 from refeval.formats.values import as_names
@@ -24,8 +24,16 @@ def one_row_per_item(annotations: Rows) -> Rows:
     if len(items) == annotations.size:
         return annotations
     texts, kept = list(truths), annotations.take(np.array([rows[0] for rows in items.values()]))
-    # The id of a single reference means nothing for its item.
-    tags = {key: each for key, each in kept.tags.items() if plain_name(key) in OBJECT_IDS or plain_name(key) not in IDS}
+    # What differs between an item's rows, such as the id of each reference, means nothing for the item.
+    firsts = np.empty(annotations.size, dtype=int)
+    for rows in items.values():
+        firsts[rows] = rows[0]
+    alike = [
+        key
+        for key, each in annotations.tags.items()
+        if plain_name(key) not in IDS or list(each) == list(take(each, firsts))
+    ]
+    tags = {key: kept.tags[key] for key in alike}
     roles = {role: each for role, each in kept.roles.items() if role != "query"}
     references = [[texts[row] for row in rows] for rows in items.values()]
     return replace(kept, roles=roles | {"truth": references}, tags=tags if name else tags | {"id": kept.roles["image"]})
@@ -42,14 +50,3 @@ def image_ids_as_ids(predictions: Rows, annotations: Rows) -> Rows:
     tags = {key: each for key, each in predictions.tags.items() if plain_name(key) not in IDS}
     roles = {role: each for role, each in predictions.roles.items() if role != "image"}
     return replace(predictions, roles=roles, tags=tags | {"id": ids})
-
-
-def only_predicted_splits(predictions: Rows, annotations: Rows) -> Rows:
-    """Karpathy's file holds the training images too, and a result list is for one of its splits."""
-    ours = find_column(predictions.tags, "id")
-    if not annotations.header.get("holds_all_splits") or ours is None:
-        return annotations
-    answered, splits = set(as_names(list(ours))), as_names(list(annotations.roles["split"]))
-    ids = as_names(list(annotations.tags["id"]))
-    wanted = {split for name, split in zip(ids, splits, strict=True) if name in answered}
-    return annotations.take(np.flatnonzero([split in wanted for split in splits])) if wanted else annotations

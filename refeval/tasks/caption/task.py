@@ -62,8 +62,7 @@ class CaptionTask(Task):
         if annotations is None:
             return predictions, None
         annotations = arranging.one_row_per_item(annotations)
-        predictions = arranging.image_ids_as_ids(predictions, annotations)
-        return predictions, arranging.only_predicted_splits(predictions, annotations)
+        return arranging.image_ids_as_ids(predictions, annotations), annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         values = Packed(self._references(rows, row, value) for row, value in enumerate(rows.roles["truth"]))

@@ -1,0 +1,120 @@
+"""The data sets that can be fetched, and where each lies once it has been."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from refeval.core.cache import cache_folder
+from refeval.core.conversion import convert
+from refeval.core.errors import RefevalError
+from refeval.core.phrases import quote
+
+Hub = Literal["huggingface", "modelscope"]
+
+_ARCHIVE = re.compile(r"(.+)\.(?:zip|tar|tgz|tar\.gz)")
+_PlainName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+()-]*$")]
+
+
+class File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: _PlainName
+    bytes: int | None = None
+    sha256: str | None = None
+    md5: str | None = None
+    split: str | None = None
+
+    @property
+    def stored_name(self) -> str:
+        """An archive is kept unpacked, in a folder of its name."""
+        return match[1] if (match := _ARCHIVE.fullmatch(self.name)) else self.name
+
+
+class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    about: str = ""
+    terms: str = ""
+    size: str | None = None
+    """In words, where the files do not say."""
+    mirrors: tuple[str, ...] = ()
+    """Addresses of folders that hold the files."""
+    files: tuple[File, ...] = ()
+    truth: str = ""
+    """The annotations' path inside the archive."""
+    hubs: dict[Hub, str] = {}
+    splits: tuple[str, ...] = ()
+    images: bool = False
+    repair: dict[Literal["voc", "sbd"], str] = {}
+
+    @property
+    def known_splits(self) -> list[str]:
+        return [*self.splits, *(file.split for file in self.files if file.split)]
+
+
+def _entries(value: Any) -> dict[str, Entry]:
+    try:
+        return msgspec.convert(value, dict[_PlainName, Entry], strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"holds a wrong entry: {error}") from error
+
+
+def _mirrors(value: Any) -> dict[str, tuple[str, ...]]:
+    mirrors: dict[str, tuple[str, ...]] = convert(value, dict[str, tuple[str, ...]])
+    return mirrors
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The keys of every command that uses the catalogue."""
+
+    data_dir: Path | None = None
+    dataset_hub: Literal[Hub, "local"] | None = None
+    catalogue: Annotated[dict[str, Entry], _entries] = field(default_factory=dict)
+    mirrors: Annotated[dict[str, tuple[str, ...]], _mirrors] = field(default_factory=dict)
+
+
+class Catalogue:
+    def __init__(self, options: DataOptions) -> None:
+        from refeval.core.yaml_file import read_mapping
+
+        self.options = options
+        self.root = options.data_dir or cache_folder()
+        self.entries = _entries(read_mapping(Path(__file__).with_suffix(".yaml"))["entries"].value) | options.catalogue
+        for name, mirrors in options.mirrors.items():
+            entry = self.entries[self.name_of(name)]
+            self.entries[self.name_of(name)] = msgspec.structs.replace(entry, mirrors=(*mirrors, *entry.mirrors))
+
+    def name_of(self, written: str) -> str:
+        """`RefCOCOplus` and `refcoco_plus` are `refcoco+`."""
+        usual = written if written in self.entries else re.sub("[-_]?plus", "+", written.lower())
+        if (name := {"voc": "voc2012", "pascal-5i": "pascal5i"}.get(usual, usual)) not in self.entries:
+            raise RefevalError(f"unknown data set {quote(written)}", remedy=f"Choose from: {', '.join(self.entries)}.")
+        return name
+
+    def path(self, name: str, file: File) -> Path:
+        return self.root / name / file.stored_name
+
+    def files(self, name: str, splits: Sequence[str]) -> list[File]:
+        return [file for file in self.entries[name].files if not (splits and file.split) or file.split in splits]
+
+    def fetch_command(self, name: str, splits: Sequence[str]) -> str:
+        words = ["refeval fetch", name]
+        words += [f"--split {','.join(splits)}"] if splits and self.entries[name].known_splits else []
+        words += (
+            [f"--dataset-hub {self.options.dataset_hub}"]
+            if self.entries[name].hubs and self.options.dataset_hub
+            else []
+        )
+        return " ".join(words + ([f"--data-dir {self.options.data_dir}"] if self.options.data_dir else []))
+
+
+def checked_splits(asked: Sequence[str], known: Sequence[str], dataset: str) -> list[str]:
+    """In their usual spelling."""
+    by_lower_case = {name.lower(): name for name in known}
+    for name in asked:
+        if name.lower() not in by_lower_case:
+            raise RefevalError(
+                f"{dataset} has no split {quote(name)}", remedy=f"Its splits are: {', '.join(known) or 'none'}."
+            )
+    return [by_lower_case[name.lower()] for name in asked]

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-live lint bench
 
 # Compiled ahead, as a wheel is, for machines that set PYTHONDONTWRITEBYTECODE.
 install: $(INSTALLED)
@@ -21,6 +21,12 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Downloads a small vision model and its server. ITEMS=FILE also judges images that have a `human` rating.
+test-live: install
+	$(PYTHON) -m venv build/live
+	build/live/bin/python -m pip install --quiet torch==2.13.0 'transformers[serving]' pillow num2words
+	$(BIN)/python -m tests.live build/live/bin/transformers $(ITEMS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,17 +8,33 @@ from refeval.core.version import __version__
 
 if TYPE_CHECKING:
     from refeval.core.run import Run
+    from refeval.endpoint.judging.judge import judge
+    from refeval.endpoint.refcoco.evaluation import TaskConfig, run_task
     from refeval.labels.repair import fix_labels
     from refeval.scoring.pipeline import score
     from refeval.scoring.scorer import Scorer
     from refeval.scoring.store import load_run
 
-__all__ = ["RefevalError", "Run", "Scorer", "__version__", "fix_labels", "load_run", "score"]
+__all__ = [
+    "RefevalError",
+    "Run",
+    "Scorer",
+    "TaskConfig",
+    "__version__",
+    "fix_labels",
+    "judge",
+    "load_run",
+    "run_task",
+    "score",
+]
 
 # Imported on first use, so that `refeval --help` does not wait for numpy.
 _HOMES = {
     "Run": "refeval.core.run",
     "Scorer": "refeval.scoring.scorer",
+    "TaskConfig": "refeval.endpoint.refcoco.evaluation",
+    "run_task": "refeval.endpoint.refcoco.evaluation",
+    "judge": "refeval.endpoint.judging.judge",
     "fix_labels": "refeval.labels.repair",
     "load_run": "refeval.scoring.store",
     "score": "refeval.scoring.pipeline",

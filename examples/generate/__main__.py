@@ -4,6 +4,7 @@ from typing import Any
 
 from examples.generate.boxes import box_rows
 from examples.generate.captions import caption_rows
+from examples.generate.judged import verdict_rows, write_pictures
 from examples.generate.segmentation import object_rows, without, write_predictions
 from examples.generate.voc import write_damaged_voc
 
@@ -20,3 +21,6 @@ write_predictions(EXAMPLES / "predicted-labels")
 write_lines("masks.jsonl", without(object_rows(), "class"))
 write_lines("episodes.jsonl", without(object_rows(), "truth", "query"))
 write_lines("captions.jsonl", caption_rows(100))
+write_pictures(EXAMPLES / "judge")
+write_lines("judge/verdicts.jsonl", verdict_rows())
+write_lines("judge/items.jsonl", without(verdict_rows(), "checks", "labels"))

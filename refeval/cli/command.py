@@ -15,13 +15,8 @@ from refeval.report.plain import printable
 
 Body = Callable[[Options, Console], int]
 
-DONE, GATE_FAILED, BAD_INPUT, INCOMPLETE = range(4)
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-
-
-def exit_status(*, complete: bool = True, passed: bool = True) -> int:
-    return INCOMPLETE if not complete else DONE if passed else GATE_FAILED
 
 
 def command(*parameters: flags.Decorator) -> Callable[[Body], click.Command]:

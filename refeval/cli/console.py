@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from refeval.core.errors import explaining_os_errors
 from refeval.core.json_output import dumps
@@ -14,6 +14,16 @@ from refeval.core.progress import Advance
 from refeval.report.document import Document
 from refeval.report.plain import printable
 from refeval.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from refeval.core.run import Run
+
+
+DONE, GATE_FAILED, BAD_INPUT, INCOMPLETE = range(4)
+
+
+def exit_status(*, complete: bool = True, passed: bool = True) -> int:
+    return INCOMPLETE if not complete else DONE if passed else GATE_FAILED
 
 
 class OutputClosed(Exception):  # noqa: N818 (no error: `| head` has seen enough)
@@ -29,6 +39,12 @@ class Console:
             self.write(dumps(summary()))
         else:
             self.write(_terminal().render(document()))
+
+    def show_run(self, run: "Run") -> int:
+        from refeval.report.run_report import run_document
+
+        self.show(run.summary, lambda: run_document(run))
+        return exit_status(complete=run.complete, passed=run.passed)
 
     def say(self, message: str) -> None:
         """A line on standard error, for what is no part of the result."""

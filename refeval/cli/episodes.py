@@ -3,8 +3,8 @@
 import click
 
 from refeval.cli import flags
-from refeval.cli.command import DONE, command
-from refeval.cli.console import Console
+from refeval.cli.command import command
+from refeval.cli.console import DONE, Console
 from refeval.core.options import Options
 from refeval.core.phrases import count
 

@@ -3,8 +3,8 @@
 import click
 
 from refeval.cli import flags
-from refeval.cli.command import command, exit_status
-from refeval.cli.console import Console
+from refeval.cli.command import command
+from refeval.cli.console import Console, exit_status
 from refeval.core.options import Options
 
 

@@ -42,6 +42,20 @@ require = value("--require", "GATE", "Exit 1 unless it holds: 'ACC@0.5>=85%', 't
 strict = switch("strict", "Exit 1 on a warning.")
 workers = value("--workers", "N", "Processes to use. Default: every core, if the job repays it.")
 
+coords = value("--coords", "SPACE", "Of predicted boxes: auto, pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.")
+
+RESULT = [by, output_format, name, require, strict]
+ENDPOINT = [
+    value("--model", "NAME", "As the endpoint calls it."),
+    value("--api-url", "URL", "Such as http://localhost:8000/v1."),
+    value("--api-key", "KEY", "Default: REFEVAL_API_KEY, then OPENAI_API_KEY. It is never stored."),
+    value("--generation-config", "JSON", "max_tokens, temperature and the like; or max_tokens=512,top_p=0.9."),
+    value("--concurrency", "N", "Requests in flight. Default: 8.", "--eval-batch-size"),
+    value("--rate", "N", "Requests a minute, at most."),
+    value("--timeout", "SECONDS", "For one request. Default: 120."),
+    value("--retries", "N", "Default: 4."),
+    value("--out", "DIR", "Default: a folder under runs/.", "--work-dir", "--use-cache", type=PATH),
+]
 COMMON = [
     value("--config", "FILE", "YAML file. Every option is a key; a flag beats the file.", "-c", type=PATH),
     value("--set", "KEY=VALUE", "Any setting, without a file.", multiple=True),

@@ -3,7 +3,7 @@
 import click
 
 from refeval.cli import flags
-from refeval.cli.command import command, exit_status
+from refeval.cli.command import command
 from refeval.cli.console import Console
 from refeval.core.options import Options
 
@@ -16,11 +16,7 @@ from refeval.core.options import Options
     flags.dataset_hub,
     flags.data_dir,
     flags.value("--task", "NAME", "Default: inferred from the truth."),
-    flags.value(
-        "--coords",
-        "SPACE",
-        "The space of predicted boxes: auto (the default), pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.",
-    ),
+    flags.coords,
     flags.value("--protocol", "NAME", "Score boxes by the rules of evalscope or lmms-eval, faults included."),
     flags.value("--classes", "SET", "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file."),
     flags.id_list,
@@ -28,12 +24,8 @@ from refeval.core.options import Options
     flags.value("--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True),
     flags.field,
     flags.partial,
-    flags.by,
-    flags.output_format,
     flags.out,
-    flags.name,
-    flags.require,
-    flags.strict,
+    *flags.RESULT,
     flags.workers,
 )
 def score(options: Options, console: Console) -> int:
@@ -41,9 +33,6 @@ def score(options: Options, console: Console) -> int:
 
     PREDICTIONS are tables (JSON Lines, JSON, CSV, Parquet, xlsx), a folder of them or of labels, or - for stdin.
     """
-    from refeval.report.run_report import run_document
     from refeval.scoring.pipeline import score_with
 
-    run = score_with(options)
-    console.show(run.summary, lambda: run_document(run))
-    return exit_status(complete=run.complete, passed=run.passed)
+    return console.show_run(score_with(options))

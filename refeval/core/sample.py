@@ -14,7 +14,7 @@ from refeval.core.phrases import first_few, natural_order, quote
 from refeval.core.rows import Locate
 
 # A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
-_LONGEST_TAG = 200
+_LONGEST_TAG = 400
 IN_MEMORY = "(in memory)"
 
 

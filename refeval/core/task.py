@@ -15,7 +15,7 @@ from refeval.core.tally import Sums, Tallies
 class Metric:
     name: str
     highest: float = 1.0
-    """The best value it can take. The worst is 0."""
+    lowest: float = 0.0
     scale: float = 100.0
     """What tables multiply it by."""
 
@@ -77,6 +77,8 @@ class Task(Protocol):
     batch_tags: ClassVar[tuple[str, ...]] = ()
     slice_by: ClassVar[tuple[str, ...]] = ()
     """Tags to slice by unasked, besides `split`."""
+    counts_failures: ClassVar[bool] = True
+    """Whether a sample without an answer counts as a miss. A judge leaves it out."""
     metrics: Sequence[Metric]
 
     def __init__(self, settings: Any) -> None: ...

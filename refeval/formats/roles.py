@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,11 @@ def first_values(column: Iterable[Any], count: int = _PEEK) -> list[Any]:
 
 def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool) -> Rows:
     finder = Finder(table, fields)
+    if columns.truth_is_query:
+        finder.find("prediction", [columns.readings])
+        _require(finder, "prediction", "Name the column of checks with --field prediction=COLUMN.")
+        rows = _rows(finder, columns)
+        return replace(rows, roles={**rows.roles, "truth": rows.roles.get("query") or constant(None, rows.size)})
     for nested in (False, True):
         finder.find("truth", _truth_tiers(columns), nested=nested)
         _find_reply(finder, columns, nested)
@@ -167,7 +173,7 @@ def _rows(finder: Finder, columns: Columns) -> Rows:
     # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
     used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
     tags = {str(name): column for name, column in table.columns.items() if plain_name(str(name)) not in used}
-    tags |= {role: roles[role] for role in ("split", "seed") if role in roles}
+    tags |= {role: roles[role] for role in ("split", "seed", "error") if role in roles}
     paths = {role: str(path) for role, path in finder.paths.items()}
     if "id" in finder.settled and "id" not in paths:
         paths["id"] = NO_COLUMN

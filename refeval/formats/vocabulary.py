@@ -52,6 +52,7 @@ class Columns:
     last_resort_truths: Tier = ()
     in_words: bool = True
     """Whether the model's raw reply is the prediction. If not, the values may be paths."""
+    truth_is_query: bool = False
 
 
 BOXES = Columns(
@@ -85,7 +86,8 @@ CAPTIONS = Columns(
     either_side=(_names("caption captions"), _names("answer")),
     last_resort_truths=_names("sentences sents sent sentence expression label"),
 )
-_ALL_COLUMNS = (BOXES, MASKS, CAPTIONS)
+VERDICTS = Columns(readings=("checks",), truths=(), either_side=(), in_words=False, truth_is_query=True)
+_ALL_COLUMNS = (BOXES, MASKS, CAPTIONS, VERDICTS)
 
 SCORE_LISTS = _names("scores pred_scores confidences logits")
 CLASS_COLUMNS = _names("class class_id class_name cls category category_id")
@@ -131,6 +133,9 @@ CONTEXT: dict[str, Tier] = {
 _ROLE_OF_NAME = {
     **{name: role for role in ("image", "query") for name in CONTEXT[role]},
     **dict.fromkeys(IDS, "id"),
+    "reply_imgs": "image",
+    "{{reply_imgs}}": "image",
+    "{{query}}": "query",
     **{name: "either" for columns in _ALL_COLUMNS for tier in columns.either_side for name in tier},
     **{name: "truth" for columns in _ALL_COLUMNS for name in ("truth", *CERTAIN_TRUTH, *columns.truths)},
     **{name: "prediction" for columns in _ALL_COLUMNS for name in ("prediction", *RAW_REPLY, *columns.readings)},

@@ -21,6 +21,9 @@ def run_document(run: Run) -> Document:
         _heading(run),
         [_metric_grid(run, metrics)],
         *(_slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)),
+        _spread_section(run),
+        _checks_section(run),
+        _usage_section(run),
         class_section(run),
         confusion_section(run),
         finding_section(run.findings),
@@ -30,7 +33,11 @@ def run_document(run: Run) -> Document:
 
 
 def figure(value: float | None, metric: Metric) -> str:
-    return _UNDEFINED if value is None else f"{value * metric.scale:.2f}"
+    return _UNDEFINED if value is None else f"{value * metric.scale:.{3 if metric.highest * metric.scale == 1 else 2}f}"
+
+
+def span(estimate: Estimate, metric: Metric) -> str:
+    return "" if estimate.low is None else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
 
 
 def _heading(run: Run) -> Section:
@@ -54,6 +61,8 @@ def _heading(run: Run) -> Section:
 
 def _pairs(mapping: Mapping[str, Any], *, short: bool = True) -> str:
     def pair(key: str, value: Any) -> str:
+        if isinstance(value, Mapping):
+            return _pairs(value, short=False)
         text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         return key if short and key == text else f"{key}={text}"
 
@@ -64,8 +73,7 @@ def _metric_grid(run: Run, metrics: Mapping[str, Metric]) -> Grid:
     def row(name: str, estimate: Estimate) -> list[Text]:
         metric = metrics[name]
         tone: Tone = "strong" if name == run.headline else "plain"
-        span = "" if estimate.low is None else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
-        return [Text(name, tone), Text(figure(estimate.value, metric), tone), Text(span)]
+        return [Text(name, tone), Text(figure(estimate.value, metric), tone), Text(span(estimate, metric))]
 
     return Grid(["metric", "value", "95% interval"], [row(*item) for item in run.metrics.items()])
 
@@ -84,6 +92,34 @@ def _slice_section(field: str, parts: Mapping[str, Slice], metrics: Mapping[str,
     if len(parts) > len(rows):
         blocks.append(Text(f"and {len(parts) - len(rows):,} more, which --format json lists", "faint"))
     return blocks
+
+
+def _spread_section(run: Run) -> Section:
+    rows = [[name, *(f"{items:,}" for items in counts)] for name, counts in run.details.get("spread", {}).items()]
+    return [Grid(["items with a score of", *"01234"], rows)] if rows else []
+
+
+def _checks_section(run: Run) -> Section:
+    """Whoever judges a single image wants its reasons."""
+    checks = run.outcomes[0].reading["checks"] if run.task == "judge" and len(run.outcomes) == 1 else []
+    return [check_line(check) for check in checks]
+
+
+def check_line(check: Mapping[str, Any]) -> Paragraph:
+    tones: dict[str, Tone] = {"pass": "good", "minor": "caution", "fail": "bad"}
+    label = Text(f"{check['verdict']} ({check['dimension']}):", tones.get(check["verdict"], "faint"))
+    return Paragraph(label, Text(f"{check['question']} {check.get('evidence', '')}"))
+
+
+def _usage_section(run: Run) -> Section:
+    if not (usage := run.details.get("usage")):
+        return []
+    text = (
+        "{requests:,} requests and {reused:,} replies from the journal; {prompt_tokens:,} tokens in and "
+        "{completion_tokens:,} out; {median_seconds:.2f} s a reply (median), {slowest_seconds:.2f} s at most; "
+        "{retries:,} retries; {cut_off:,} cut off"
+    )
+    return [Paragraph(Text("usage:", "faint"), Text(text.format(**usage)))]
 
 
 def finding_section(findings: Sequence[Finding]) -> Section:

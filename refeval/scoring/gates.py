@@ -59,10 +59,12 @@ def validate(requirements: Sequence[Requirement], metrics: Sequence[Metric]) -> 
         if (metric := known.get(requirement.metric)) is None:
             raise requirement.refuse(f"unknown metric {quote(requirement.metric)}", suggest(requirement.metric, known))
         bound, compare = requirement.bound, _COMPARISONS[requirement.comparison]
-        if not 0 <= bound <= metric.highest or not (compare(0, bound) or compare(metric.highest, bound)):
+        if not metric.lowest <= bound <= metric.highest or not (
+            compare(metric.lowest, bound) or compare(metric.highest, bound)
+        ):
             as_share = 1 < bound <= 100 * metric.highest and metric.scale == 100
             remedy = f"Write {bound / 100:g} or {bound:g}%." if as_share else "Choose a bound in that range."
-            raise requirement.refuse(f"{metric.name} lies between 0 and {metric.highest:g}", remedy)
+            raise requirement.refuse(f"{metric.name} lies between {metric.lowest:g} and {metric.highest:g}", remedy)
 
 
 def check_gates(run: Run, requirements: Sequence[Requirement], *, strict: bool) -> list[Gate]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from refeval.core.column import constant
 from refeval.core.errors import RefevalError
+from refeval.core.options import Given, Options
 from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.rows import Rows
 from refeval.datasets.catalogue import Catalogue
@@ -18,12 +19,13 @@ from refeval.formats.masks import is_geometry
 from refeval.formats.roles import NO_COLUMN, first_values, merge, prediction_rows, truth_rows
 from refeval.formats.sources import add_splits_from_file_names, table_in_memory
 from refeval.formats.table import Table, plain_name
-from refeval.formats.values import as_names, structure_in
+from refeval.formats.values import as_name, as_names, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, roles_among
 from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
 from refeval.tasks.recognition import Fit
 from refeval.tasks.table import TASKS
 
+ROW_FORMAT = 1
 _ROWS_TO_INFER_FROM = 200
 
 
@@ -73,6 +75,17 @@ class Inputs:
         if not elsewhere:
             return answers, None
         return answers, merge([truth_rows(t, _present(true_fields, t), columns) for t in self.theirs])
+
+    def stamped_options(self) -> Options:
+        """The task and the settings that `eval` and `judge` write into their rows."""
+        table = self.ours[0]
+        version, stamp = (structure_in(table.columns.get(name, [None])[0]) for name in ("format", "scoring"))
+        if not (isinstance(stamp, dict) and "task" in stamp):
+            return {}
+        if as_name(version) != str(ROW_FORMAT):
+            cause = f"its rows are in format {version}, and this refeval reads format {ROW_FORMAT}"
+            raise RefevalError(cause, where=table.source, remedy="Upgrade refeval.")
+        return {key: Given(value, table.source) for key, value in stamp.items()}
 
     def infer_task(self, given_keys: Collection[str]) -> str:
         """Where nothing fits, the task whose columns are there gets to say what is wrong with them."""

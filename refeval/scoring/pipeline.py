@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,14 +60,19 @@ def _is_paths(value: Any) -> bool:
     return all(isinstance(item, str | os.PathLike) for item in items)
 
 
-def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Run:
+def score_with(
+    given: Options, predictions: Any = None, truth: Any = None, amend: Callable[[Run], Run] = replace
+) -> Run:
+    """`amend` may add to the run before its gates are checked."""
     options = score_options(given)
     for text in options.require:
         parse_requirement(text)
     if options.out:
         refuse_to_overwrite(options.out, options.predictions + options.truth)
     inputs = read_inputs(options, predictions, truth)
-    name = options.task or inputs.infer_task(given)
+    stamped = inputs.stamped_options()
+    name = options.task or (str(stamped["task"].value) if "task" in stamped else inputs.infer_task(given))
+    given = {key: value for key, value in stamped.items() if key in setting_names(name)} | given
     task = task_for(name, given)
     requirements = requirements_of(options, task)
     joined = join(task, *task.arrange(*inputs.rows(entry(name).columns)))
@@ -81,7 +87,7 @@ def score_with(given: Options, predictions: Any = None, truth: Any = None) -> Ru
     summary.slice_columns(joined.samples.take(np.arange(1)), options.by)  # A wrong --by should not wait for the work.
     task = task.prepare(joined.samples)
     measured = _measure(task, joined.samples, options.workers)
-    return finish(summarise(name, task, joined, measured, options), options, requirements)
+    return finish(amend(summarise(name, task, joined, measured, options)), options, requirements)
 
 
 def task_for(name: str, given: Options) -> Task:
@@ -107,10 +113,15 @@ def finish(run: Run, options: ScoreOptions, requirements: list[Requirement]) -> 
 def summarise(name: str, task: Task, joined: Joined, measured: list[Any], options: ScoreOptions) -> Run:
     scores = task.conclude(joined.samples, measured)
     samples = replace(joined.samples, statuses=scores.statuses)
-    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, _causes(scores))
+    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, _causes(scores, samples))
     slice_columns = summary.slice_columns(samples, options.by, task.slice_by)
     groups = summary.groups_of(samples)
-    findings = [*scores.findings, *status_findings(outcomes), *joined.findings, *summary.similar_slices(slice_columns)]
+    findings = [
+        *scores.findings,
+        *status_findings(outcomes, as_misses=task.counts_failures),
+        *joined.findings,
+        *summary.similar_slices(slice_columns),
+    ]
     metrics = summary.estimate(task, scores.tallies, groups, options.seed)
     findings = with_harness_scores(findings, name, samples, metrics)
     return Run(
@@ -159,9 +170,13 @@ def _measure(task: Task, samples: Samples, asked_workers: int | None) -> list[An
     return measured
 
 
-def _causes(scores: Scores) -> Categories:
-    """A sample without an answer has its status as its cause."""
+def _causes(scores: Scores, samples: Samples) -> Categories:
+    """A sample without an answer has its status as its cause. One that a server cut off has that."""
     codes, names = scores.causes.codes, list(scores.causes.names)
+    if (reasons := samples.tags.get("finish_reason")) is not None:
+        names += ["cut-off"] * ("cut-off" not in names)
+        at_limit = np.array([reason == "length" for reason in reasons]) & (scores.statuses == Status.unparsed)
+        codes = np.where(at_limit, names.index("cut-off"), codes)
     for status in (Status.missing, Status.failed):
         codes = np.where(scores.statuses == status, len(names), codes)
         names.append(status.name)

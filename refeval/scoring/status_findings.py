@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from refeval.core.column import Flags
+from refeval.core.column import Flags, take
 from refeval.core.finding import Finding, warning
 from refeval.core.outcome import Outcomes
 from refeval.core.sample import Status
@@ -12,8 +12,9 @@ from refeval.core.sample import Status
 _MANY_UNPARSED = 0.05
 
 
-def status_findings(outcomes: Outcomes) -> list[Finding]:
+def status_findings(outcomes: Outcomes, *, as_misses: bool) -> list[Finding]:
     samples = outcomes.samples
+    effect = "count as misses" if as_misses else "are left out"
     findings = []
     for status, code, what, remedy in (
         (
@@ -38,11 +39,15 @@ def status_findings(outcomes: Outcomes) -> list[Finding]:
             what += f" ({', '.join(f'{number:,} {cause}' for cause, number in sorted(causes.items()))})"
         if status is Status.failed and (errors := _errors(outcomes, rows)):
             remedy = f"{min(errors).rstrip('.')}. {remedy}"
-        message = f"{int(rows.sum()):,} of {len(samples):,} samples {what} and count as misses"
+        message = f"{int(rows.sum()):,} of {len(samples):,} samples {what} and {effect}"
         findings.append(warning(code, f"{message}: {samples.name_some(rows)}. {remedy}"))
     return findings
 
 
 def _errors(outcomes: Outcomes, rows: Flags) -> list[str]:
-    readings = (outcomes.readings[row] for row in np.flatnonzero(rows).tolist())
-    return [reading["error"] for reading in readings if isinstance(reading, dict) and "error" in reading]
+    chosen = np.flatnonzero(rows).tolist()
+    readings, recorded = (outcomes.readings[row] for row in chosen), outcomes.samples.tags.get("error")
+    found = [reading["error"] for reading in readings if isinstance(reading, dict) and "error" in reading]
+    return found + [
+        str(error)[:300] for error in take(recorded or [None] * len(rows), np.array(chosen)) if isinstance(error, str)
+    ]

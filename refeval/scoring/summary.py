@@ -106,7 +106,7 @@ def losses(task: Task, tallies: Tallies, ideal: Tallies, causes: Categories, hea
     found = [
         Loss(cause, number, float(value - values[0]))
         for cause, number, value in zip(causes.names, counts, values[1:], strict=True)
-        if cause and number and np.isfinite(value - values[0])
+        if cause and number and np.isfinite(value - values[0]) and (task.counts_failures or cause not in STATUS_NAMES)
     ]
     return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
 

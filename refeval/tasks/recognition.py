@@ -12,7 +12,7 @@ from refeval.formats.masks import is_geometry
 from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ
 from refeval.formats.replies.boxes import read_answer
 from refeval.formats.roles import first_values
-from refeval.formats.table import find_column
+from refeval.formats.table import find_column, plain_name
 from refeval.formats.values import structure_in
 from refeval.formats.vocabulary import CLASS_COLUMNS, is_label_path
 
@@ -78,6 +78,13 @@ def caption(predictions: Rows, truth: Rows) -> Fit:
     fits = fits and not (_has_boxes(predictions) and first_values(predictions.roles["prediction"], 1))
     # Rows that were each asked about an expression are answers to it, however poor.
     return _fit(bool(fits), predictions.paths.get("query") in (None, "prompt", "question", "instruction"))
+
+
+def judge(predictions: Rows, _truth: Rows) -> Fit:
+    named = plain_name(predictions.paths["prediction"]) == "checks"
+    return _fit(
+        named or _mostly(predictions, "prediction", lambda checks: "'verdict'" in str(checks)), True, telling=True
+    )
 
 
 def fewshot(predictions: Rows, truth: Rows) -> Fit:

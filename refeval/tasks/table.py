@@ -39,6 +39,7 @@ TASKS = {
         "refeval.tasks.fewshot.task", "FewShotTask", vocabulary.MASKS, recognition.fewshot, ("episodes", "classes")
     ),
     "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask),
+    "judge": Entry("refeval.tasks.judge.task", "JudgeTask", vocabulary.VERDICTS, recognition.judge),
     "caption": Entry(
         "refeval.tasks.caption.task", "CaptionTask", vocabulary.CAPTIONS, recognition.caption, ("engine", "tokenizer")
     ),

@@ -1,0 +1,48 @@
+"""`refeval judge` and `refeval agree`."""
+
+import click
+
+from refeval.cli import flags
+from refeval.cli.command import command
+from refeval.cli.console import Console, exit_status
+from refeval.core.options import Options
+
+
+@command(
+    click.argument("items", required=False, type=flags.PATH),
+    *flags.ENDPOINT,
+    flags.value("--images", "DIR", "For a file of prompts: a file or a folder for each prompt's id.", type=flags.PATH),
+    flags.value("--query", "TEXT", "With --image, in place of ITEMS."),
+    flags.value("--image", "FILE", "A path or an address.", multiple=True, type=flags.PATH),
+    flags.value("--source-image", "FILE", "The image that was edited.", multiple=True, type=flags.PATH),
+    flags.value("--mode", "json|plain", "plain asks one yes/no question at a time, for models that write no JSON."),
+    flags.value("--limit", "N", "Only the first items."),
+    *flags.RESULT,
+)
+def judge(options: Options, console: Console) -> int:
+    """Judge generated images against their prompts, from 0 to 4.
+
+    ITEMS is a table with query and reply_imgs. The same command resumes where it stopped.
+    """
+    from refeval.endpoint.judging.judge import judge_with
+
+    return console.show_run(judge_with(options))
+
+
+@command(
+    click.argument("file", required=False, type=flags.PATH),
+    flags.value("--human", "FIELD", "The column of people's ratings."),
+    flags.value("--score", "FIELD", "The column of scores. Default: the rubric's overall, from the verdicts."),
+    flags.output_format,
+    flags.name,
+    flags.require,
+    flags.strict,
+)
+def agree(options: Options, console: Console) -> int:
+    """Measure how well a judge agrees with people."""
+    from refeval.report.agree_report import agreement_document
+    from refeval.scoring.agree import agree_with
+
+    result = agree_with(options)
+    console.show(result.summary, lambda: agreement_document(result))
+    return exit_status(passed=all(gate.passed for gate in result.gates))

@@ -1,0 +1,1 @@
+"""The image judge: the model observes, and `tasks.judge` scores."""

@@ -1,0 +1,1 @@
+"""RefCOCO, asked as EvalScope asks it."""

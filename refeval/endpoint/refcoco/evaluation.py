@@ -1,0 +1,130 @@
+"""`refeval eval` and `run_task`: ask a model about RefCOCO, and score its replies."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from refeval.core.atomic import replacing
+from refeval.core.errors import RefevalError
+from refeval.core.options import Display, Options, build, gather, keys_of
+from refeval.core.run import Run
+from refeval.datasets.catalogue import Catalogue
+from refeval.datasets.papers import split_findings
+from refeval.endpoint.client import NoReplyError
+from refeval.endpoint.options import under_our_names
+from refeval.endpoint.refcoco.options import EvalOptions, choices
+from refeval.endpoint.refcoco.questions import Question, questions
+from refeval.endpoint.refcoco.shards import Part, parts_of
+from refeval.endpoint.scoring import SHARED_KEYS, Scoring
+from refeval.endpoint.session import Session, open_session
+from refeval.tasks.table import setting_names
+
+_SHOWN_IN_A_DRY_RUN = 5
+
+
+class TaskConfig:
+    """The options of `refeval eval`, under the names that EvalScope's class of this name gives them.
+
+    `TaskConfig(model="m", api_url="http://localhost:8000/v1", datasets=["refcoco"], limit=10)`
+    """
+
+    def __init__(self, **options: Any) -> None:
+        known = {*keys_of(EvalOptions, Display), *SHARED_KEYS, *setting_names("box"), *setting_names("caption")}
+        for key in under_our_names(gather(None, **options)).keys() - known:
+            raise RefevalError(f"refeval does not support the option {key}", remedy="Leave it out.")
+        vars(self).update(options)
+
+    def __repr__(self) -> str:
+        return f"TaskConfig({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if key != 'api_key')})"
+
+
+@dataclass(frozen=True)
+class DryRun:
+    requests: int
+    splits: dict[str, int]
+    folder: Path
+    prompt: str
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"folder": str(self.folder)}
+
+
+def run_task(task_cfg: TaskConfig | Mapping[str, Any] | str | os.PathLike[str]) -> Run | DryRun:
+    """Run a model on RefCOCO, as `refeval eval` does, from a TaskConfig, a mapping or a YAML file.
+
+    It returns a Run, unless `dry_run` is set. It uses threads and no event loop, so it works in a notebook.
+    """
+    if isinstance(task_cfg, str | os.PathLike):
+        return evaluate(gather(task_cfg))
+    return evaluate(gather(None, **(task_cfg if isinstance(task_cfg, Mapping) else vars(task_cfg))))
+
+
+def evaluate(given: Options) -> Run | DryRun:
+    given = under_our_names(given)
+    options = build(EvalOptions, given)
+    catalogue = Catalogue(options)
+    chosen, mode = choices(options, catalogue)
+    scoring = Scoring("box" if mode == "bbox_rec" else "caption", given, EvalOptions)
+    if mode == "bbox_rec" and options.prompt and "{query}" not in options.prompt:
+        raise RefevalError("the prompt never names the expression", remedy="Put {query} where it belongs.")
+    if not options.dry_run:
+        options.require_endpoint()
+    parts = [part for choice in chosen for part in parts_of(choice, catalogue, options.limit)]
+    sizes = _requests_by_split(parts, by_object=mode != "bbox_rec")
+    total = sum(sum(splits.values()) for splits in sizes.values())
+    folder, asked = options.folder_for(*sizes, mode), questions(parts, mode, options.prompt)
+    if options.dry_run:
+        splits = {f"{name}/{split}": size for name in sizes for split, size in sizes[name].items()}
+        return DryRun(
+            total,
+            splits,
+            folder / "dry-run",
+            _write_samples(list(islice(asked, _SHOWN_IN_A_DRY_RUN)), folder / "dry-run"),
+        )
+
+    def amend(run: Run) -> Run:
+        whole = {} if options.limit else sizes
+        odd = [each for name in whole for each in split_findings(name, whole[name], by_object=mode != "bbox_rec")]
+        others = [each for each in run.findings if each.code != "nonstandard-split"]
+        settings = {**run.settings, "mode": mode} | ({"limit": options.limit} if options.limit else {})
+        return session.with_usage(replace(run, dataset=",".join(sizes), settings=settings, findings=[*odd, *others]))
+
+    with open_session(options, folder) as session:
+        rows = session.each(lambda question: _answered(session, question, options.model), asked, total, "Asking")
+        return scoring.run(rows, folder / "predictions.jsonl", amend)
+
+
+def _requests_by_split(parts: list[Part], *, by_object: bool) -> dict[str, dict[str, int]]:
+    sizes: dict[str, dict[str, int]] = {}
+    for part in parts:
+        splits = sizes.setdefault(part.dataset, {})
+        splits[part.split] = splits.get(part.split, 0) + (part.objects if by_object else part.expressions)
+    return sizes
+
+
+def _answered(session: Session, question: Question, model: str) -> dict[str, Any]:
+    try:
+        reply = session.ask(question.identity, question.content)
+    except NoReplyError as error:
+        return question.row | {"model": model, "prediction": None, "error": str(error)}
+    return question.row | {"model": model, "prediction": reply.text, "finish_reason": reply.finish_reason}
+
+
+def _write_samples(some: list[Question], folder: Path) -> str:
+    for number, question in enumerate(some):
+        try:
+            picture = question.picture()
+        except NoReplyError as error:
+            raise RefevalError(
+                str(error), where=f"sample {question.row['id']}", remedy="Fetch the data again."
+            ) from error
+        for suffix, content in {
+            "txt": question.prompt.encode(),
+            "png" if picture[1:2] == b"P" else "jpg": picture,
+        }.items():
+            with replacing(folder / f"{number}.{suffix}") as file:
+                file.write(content)
+    return some[0].prompt if some else ""

@@ -1,0 +1,30 @@
+"""What the report of `agree` says."""
+
+from refeval.core.phrases import count
+from refeval.report.document import Document, Grid, Text
+from refeval.report.run_report import figure, finding_section, gate_section, span
+from refeval.scoring.agree import METRICS, Agreement
+
+
+def agreement_document(result: Agreement) -> Document:
+    metrics, settings = {metric.name: metric for metric in METRICS}, result.settings
+    title = f"{result.name}: {settings['score']} against {settings['human']}, {count(result.counts['scored'], 'item')}"
+    rows = [
+        [name, figure(each.value, metrics[name]), span(each, metrics[name])]
+        + ([figure(result.constant[name], metrics[name]) if name in result.constant else ""] if result.constant else [])
+        for name, each in result.metrics.items()
+    ]
+    worst = [
+        [each["id"], each["query"] or "", f"{each['score']:.3g}", f"{each['human']:.3g}"]
+        for each in result.disagreements
+    ]
+    return [
+        [Text(title, "strong")],
+        [Grid(["metric", "value", "95% interval", *(["a constant answer"] if result.constant else [])], rows)],
+        []
+        if result.constant
+        else [Text("The scales differ, so exact agreement is left out (--set scale=same).", "faint")],
+        [Grid(["largest disagreements", "query", "score", "human"], worst, 2)] if worst else [],
+        finding_section(result.findings),
+        gate_section(result.gates),
+    ]

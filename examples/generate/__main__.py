@@ -4,7 +4,7 @@ from typing import Any
 
 from examples.generate.boxes import box_rows
 from examples.generate.captions import caption_rows
-from examples.generate.judged import verdict_rows, write_pictures
+from examples.generate.judged import ratings_table, verdict_rows, write_pictures
 from examples.generate.segmentation import object_rows, without, write_predictions
 from examples.generate.voc import write_damaged_voc
 
@@ -24,3 +24,4 @@ write_lines("captions.jsonl", caption_rows(100))
 write_pictures(EXAMPLES / "judge")
 write_lines("judge/verdicts.jsonl", verdict_rows())
 write_lines("judge/items.jsonl", without(verdict_rows(), "checks", "labels"))
+(EXAMPLES / "ratings.csv").write_text(ratings_table())

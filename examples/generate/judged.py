@@ -1,5 +1,6 @@
 """Drawn pictures that stand in for generated ones. Their checks and verdicts are model-labelled."""
 
+import random
 from pathlib import Path
 from typing import Any
 
@@ -79,3 +80,13 @@ def verdict_rows() -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def ratings_table() -> str:
+    """Two columns of random numbers from 1 to 5 that follow each other loosely."""
+    chance = random.Random(1)
+    ratings = [chance.choice([1, 2, 3, 4, 4, 5, 5]) for _ in range(60)]
+    rows = (
+        f"item-{n},{min(max(round(chance.gauss(rating, 0.9)), 1), 5)},{rating}\n" for n, rating in enumerate(ratings)
+    )
+    return "id,judge,rating\n" + "".join(rows)

@@ -29,6 +29,9 @@ def split_named_in(text: str) -> str | None:
 
 
 def add_document(table: Table, document: Any) -> None:
+    # A judge's checks look like rows, but belong to one.
+    if isinstance(document, Mapping) and "checks" in document:
+        document = [document]
     found = dict(_collections(document, ())) or {(): _bare_rows(document, table.source)}
     if isinstance(document, Mapping) and () not in found:
         table.header = dict(_scalars(document, {keys[0] for keys in found}))

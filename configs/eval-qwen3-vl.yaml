@@ -1,0 +1,12 @@
+# refeval eval -c configs/eval-qwen3-vl.yaml
+# The prompt asks for the form that this model was trained to give, so its scores are not those of EvalScope's prompt.
+version: 1
+
+model: Qwen/Qwen3-VL-8B-Instruct
+api_url: http://localhost:8000/v1
+datasets: [refcoco]
+split: [testA, testB]
+mode: bbox_rec
+
+prompt: "Locate {query} in the image, and output its bbox coordinates in JSON format."
+coords: qwen3-vl

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from refeval.endpoint.judging.judge import judge
     from refeval.endpoint.refcoco.evaluation import TaskConfig, run_task
     from refeval.labels.repair import fix_labels
+    from refeval.scoring.compare import compare
     from refeval.scoring.pipeline import score
     from refeval.scoring.scorer import Scorer
     from refeval.scoring.store import load_run
@@ -21,6 +22,7 @@ __all__ = [
     "Scorer",
     "TaskConfig",
     "__version__",
+    "compare",
     "fix_labels",
     "judge",
     "load_run",
@@ -35,6 +37,7 @@ _HOMES = {
     "TaskConfig": "refeval.endpoint.refcoco.evaluation",
     "run_task": "refeval.endpoint.refcoco.evaluation",
     "judge": "refeval.endpoint.judging.judge",
+    "compare": "refeval.scoring.compare",
     "fix_labels": "refeval.labels.repair",
     "load_run": "refeval.scoring.store",
     "score": "refeval.scoring.pipeline",

@@ -10,12 +10,13 @@ from refeval.cli.eval import eval
 from refeval.cli.fetch import fetch
 from refeval.cli.fix_labels import fix_labels
 from refeval.cli.judge import agree, judge
+from refeval.cli.report import compare, report
 from refeval.cli.score import score
 from refeval.core.version import __version__
 
 
 @click.group(
-    commands=[score, fix_labels, episodes, fetch, eval, judge, agree],
+    commands=[score, fix_labels, episodes, fetch, eval, judge, agree, report, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="refeval %(version)s")

@@ -41,6 +41,8 @@ def _run(body: Body, values: dict[str, Any]) -> int:
     try:
         options = gather(config, assignments, **flags.given(values))
         display = build(Display, options)
+        if display.images and not display.images.is_dir():
+            raise RefevalError("there is no such folder", where=display.images, remedy="Correct --images.")
         return body(options, Console(display))
     except OutputClosed:
         return _PIPE_CLOSED

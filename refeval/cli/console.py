@@ -3,20 +3,20 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from refeval.core.errors import explaining_os_errors
-from refeval.core.json_output import dumps
 from refeval.core.options import Display
 from refeval.core.progress import Advance
-from refeval.report.document import Document
 from refeval.report.plain import printable
 from refeval.report.terminal import Terminal
 
 if TYPE_CHECKING:
     from refeval.core.run import Run
+    from refeval.report.view import View
 
 
 DONE, GATE_FAILED, BAD_INPUT, INCOMPLETE = range(4)
@@ -33,17 +33,18 @@ class OutputClosed(Exception):  # noqa: N818 (no error: `| head` has seen enough
 class Console:
     def __init__(self, display: Display) -> None:
         self.display = display
+        self.image_folders = [display.images] if display.images else []
 
-    def show(self, summary: Callable[[], Any], document: Callable[[], Document]) -> None:
-        if self.display.format == "json":
-            self.write(dumps(summary()))
-        else:
-            self.write(_terminal().render(document()))
+    def show(self, view: "View") -> None:
+        from refeval.report.view import render
 
-    def show_run(self, run: "Run") -> int:
-        from refeval.report.run_report import run_document
+        self.write(render(view, self.display.format, _terminal()))
 
-        self.show(run.summary, lambda: run_document(run))
+    def show_run(self, run: "Run", beside: Path = Path()) -> int:
+        """`beside` is where the rows' own paths to pictures start from."""
+        from refeval.report.run_views import run_view
+
+        self.show(run_view(run, [*self.image_folders, beside]))
         return exit_status(complete=run.complete, passed=run.passed)
 
     def say(self, message: str) -> None:

@@ -32,6 +32,7 @@ def eval(options: Options, console: Console) -> int:
     The same command resumes where it stopped.
     """
     from refeval.endpoint.refcoco.evaluation import DryRun, evaluate
+    from refeval.report.view import View
 
     if more := options.pop("more_datasets", None):
         named = options.get("datasets")
@@ -41,5 +42,5 @@ def eval(options: Options, console: Console) -> int:
         return console.show_run(result)
     sizes = Grid(["split", "requests"], [[name, f"{size:,}"] for name, size in result.splits.items()])
     where = Text(f"{result.requests:,} requests would be made. The first prompts and images are in:", "strong")
-    console.show(result.summary, lambda: [[sizes], [where, Text(str(result.folder), verbatim=True)]])
+    console.show(View(result.summary, lambda: [[sizes], [where, Text(str(result.folder), verbatim=True)]]))
     return DONE

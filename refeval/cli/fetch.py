@@ -22,16 +22,19 @@ def fetch(options: Options, console: Console) -> int:
     from refeval.datasets.catalogue import Catalogue
     from refeval.labels import fetch as fetcher
     from refeval.report.fetch_report import catalogue_document, fetched_document
+    from refeval.report.view import View
 
     settings = fetcher.fetch_options(options)
     catalogue = Catalogue(settings)
     if settings.name is None:
         entries = fetcher.list_entries(catalogue)
         console.show(
-            lambda: {"cache": str(catalogue.root), "entries": entries},
-            lambda: catalogue_document(entries, catalogue.root),
+            View(
+                lambda: {"cache": str(catalogue.root), "entries": entries},
+                lambda: catalogue_document(entries, catalogue.root),
+            )
         )
         return DONE
     fetched = fetcher.fetch(catalogue, settings)
-    console.show(fetched.summary, lambda: fetched_document(fetched))
+    console.show(View(fetched.summary, lambda: fetched_document(fetched)))
     return exit_status(complete=not fetched.repair or fetched.repair.complete)

@@ -27,7 +27,8 @@ def fix_labels(options: Options, console: Console) -> int:
     """
     from refeval.labels.repair import fix_labels_with
     from refeval.report.label_report import label_document
+    from refeval.report.view import View
 
     result = fix_labels_with(options)
-    console.show(result.summary, lambda: label_document(result))
+    console.show(View(result.summary, lambda: label_document(result)))
     return exit_status(complete=result.complete, passed=result.passed)

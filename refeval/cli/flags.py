@@ -35,7 +35,7 @@ dataset_hub = value("--dataset-hub", "HUB", "Use the hub's copy of RefCOCO, from
 data_dir = value("--data-dir", "DIR", "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.", type=PATH)
 partial = switch("partial", "Score only the samples that have a prediction.")
 by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
-output_format = value("--format", "NAME", "table (the default) or json.")
+output_format = value("--format", "NAME", "table (the default), json, markdown, csv, latex, junit or html.")
 out = value("--out", "DIR", "Save the run in this folder.", type=PATH)
 name = value("--name", "TEXT", "The run's name in tables.")
 require = value("--require", "GATE", "Exit 1 unless it holds: 'ACC@0.5>=85%', 'testA:IoU.low>0.7'.", multiple=True)
@@ -44,6 +44,25 @@ workers = value("--workers", "N", "Processes to use. Default: every core, if the
 
 coords = value("--coords", "SPACE", "Of predicted boxes: auto, pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.")
 
+images = value("--images", "DIR", "Where --format html finds the pictures.", type=PATH)
+
+SCORING = [
+    value("--truth", "PATH", "The annotations, if the rows lack them.", multiple=True, type=PATH),
+    value("--dataset", "NAME", "Take the truth from a fetched data set, such as refcoco."),
+    split,
+    dataset_hub,
+    data_dir,
+    value("--task", "NAME", "Default: inferred from the truth."),
+    coords,
+    value("--protocol", "NAME", "Score boxes by the rules of evalscope or lmms-eval, faults included."),
+    value("--classes", "SET", "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file."),
+    id_list,
+    value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=PATH),
+    value("--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True),
+    field,
+    partial,
+    workers,
+]
 RESULT = [by, output_format, name, require, strict]
 ENDPOINT = [
     value("--model", "NAME", "As the endpoint calls it."),

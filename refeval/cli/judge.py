@@ -41,8 +41,9 @@ def judge(options: Options, console: Console) -> int:
 def agree(options: Options, console: Console) -> int:
     """Measure how well a judge agrees with people."""
     from refeval.report.agree_report import agreement_document
+    from refeval.report.view import View
     from refeval.scoring.agree import agree_with
 
     result = agree_with(options)
-    console.show(result.summary, lambda: agreement_document(result))
+    console.show(View(result.summary, lambda: agreement_document(result), result.name, result.gates))
     return exit_status(passed=all(gate.passed for gate in result.gates))

@@ -29,7 +29,9 @@ Options = dict[str, Given]
 class Display:
     """Keys that any config may hold, and that only the command line acts on."""
 
-    format: Literal["table", "json"] = "table"
+    format: Literal["table", "json", "markdown", "csv", "latex", "junit", "html"] = "table"
+    images: Path | None = None
+    """Where the HTML report finds its pictures."""
     debug: bool = False
 
 

@@ -19,9 +19,15 @@ MOST_BLOCKS = 2048
 
 def resampled_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
     """The sums over all samples in row 0, then those of each resample of the groups."""
-    blocks, count = _blocks(tallies, groups, seed)
-    sums = tallies.sum_by(blocks, count)
-    return np.vstack([sums.sum(axis=0), _times_drawn(count, seed) @ sums])
+    return resample(block_sums(tallies, groups, seed), seed)
+
+
+def block_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
+    return tallies.sum_by(*_blocks(tallies, groups, seed))
+
+
+def resample(sums: Floats, seed: int) -> Floats:
+    return np.vstack([sums.sum(axis=0), _times_drawn(len(sums), seed) @ sums])
 
 
 def interval(resampled: Floats) -> tuple[float, float] | None:

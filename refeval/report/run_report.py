@@ -18,17 +18,16 @@ _MOST_SLICES = 100
 def run_document(run: Run) -> Document:
     metrics = {metric.name: metric for metric in task_of_run(run.task, run.settings).metrics}
     return [
-        _heading(run),
-        [_metric_grid(run, metrics)],
-        *(_slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)),
+        heading(run),
+        *score_sections(run, metrics),
         _spread_section(run),
         _checks_section(run),
-        _usage_section(run),
+        usage_section(run),
         class_section(run),
         confusion_section(run),
         finding_section(run.findings),
         gate_section(run.gates),
-        _loss_section(run, metrics[run.headline]),
+        loss_section(run, metrics[run.headline]),
     ]
 
 
@@ -40,7 +39,14 @@ def span(estimate: Estimate, metric: Metric) -> str:
     return "" if estimate.low is None else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
 
 
-def _heading(run: Run) -> Section:
+def score_sections(run: Run, metrics: Mapping[str, Metric]) -> list[Section]:
+    slices = (
+        _slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)
+    )
+    return [[_metric_grid(run, metrics)], *slices]
+
+
+def heading(run: Run) -> Section:
     statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
     settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
     # A folder of labels has no columns to speak of.
@@ -111,7 +117,7 @@ def check_line(check: Mapping[str, Any]) -> Paragraph:
     return Paragraph(label, Text(f"{check['question']} {check.get('evidence', '')}"))
 
 
-def _usage_section(run: Run) -> Section:
+def usage_section(run: Run) -> Section:
     if not (usage := run.details.get("usage")):
         return []
     text = (
@@ -140,6 +146,6 @@ def gate_section(gates: Sequence[Gate]) -> Section:
     return [line(gate) for gate in gates]
 
 
-def _loss_section(run: Run, headline: Metric) -> Section:
+def loss_section(run: Run, headline: Metric) -> Section:
     rows = [[loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)] for loss in run.causes]
     return [Grid(["cause", "samples", f"{headline.name} points lost"], rows)] if rows else []

@@ -5,12 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import TypeVar
 
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding
 from refeval.core.phrases import quote, suggest
 from refeval.core.run import Estimate, Gate, Run
 from refeval.core.task import Metric
+
+T = TypeVar("T")
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _BOUND = re.compile(r"([-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?) ?(%?)")
@@ -78,12 +81,15 @@ def no_warnings(findings: Sequence[Finding]) -> Gate:
 
 
 def _metrics_for(run: Run, requirement: Requirement) -> Mapping[str, Estimate]:
-    if (wanted := requirement.slice_name) is None:
-        return run.metrics
-    named = {(name, f"{field}={name}"): part for field, parts in run.slices.items() for name, part in parts.items()}
+    return slice_named(run.slices, requirement).metrics if requirement.slice_name else run.metrics
+
+
+def slice_named(slices: Mapping[str, Mapping[str, T]], requirement: Requirement) -> T:
+    wanted = requirement.slice_name or ""
+    named = {(name, f"{field}={name}"): part for field, parts in slices.items() for name, part in parts.items()}
     found = [names for names in named if wanted in names]
     if len(found) == 1:
-        return named[found[0]].metrics
+        return named[found[0]]
     if found:
         raise requirement.refuse(f"several slices are called {quote(wanted)}", f"Write {found[0][1]}:...")
     remedy = suggest(wanted, [name for name, _ in named][:50]) if named else "This run has none; see --by."

@@ -1,0 +1,91 @@
+"""Which samples the gallery shows, and what each card holds."""
+
+from collections.abc import Sequence
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from refeval.core.outcome import Outcome
+from refeval.core.run import Run
+from refeval.report.html.pictures import Photos, maps_of
+from refeval.report.samples import in_words, worst_first
+from refeval.scoring.summary import slice_columns
+
+MOST_CARDS = 240
+_MOST_BYTES = 7_000_000
+_LONGEST_TEXT = 1500
+
+Card = dict[str, Any]
+
+
+def cards(run: Run, image_folders: Sequence[Path]) -> list[Card]:
+    """The causes take turns, so that each is there; within each, the worst come first."""
+    codes, by_cause = run.outcomes.causes.codes.tolist(), dict[int, list[int]]()
+    for row in worst_first(run):
+        by_cause.setdefault(codes[row], []).append(row)
+    # Of the samples that did not miss, a selection from worst to best says more than the worst alone.
+    queues = [
+        rows if run.outcomes.causes.names[code] else rows[:: len(rows) * len(by_cause) // MOST_CARDS + 1]
+        for code, rows in by_cause.items()
+    ]
+    chosen = (row for row in chain.from_iterable(zip_longest(*queues)) if row is not None)
+    columns, photos = slice_columns(run.outcomes.samples, (), list(run.slices)), Photos(image_folders)
+    made, size = [], 0
+    for row in islice(chosen, MOST_CARDS):
+        card = _card(run, run.outcomes[row], photos)
+        card["slices"] = [
+            f"{field}: {in_words(column.names[int(column.codes[row])], 80)}" for field, column in columns.items()
+        ]
+        if (size := size + len(str(card))) > _MOST_BYTES:
+            break
+        made.append(card)
+    return made
+
+
+def _card(run: Run, outcome: Outcome, photos: Photos) -> Card:
+    reading = outcome.reading or {}
+    scale = 1 if run.task == "judge" else 100
+    card: Card = {
+        "id": in_words(outcome.id, 200),
+        "cause": (outcome.cause or "scored").replace("-", " "),
+        "is_miss": bool(outcome.cause),
+        "score": "" if outcome.score is None else f"{outcome.score * scale:.{0 if scale == 1 else 1}f}",
+        "query": in_words(outcome.query or "", 500),
+        "error": in_words(reading.get("error") or outcome.tags.get("error") or "", 500),
+    }
+    photo = photos.find(str(next(iter(reading.get("images") or ()), outcome.image or "")))
+    if run.task == "box":
+        return card | {"reply": in_words(outcome.prediction, _LONGEST_TEXT), "frame": _frame(outcome, photo)}
+    card["photo"] = photo and photo[0]
+    if run.task == "caption":
+        return card | {
+            "caption": in_words(outcome.prediction, _LONGEST_TEXT),
+            "references": [in_words(text, 500) for text in outcome.truth[:8]],
+        }
+    if run.task == "judge":
+        return card | {
+            "checks": [{key: in_words(value, 400) for key, value in check.items()} for check in reading["checks"][:40]]
+        }
+    return card | {"maps": maps_of(run, outcome)}
+
+
+def _frame(outcome: Outcome, photo: tuple[str, tuple[int, int]] | None) -> dict[str, Any]:
+    reading = outcome.reading or {}
+    shapes = {"truth": outcome.truth, "box": reading.get("box"), "point": reading.get("point")}
+    in_ratios = max(outcome.truth) <= 1.5
+    size = outcome.size or (photo and photo[1])
+    if not size:  # A frame that holds the true box, and the answer unless that is far out.
+        corners = [
+            outcome.truth,
+            *([shapes["box"]] if shapes["box"] and max(shapes["box"]) < 3 * max(outcome.truth) else []),
+        ]
+        size = (
+            (640, 480)
+            if in_ratios
+            else (max(640, *(box[2] for box in corners)), max(480, *(box[3] for box in corners)))
+        )
+    for name, numbers in shapes.items():
+        # With a known size, the reading is in pixels already.
+        if numbers and in_ratios and (name == "truth" or not outcome.size):
+            shapes[name] = [number * size[axis % 2] for axis, number in enumerate(numbers)]
+    return shapes | {"size": size, "photo": photo and photo[0]}

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from examples.generate.boxes import box_rows
+from examples.generate.boxes import box_rows, tuned_rows
 from examples.generate.captions import caption_rows
 from examples.generate.judged import ratings_table, verdict_rows, write_pictures
 from examples.generate.segmentation import object_rows, without, write_predictions
@@ -16,6 +16,7 @@ def write_lines(name: str, rows: list[dict[str, Any]]) -> None:
 
 
 write_lines("boxes.jsonl", box_rows(300))
+write_lines("boxes-tuned.jsonl", tuned_rows(box_rows(300)))
 write_damaged_voc(EXAMPLES / "voc")
 write_predictions(EXAMPLES / "predicted-labels")
 write_lines("masks.jsonl", without(object_rows(), "class"))

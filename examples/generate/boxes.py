@@ -35,6 +35,18 @@ def box_rows(count: int, *, wordy: bool = False, seed: int = 1) -> list[dict[str
     return rows
 
 
+def tuned_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A better model on the same samples: it has two tries at each."""
+    chance, tuned = random.Random(2), []
+    for row in rows:
+        tries = [_guess(chance, row["truth"], row["width"], row["height"]) for _ in range(2)]
+        _, best = max((_iou(box, row["truth"]), box) for box in tries)
+        tuned.append(
+            {key: row[key] for key in ("id", "image", "width", "height", "split", "truth")} | {"prediction": best}
+        )
+    return tuned
+
+
 def _guess(chance: random.Random, truth: list[float], width: int, height: int) -> list[int]:
     x1, y1, x2, y2 = truth
     w, h = x2 - x1, y2 - y1

@@ -1,5 +1,6 @@
 """Fill the template."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,10 @@ from refeval.report import run_report
 from refeval.report.document import Document, Grid, Paragraph, as_text
 from refeval.report.html.charts import charts
 from refeval.report.html.gallery import cards
+from refeval.report.plain import printable
 from refeval.tasks.table import task_of_run
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def _render(**values: Any) -> str:
@@ -25,8 +29,9 @@ def _render(**values: Any) -> str:
     }
     environment.filters["as_text"] = as_text
     page = environment.get_template("page.html.jinja").render(version=__version__, **values)
+    page = _CONTROLS.sub(lambda match: printable(match[0]), page)
     # In ASCII, so that it survives any terminal's encoding on its way to a file.
-    return page.replace("\0", "\ufffd").encode("ascii", "xmlcharrefreplace").decode() + "\n"
+    return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 
 def plain_page(title: str, document: Document) -> str:

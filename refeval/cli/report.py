@@ -27,7 +27,7 @@ def report(options: Options, console: Console) -> int:
 
     result = report_with(options, console.image_folders)
     console.show(result.view)
-    return exit_status(complete=result.complete, passed=result.passed)
+    return exit_status(complete=result.view.complete, passed=result.passed)
 
 
 @command(

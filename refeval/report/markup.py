@@ -95,8 +95,6 @@ def junit(title: str, gates: Sequence[Gate]) -> str:
     for gate in gates:
         case = ElementTree.SubElement(suite, "testcase", classname=printable(title), name=printable(gate.require))
         if not gate.passed:
-            ElementTree.SubElement(
-                case, "failure", message=f"it is {'undefined' if gate.value is None else gate.value}"
-            )
+            ElementTree.SubElement(case, "failure", message="not met" if gate.value is None else f"it is {gate.value}")
     ElementTree.indent(suites)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(suites, encoding="us-ascii").decode()}\n'

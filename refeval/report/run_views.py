@@ -33,13 +33,12 @@ class ReportOptions:
 @dataclass(frozen=True)
 class Report:
     view: View
-    complete: bool
     passed: bool
 
 
 def report_with(given: Options, image_folders: Sequence[Path]) -> Report:
     from refeval.report.samples import with_id, worst_first
-    from refeval.scoring.opening import open_runs
+    from refeval.scoring.opening import SCORE_AGAIN, open_runs
 
     own = build(ReportOptions, given)
     for_scoring = {key: value for key, value in given.items() if key not in keys_of(ReportOptions)}
@@ -50,6 +49,9 @@ def report_with(given: Options, image_folders: Sequence[Path]) -> Report:
             remedy="Name one saved run, or one file of predictions.",
         )
     runs = open_runs(own.runs, for_scoring)
+    for run in runs:
+        if options.partial and run.counts["missing"]:
+            raise RefevalError("--partial cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)
     # The gates of a saved run are shown, but only those asked for now decide the exit status.
     is_gated = bool(options.require or options.strict)
     if is_gated:
@@ -74,7 +76,7 @@ def report_with(given: Options, image_folders: Sequence[Path]) -> Report:
             else []
         )
         view = run_view(run, [*image_folders, own.runs[0].parent], shown, in_full=bool(own.id))
-    return Report(view, all(run.complete for run in runs), not is_gated or all(gate.passed for gate in view.gates))
+    return Report(view, not is_gated or all(gate.passed for gate in view.gates))
 
 
 def run_view(
@@ -95,7 +97,9 @@ def run_view(
 
         return run_page(run, image_folders)
 
-    return View(summary, document, run.name, run.gates, lambda: _records([run]), None if in_full else page)
+    return View(
+        summary, document, run.name, run.gates, lambda: _records([run]), None if in_full else page, run.complete
+    )
 
 
 def _records(runs: Sequence[Run]) -> list[list[Any]]:
@@ -147,7 +151,8 @@ def _side_by_side(runs: Sequence[Run], *, strict: bool) -> View:
     def document() -> Document:
         return [*([grid] for grid in _paper_tables(runs)), finding_section(findings), gate_section(gates)]
 
-    return View(summary, document, " and ".join(run.name for run in runs), gates, lambda: _records(runs))
+    title, complete = " and ".join(run.name for run in runs), all(run.complete for run in runs)
+    return View(summary, document, title, gates, lambda: _records(runs), complete=complete)
 
 
 def _paper_tables(runs: Sequence[Run]) -> list[Grid]:

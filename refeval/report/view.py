@@ -22,6 +22,7 @@ class View:
     """A header and rows of unrounded values. Without them, CSV is the document's first table."""
     page: Callable[[], str] | None = None
     """Without one, HTML is the document."""
+    complete: bool = True
 
 
 def render(view: View, output_format: str, terminal: Terminal) -> str:
@@ -36,7 +37,9 @@ def render(view: View, output_format: str, terminal: Terminal) -> str:
     from refeval.report import markup
 
     if output_format == "junit":
-        return markup.junit(view.title, view.gates)
+        # A CI's test tab would otherwise be green for half a run.
+        incomplete = [] if view.complete else [Gate("every sample has an answer", None, False)]
+        return markup.junit(view.title, [*view.gates, *incomplete])
     if output_format == "csv":
         return markup.comma_separated(view.records() if view.records else _first_table(view.document()))
     return (markup.markdown if output_format == "markdown" else markup.latex)(view.document())

@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Indices, as_list, take
+from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note
 from refeval.core.options import Options, build, gather, keys_of
-from refeval.core.phrases import count, first_few, natural_order
+from refeval.core.phrases import count, natural_order
 from refeval.core.run import Estimate, Gate, Run
-from refeval.core.sample import Status
 from refeval.core.tally import Tallies
-from refeval.core.task import Task
-from refeval.formats.values import as_names
+from refeval.core.task import Batch, Task
 from refeval.metrics.bootstrap import interval
 from refeval.metrics.paired import differences, holm
 from refeval.scoring import summary
+from refeval.scoring.comparable import paired_rows
 from refeval.scoring.comparison import SIGNIFICANT, Comparison, Difference, Versus
 from refeval.scoring.gates import Requirement, no_warnings, parse_requirement, slice_named, validate
-from refeval.scoring.ids import SCOPES
 from refeval.scoring.opening import open_runs
 from refeval.scoring.options import ScoreOptions, score_options
 from refeval.tasks.table import task_of_run
@@ -53,71 +51,19 @@ def compare_with(given: Options, sources: Sequence[Any] = ()) -> Comparison:
     requirements = [parse_requirement(text) for text in options.require]
     baseline, *others = runs = open_runs(sources, for_scoring)
     task = task_of_run(baseline.task, baseline.settings)
-    regressions = [parse_requirement(f"{name}>=0") for name in own.fail_on_regression]
+    regressions = [
+        replace(parse_requirement(f"{name}>=0"), text=name, flag="--fail-on-regression")
+        for name in own.fail_on_regression
+    ]
     validate([*requirements, *regressions], [replace(metric, lowest=-metric.highest) for metric in task.metrics])
     results = _corrected([_versus(task, baseline, other, options) for other in others])
-    findings = list(_findings(runs, results))
+    findings = list(_findings(runs, results, partial=options.partial))
     gates = [gate for each in results for gate in _gates(each, requirements, regressions, named=len(results) > 1)]
     complete = all(not run.counts["failed"] and (options.partial or run.complete) for run in runs)
     gates += [no_warnings(findings)] * options.strict
     return Comparison(
         baseline.name, baseline.task, baseline.headline, baseline.signature, results, findings, gates, complete
     )
-
-
-def _rules(run: Run) -> dict[str, str]:
-    task, *parts = run.signature.split("|")
-    return {"task": task} | dict(part.partition(":")[::2] for part in parts)
-
-
-def _rows_by_key(run: Run, scopes: Sequence[str], *, answered_only: bool) -> dict[tuple[Any, ...], int]:
-    samples = run.outcomes.samples
-    keys = zip(samples.ids, *(as_names(list(samples.tags[scope])) for scope in scopes), strict=True)
-    kept = (samples.statuses != Status.missing).tolist()
-    return {key: row for row, key in enumerate(keys) if kept[row] or not answered_only}
-
-
-def _paired_rows(baseline: Run, other: Run, *, partial: bool) -> tuple[Indices, Indices]:
-    where, ours, theirs = f"{baseline.name} and {other.name}", _rules(baseline), _rules(other)
-    for name in sorted({*ours, *theirs} - {"n", "truth", "partial"}, key=lambda name: (name != "task", name)):
-        if ours.get(name) != theirs.get(name):
-            cause = f"they were scored by different rules: {name} is {ours.get(name)} and {theirs.get(name)}"
-            raise RefevalError(cause, where=where, remedy="Score both with the same settings.")
-    # Split and seed take part only where ids need them: two runs may well differ in their seed.
-    runs = (baseline, other)
-    repeats = any(len(set(run.outcomes.samples.ids)) < len(run.outcomes) for run in runs)
-    scopes = [scope for scope in SCOPES if repeats and all(scope in run.outcomes.samples.tags for run in runs)]
-    if any(len(_rows_by_key(run, scopes, answered_only=False)) < len(run.outcomes) for run in runs):
-        raise RefevalError(
-            "only one of them has splits or seeds, and its ids repeat", where=where, remedy="Give both that column."
-        )
-    first, second = (_rows_by_key(run, scopes, answered_only=partial) for run in runs)
-    shared, alone = [key for key in first if key in second], first.keys() ^ second.keys()
-    if not shared or (alone and not partial):
-        examples = first_few(key[0] for key in alone)
-        cause = f"they are over different samples: {len(shared):,} are in both, and {len(alone):,} in one ({examples})"
-        raise RefevalError(
-            cause, where=where, remedy="Use --partial for those in common." if shared else "Give both the same ids."
-        )
-    rows = np.array([first[key] for key in shared]), np.array([second[key] for key in shared])
-    whole = len(shared) == len(baseline.outcomes) == len(other.outcomes)
-    if ours["truth"] != theirs["truth"] if whole else _truths_differ(baseline, other, *rows):
-        raise RefevalError(
-            "their samples have the same ids but another truth",
-            where=where,
-            remedy="Score both against the same annotations.",
-        )
-    return rows
-
-
-def _truths_differ(baseline: Run, other: Run, ours: Indices, theirs: Indices) -> bool:
-    """Labels are known here only by their paths, which may differ for the same pixels."""
-    first, second = (
-        as_list(take(run.outcomes.samples.truths, rows)) for run, rows in ((baseline, ours), (other, theirs))
-    )
-    if baseline.task == "box":
-        return not np.allclose(first, second, atol=0.02)
-    return baseline.task in ("caption", "judge") and list(map(sorted, first)) != list(map(sorted, second))
 
 
 def _differences(task: Task, before: Tallies, after: Tallies, groups: Indices, seed: int) -> dict[str, Difference]:
@@ -134,10 +80,23 @@ def _differences(task: Task, before: Tallies, after: Tallies, groups: Indices, s
     return found
 
 
+def _part_of(run: Run, rows: Indices) -> tuple[Tallies, Floats]:
+    """The tallies and scores of those rows."""
+    if run.task != "caption" or len(rows) == len(run.outcomes):
+        return run.outcomes.tallies.take(rows), run.outcomes.scores[rows]
+    # CIDEr weighs words by the corpus, so a part of one is scored anew.
+    samples = run.outcomes.samples.take(rows)
+    task = task_of_run(run.task, run.settings).prepare(samples)
+    batch = Batch(samples.ids, samples.predictions, samples.truths, samples.sizes)
+    scores = task.conclude(samples, [task.measure(batch)])
+    return scores.tallies, scores.item_scores
+
+
 def _versus(task: Task, baseline: Run, other: Run, options: ScoreOptions) -> Versus:
-    ours, theirs = _paired_rows(baseline, other, partial=options.partial)
-    before, after = baseline.outcomes.tallies.take(ours), other.outcomes.tallies.take(theirs)
-    samples = baseline.outcomes.samples.take(ours)
+    ours, theirs = paired_rows(baseline, other, partial=options.partial)
+    (before, old_scores), (after, new_scores) = _part_of(baseline, ours), _part_of(other, theirs)
+    samples, counterparts = baseline.outcomes.samples.take(ours), other.outcomes.samples.take(theirs)
+    samples = replace(samples, tags={**counterparts.tags, **samples.tags})
     # Either run may be the one that knows the images.
     groups = min(
         summary.groups_of(samples),
@@ -151,7 +110,7 @@ def _versus(task: Task, baseline: Run, other: Run, options: ScoreOptions) -> Ver
         }
         for field, column in summary.slice_columns(samples, options.by, task.slice_by).items()
     }
-    change = other.outcomes.scores[theirs] - baseline.outcomes.scores[ours]
+    change = new_scores - old_scores
     if baseline.task != "caption":  # Captions have no hits and misses, only better and worse.
         missed = [
             np.array([name is not None for name in run.outcomes.causes.names])[run.outcomes.causes.codes]
@@ -191,11 +150,11 @@ def _corrected(results: list[Versus]) -> list[Versus]:
     return results
 
 
-def _findings(runs: list[Run], results: list[Versus]) -> Iterator[Finding]:
+def _findings(runs: list[Run], results: list[Versus], *, partial: bool) -> Iterator[Finding]:
     for run in runs:
-        yield from (
-            replace(each, message=f"{run.name}: {each.message}") for each in run.findings if each.level == "warning"
-        )
+        for each in run.findings:
+            if each.level == "warning" and not (partial and each.code == "missing-predictions"):
+                yield replace(each, message=f"{run.name}: {each.message}")
     for run, result in zip(runs[1:], results, strict=True):
         if result.samples < max(len(run.outcomes), len(runs[0].outcomes)):
             yield note(
@@ -219,4 +178,4 @@ def _gates(
     for requirement in regressions:
         value, p = (found.difference, found.p) if (found := difference(requirement)) else (None, None)
         passed = value is not None and p is not None and (value >= 0 or p >= SIGNIFICANT)
-        yield Gate(f"{prefix}no regression in {requirement.text.removesuffix('>=0')}", value, passed)
+        yield Gate(f"{prefix}no regression in {requirement.text}", value, passed)

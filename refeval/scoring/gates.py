@@ -28,6 +28,7 @@ class Requirement:
     """`value`, `low` or `high`."""
     comparison: str
     bound: float
+    flag: str = "--require"
 
     def check(self, estimate: Estimate) -> Gate:
         value = getattr(estimate, self.end)
@@ -36,7 +37,7 @@ class Requirement:
         return Gate(self.text, value, passed)
 
     def refuse(self, cause: str, remedy: str) -> RefevalError:
-        return RefevalError(cause, where=f"--require {quote(self.text)}", remedy=remedy)
+        return RefevalError(cause, where=f"{self.flag} {quote(self.text)}", remedy=remedy)
 
 
 def parse_requirement(text: str) -> Requirement:

@@ -6,32 +6,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from refeval.core.options import Given, Options
+from refeval.core.errors import RefevalError
+from refeval.core.options import Display, Given, Options, keys_of
+from refeval.core.phrases import quote
 from refeval.core.run import Run
 from refeval.scoring import summary
-from refeval.scoring.options import score_options
+from refeval.scoring.options import ScoreOptions, score_options
 from refeval.scoring.pipeline import score_with
 from refeval.scoring.store import SUMMARY_FILE, load_run
 from refeval.tasks.table import task_of_run
 
 # These are about the report or the comparison as a whole.
 _NOT_FOR_EACH = ("require", "strict", "out", "name", "predictions")
+_FOR_SCORED_RUNS = ("by", "partial", "seed", "workers")
+
+SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
 
 
 def open_runs(sources: Sequence[Any], given: Options) -> list[Run]:
     """`given` are options of `score`."""
     for_each = {key: value for key, value in given.items() if key not in _NOT_FOR_EACH}
-    by = score_options(for_each).by
-    runs = []
-    for source in sources:
-        if isinstance(source, Run):
-            runs.append(_sliced(source, by))
-        elif not isinstance(source, str | os.PathLike):
-            runs.append(score_with(for_each, source))
-        elif Path(source).name == SUMMARY_FILE or (Path(source) / SUMMARY_FILE).is_file():
-            runs.append(_sliced(load_run(source), by))
-        else:
-            runs.append(score_with(for_each | {"predictions": Given(source, "")}))
+    options = score_options(for_each)
+    if all(map(_is_scored, sources)):
+        for key in sorted(for_each.keys() - {*_FOR_SCORED_RUNS, *keys_of(Display)}):
+            raise RefevalError(f"{quote(key)} cannot change a saved run", where=given[key].where, remedy=SCORE_AGAIN)
+    runs = [_opened(source, for_each, options) for source in sources]
     names = [run.name for run in runs]
     # Two files called preds.jsonl are told apart by their paths.
     return [
@@ -40,6 +39,22 @@ def open_runs(sources: Sequence[Any], given: Options) -> list[Run]:
         else run
         for number, (run, source) in enumerate(zip(runs, sources, strict=True), 1)
     ]
+
+
+def _is_scored(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).name == SUMMARY_FILE or (Path(source) / SUMMARY_FILE).is_file()
+    return isinstance(source, Run)
+
+
+def _opened(source: Any, given: Options, options: ScoreOptions) -> Run:
+    if not _is_scored(source):
+        is_path = isinstance(source, str | os.PathLike)
+        return score_with(given | {"predictions": Given(source, "")}) if is_path else score_with(given, source)
+    run = source if isinstance(source, Run) else load_run(source)
+    if options.split and run.slices.get("split", {}).keys() - set(options.split):
+        raise RefevalError("--split cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)
+    return _sliced(run, options.by)
 
 
 def _sliced(run: Run, by: Sequence[str]) -> Run:

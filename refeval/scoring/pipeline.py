@@ -202,4 +202,5 @@ def _default_name(samples: Samples, paths: tuple[Path, ...]) -> str:
         for path in paths
     ]
     shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
-    return shared.rstrip("_-. ") or paths[0].absolute().parent.name
+    # In a C locale, Python hands over a name in UTF-8 as undecoded bytes.
+    return os.fsencode(shared.rstrip("_-. ") or paths[0].absolute().parent.name).decode(errors="replace")

@@ -116,7 +116,10 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
         if version != FORMAT:
             raise ValueError("it has no format version")
         known = ("format", *_Summary.__struct_fields__)
-        return msgspec.convert(summary, _Summary), {key: value for key, value in summary.items() if key not in known}
+        parsed = msgspec.convert(summary, _Summary)
+        if parsed.headline not in parsed.metrics:
+            raise ValueError("its headline is none of its metrics")
+        return parsed, {key: value for key, value in summary.items() if key not in known}
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise RefevalError(f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED) from error
 

@@ -24,6 +24,11 @@ def model(name, hits):
     return save(f"{name}.jsonl", rows)
 
 
+def save_half_a_run():
+    answers = save("a.jsonl", [{"id": 0, "prediction": TRUTH}])
+    assert cli("score", answers, "--truth", model("b", [1, 0]), "--out", "run").exit_code == 3
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_a_saved_run_of_any_task_can_be_reported_and_compared(task):
     scored = cli_json(*TASKS[task], "--out", "run")
@@ -91,3 +96,18 @@ def test_the_ci_script(hits, status, failed):
     assert done.returncode == status, done.stderr
     assert sorted(path.stem for path in Path("reports").glob("*.xml") if "<failure" in path.read_text()) == failed
     assert "new against old" in Path("reports/summary.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "flags", [["--split", "val"], ["--coords", "0-1000"], ["--partial"], ["b.jsonl", "--split", "val"]]
+)
+def test_scoring_options_do_not_pass_over_a_saved_run_in_silence(flags):
+    save_half_a_run()
+    result = cli("report", "run", *flags)
+    assert result.exit_code == 2
+    assert "saved run" in result.stderr
+
+
+def test_junit_fails_for_an_incomplete_run():
+    save_half_a_run()
+    assert 'failures="1"' in cli("report", "run", "--format", "junit").stdout

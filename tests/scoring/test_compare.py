@@ -1,9 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 
 import refeval
 from refeval.metrics.paired import holm
-from tests.helpers import ELSEWHERE, TRUTH, assert_says, cli, findings, refusal, row, save
+from tests.helpers import ELSEWHERE, ROOT, TRUTH, assert_says, cli, findings, refusal, row, save
 
 
 def model(hits, rows_per_image=1):
@@ -68,3 +70,37 @@ def test_intervals_cover_and_equal_models_are_rarely_called_different():
     # Three standard errors. Taking the rows as independent would cover 77%.
     rates = [covered / trials, difference_covered / trials, different / trials]
     assert rates == pytest.approx([0.95, 0.95, 0.05], abs=0.027)
+
+
+def example(name):
+    return list(map(json.loads, (ROOT / "examples" / name).read_text().splitlines()))
+
+
+@pytest.mark.parametrize("name", ["captions.jsonl", "masks.jsonl", "episodes.jsonl", "judge/verdicts.jsonl"])
+def test_a_run_does_not_differ_from_a_part_of_itself(name):
+    truth = {"truth": ROOT / "examples/voc/VOC2012/SegmentationClass"} if name == "episodes.jsonl" else {}
+    [versus] = refeval.compare(example(name), example(name)[:4], partial=True, **truth).comparisons
+    assert {round(each.difference or 0, 12) for each in versus.metrics.values()} == {0}
+    assert versus.fixed == versus.broken == []
+
+
+@pytest.mark.parametrize("options", [{"task": "mask"}, {"task": "semantic", "classes": 2}])
+def test_partial_refuses_other_pixels_as_the_truth(options):
+    diagonal, full = np.eye(4, dtype=np.uint8), np.ones((4, 4), dtype=np.uint8)
+
+    def run(count, prediction, truth):
+        return [{"id": i, "prediction": prediction, "truth": truth} for i in range(count)]
+
+    options |= {"partial": True}
+    assert refeval.compare(run(3, diagonal, full), run(2, full, full), **options).comparisons[0].fixed == ["0", "1"]
+    assert "another truth" in refusal(run(3, full, full), run(2, full, diagonal), using=refeval.compare, **options)
+
+
+def test_partial_does_not_warn_of_the_samples_that_it_leaves_out():
+    half = refeval.score([{"id": 0, "prediction": TRUTH}], truth=model([1, 1]))
+    assert refeval.compare(half, model([1, 1]), partial=True, strict=True).passed
+
+
+def test_either_run_may_hold_the_slices():
+    with_split = [each | {"split": "val"} for each in model([1, 1])]
+    assert refeval.compare(model([1, 0]), with_split, require="val:ACC@0.5>=0.5").passed

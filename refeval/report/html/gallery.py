@@ -54,9 +54,9 @@ def _card(run: Run, outcome: Outcome, photos: Photos) -> Card:
         "error": in_words(reading.get("error") or outcome.tags.get("error") or "", 500),
     }
     photo = photos.find(str(next(iter(reading.get("images") or ()), outcome.image or "")))
+    card["photo"] = photo and photo[0]
     if run.task == "box":
         return card | {"reply": in_words(outcome.prediction, _LONGEST_TEXT), "frame": _frame(outcome, photo)}
-    card["photo"] = photo and photo[0]
     if run.task == "caption":
         return card | {
             "caption": in_words(outcome.prediction, _LONGEST_TEXT),
@@ -88,4 +88,4 @@ def _frame(outcome: Outcome, photo: tuple[str, tuple[int, int]] | None) -> dict[
         # With a known size, the reading is in pixels already.
         if numbers and in_ratios and (name == "truth" or not outcome.size):
             shapes[name] = [number * size[axis % 2] for axis, number in enumerate(numbers)]
-    return shapes | {"size": size, "photo": photo and photo[0]}
+    return shapes | {"size": size}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-live lint bench
+.PHONY: install demo test test-live lint dist bench
 
 # Compiled ahead, as a wheel is, for machines that set PYTHONDONTWRITEBYTECODE.
 install: $(INSTALLED)
@@ -33,6 +33,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+dist: install
+	rm -rf dist
+	$(BIN)/python -m build
 
 # For example: make bench BENCH='boxes --boxes my-predictions.jsonl'
 bench: install

@@ -119,14 +119,14 @@ def _is_sample(table: Table, line: int, cells: list[str], header: list[str]) -> 
         return False
     first = next(filter(str.strip, cells)).strip()
     is_comment = first.startswith("#") and not any(map(str.strip, cells[1:]))
-    if is_comment or (first.lower().rstrip(":") in _TOTALS and "" in map(str.strip, cells)):
+    if is_comment or (first.lower().rstrip(":") in TOTALS and "" in map(str.strip, cells)):
         message = f"{table.source}, line {line} ({quote(first, 30)}) is not a sample."
         table.findings.append(note("not-a-sample", message))
         return False
     return True
 
 
-_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 
 
 def _row(names: list[str], cells: list[str], where: str) -> dict[str, Any]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from refeval.core.column import Categories, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
+from refeval.core.finding import Finding, note, warning
 from refeval.core.options import Options, build_alone
 from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.run import Estimate, Gate
 from refeval.core.task import Metric
+from refeval.formats.csv_text import TOTALS
 from refeval.formats.sources import read_tables
 from refeval.formats.table import Table
 from refeval.formats.values import as_name, as_numbers, is_nothing, structure_in
@@ -66,12 +67,17 @@ def agree_with(given: Options) -> Agreement:
     requirements = [parse_requirement(text) for text in options.require]
     validate(requirements, METRICS)
     table, *others = read_tables([options.file / "verdicts.jsonl" if options.file.is_dir() else options.file])
-    assert not others
+    if others:
+        raise RefevalError("it holds several tables", where=options.file, remedy="Give one file with both columns.")
     score_name = options.score or ("overall" if table.column("checks") else "score")
     by_rubric = score_name in SCORES and table.column("checks") is not None and table.column(score_name) is None
     ours = _rubric_scores(table, score_name) if by_rubric else _ratings(table, score_name, "--score")
     theirs = _ratings(table, options.human, "--human")
     ids = [as_name(name) or str(row) for row, name in enumerate(table.column("id") or [None] * table.size, 1)]
+    findings = []
+    if ids[-1].lower().rstrip(":") in TOTALS:  # One such outlier would make any two columns correlate.
+        findings.append(note("not-a-sample", f"The last row, {quote(ids[-1])}, holds totals and is left out."))
+        ours, theirs = ours[:-1], theirs[:-1]
     kept = np.flatnonzero(~np.isnan(ours + theirs))
     if len(kept) < 2:
         raise RefevalError("fewer than two rows have both ratings", where=table.source, remedy="Check the two columns.")
@@ -82,16 +88,9 @@ def agree_with(given: Options) -> Agreement:
     metrics = _estimates(
         ours, theirs, Categories.of(as_name(images[row]) or row for row in kept.tolist()).codes, same, options.seed
     )
-    findings = (
-        [
-            warning(
-                "ratings-missing",
-                f"{len(lacking):,} of {table.size:,} rows lack a rating and are left out: {first_few(lacking)}.",
-            )
-        ]
-        if lacking
-        else []
-    )
+    if lacking:
+        message = f"{len(lacking):,} of {table.size:,} rows lack a rating and are left out: {first_few(lacking)}."
+        findings.append(warning("ratings-missing", message))
     if metrics["Spearman"].value is None:
         findings.append(warning("constant-ratings", "One column holds a single value, so no correlation is defined."))
     queries = list(table.column("query") or table.column("prompt") or [None] * table.size)

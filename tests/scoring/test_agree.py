@@ -50,3 +50,12 @@ def test_constant_and_bad_columns():
 
 def test_the_example_config_works():
     assert "largest disagreements" in cli("agree", "-c", ROOT / "configs/agree.yaml").stdout
+
+
+def test_a_row_of_totals_is_no_rating():
+    file = save("r.csv", "id,judge,human\na,1,3\nb,2,2\nc,3,1\nTotal,6,6\n")
+    summary = cli_json("agree", file, "--human", "human", "--score", "judge")
+    assert (summary["metrics"]["Pearson"]["value"], summary["findings"][0]["code"]) == (
+        pytest.approx(-1),
+        "not-a-sample",
+    )

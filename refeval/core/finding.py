@@ -1,5 +1,6 @@
 """What refeval has to say about a number."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,3 +20,7 @@ def note(code: str, message: str) -> Finding:
 
 def warning(code: str, message: str) -> Finding:
     return Finding(code, "warning", message)
+
+
+def warnings_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.level != "warning")

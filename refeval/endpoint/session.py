@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from refeval.core.errors import IncompleteError, RefevalError
-from refeval.core.finding import Finding, note, warning
+from refeval.core.finding import Finding, note, warning, warnings_first
 from refeval.core.phrases import count
 from refeval.core.progress import announce, progress
 from refeval.core.run import Run
@@ -111,6 +111,7 @@ class Session:
         """Tokens and times are those of all the run's replies, whenever they were had."""
         replies, options = self._paid + self._reused, self._client.options
         seconds = sorted(reply.seconds for reply in replies) or [0.0]
+        cut_off = sum(reply.finish_reason == "length" for reply in replies)
         usage = {
             "requests": len(self._paid),
             "reused": len(self._reused),
@@ -118,21 +119,21 @@ class Session:
                 name: sum(getattr(reply, name) for reply in replies)
                 for name in ("prompt_tokens", "completion_tokens", "retries")
             },
-            "cut_off": sum(reply.finish_reason == "length" for reply in replies),
+            "cut_off": cut_off,
             "median_seconds": statistics.median(seconds),
             "slowest_seconds": seconds[-1],
         }
         settings = {**run.settings, "model": options.model, "generation_config": options.generation}
-        findings = sorted([*self._findings(run), *run.findings], key=lambda finding: finding.level != "warning")
+        findings = warnings_first([*self._findings(run, cut_off), *run.findings])
         return replace(run, settings=settings, findings=findings, details={**run.details, "usage": usage})
 
-    def _findings(self, run: Run) -> Iterator[Finding]:
+    def _findings(self, run: Run, cut_off: int) -> Iterator[Finding]:
         if self._stop_reason:
             announce(f"error: {self._stop_reason}")
             yield warning("endpoint-stopped", f"The run stopped early: {self._stop_reason}")
         if self._client.changes:
             yield note("parameter-changed", f"To suit the server, {' and '.join(self._client.changes)}.")
-        if cut_off := sum(reply.finish_reason == "length" for reply in self._paid + self._reused):
+        if cut_off:
             limit = self._client.options.generation["max_tokens"]
             message = f"{count(cut_off, 'reply', 'replies')} reached the limit of {limit:,} tokens. Raise it with "
             lost_some = run.counts["unparsed"] + run.counts["failed"] or run.task == "caption"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refeval.core.column import Floats, Hashes
+from refeval.core.column import Hashes
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -27,10 +27,6 @@ def random_bits(seed: int, start: int, count: int) -> Hashes:
     state *= _GOLDEN_RATIO
     state += np.uint64(seed % 2**64)
     return mix(state)
-
-
-def random_fractions(seed: int, count: int) -> Floats:
-    return (random_bits(seed, 0, count) >> np.uint64(11)) / 2.0**53
 
 
 def hash_rows(integers: NDArray[Any]) -> Hashes:

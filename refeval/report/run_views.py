@@ -120,16 +120,13 @@ def _records(runs: Sequence[Run]) -> list[list[Any]]:
 
 
 def _side_by_side(runs: Sequence[Run], *, strict: bool) -> View:
+    from refeval.scoring.opening import named_warnings
+
     if len(tasks := {run.task for run in runs}) > 1:
         raise RefevalError(
             f"these runs are of different tasks: {', '.join(sorted(tasks))}", remedy="Report each task by itself."
         )
-    findings = [
-        replace(each, message=f"{run.name}: {each.message}")
-        for run in runs
-        for each in run.findings
-        if each.level == "warning"
-    ]
+    findings = named_warnings(runs)
     gates: list[Gate] = [replace(gate, require=f"{run.name}: {gate.require}") for run in runs for gate in run.gates]
     if len({run.signature for run in runs}) > 1:
         shared = set(runs[0].signature.split("|")).intersection(*(run.signature.split("|") for run in runs))

@@ -36,7 +36,7 @@ def paired_rows(baseline: Run, other: Run, *, partial: bool) -> tuple[Indices, I
     runs = (baseline, other)
     repeats = any(len(set(run.outcomes.samples.ids)) < len(run.outcomes) for run in runs)
     scopes = [scope for scope in SCOPES if repeats and all(scope in run.outcomes.samples.tags for run in runs)]
-    if any(len(_rows_by_key(run, scopes, answered_only=False)) < len(run.outcomes) for run in runs):
+    if repeats and any(len(_rows_by_key(run, scopes, answered_only=False)) < len(run.outcomes) for run in runs):
         raise RefevalError(
             "only one of them has splits or seeds, and its ids repeat", where=where, remedy="Give both that column."
         )

@@ -22,7 +22,7 @@ from refeval.scoring import summary
 from refeval.scoring.comparable import paired_rows
 from refeval.scoring.comparison import SIGNIFICANT, Comparison, Difference, Versus
 from refeval.scoring.gates import Requirement, no_warnings, parse_requirement, slice_named, validate
-from refeval.scoring.opening import open_runs
+from refeval.scoring.opening import named_warnings, open_runs
 from refeval.scoring.options import ScoreOptions, score_options
 from refeval.tasks.table import task_of_run
 
@@ -99,9 +99,7 @@ def _versus(task: Task, baseline: Run, other: Run, options: ScoreOptions) -> Ver
     samples = replace(samples, tags={**counterparts.tags, **samples.tags})
     # Either run may be the one that knows the images.
     groups = min(
-        summary.groups_of(samples),
-        summary.groups_of(other.outcomes.samples)[theirs],
-        key=lambda codes: len(set(codes.tolist())),
+        summary.groups_of(samples), summary.groups_of(counterparts), key=lambda codes: len(set(codes.tolist()))
     )
     slices = {
         field: {
@@ -151,10 +149,7 @@ def _corrected(results: list[Versus]) -> list[Versus]:
 
 
 def _findings(runs: list[Run], results: list[Versus], *, partial: bool) -> Iterator[Finding]:
-    for run in runs:
-        for each in run.findings:
-            if each.level == "warning" and not (partial and each.code == "missing-predictions"):
-                yield replace(each, message=f"{run.name}: {each.message}")
+    yield from (each for each in named_warnings(runs) if not (partial and each.code == "missing-predictions"))
     for run, result in zip(runs[1:], results, strict=True):
         if result.samples < max(len(run.outcomes), len(runs[0].outcomes)):
             yield note(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import RefevalError
+from refeval.core.finding import Finding
 from refeval.core.options import Display, Given, Options, keys_of
 from refeval.core.phrases import quote
 from refeval.core.run import Run
@@ -38,6 +39,16 @@ def open_runs(sources: Sequence[Any], given: Options) -> list[Run]:
         if names.count(run.name) > 1
         else run
         for number, (run, source) in enumerate(zip(runs, sources, strict=True), 1)
+    ]
+
+
+def named_warnings(runs: Sequence[Run]) -> list[Finding]:
+    """Each run's warnings, with its name in front."""
+    return [
+        replace(each, message=f"{run.name}: {each.message}")
+        for run in runs
+        for each in run.findings
+        if each.level == "warning"
     ]
 
 

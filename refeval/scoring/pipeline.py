@@ -13,6 +13,7 @@ import numpy as np
 from refeval.core.column import Categories
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError
+from refeval.core.finding import warnings_first
 from refeval.core.options import Display, Options, gather, keys_of
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
@@ -137,7 +138,7 @@ def summarise(name: str, task: Task, joined: Joined, measured: list[Any], option
         causes=summary.losses(task, scores.tallies, scores.ideal, outcomes.causes, scores.headline)
         if scores.ideal
         else [],
-        findings=sorted(findings, key=lambda finding: finding.level != "warning"),
+        findings=warnings_first(findings),
         gates=[],
         outcomes=outcomes,
         details=scores.details,

@@ -61,8 +61,10 @@ class _Line(msgspec.Struct):
     cause: str | None
 
 
-def refuse_to_overwrite(folder: Path, inputs: Iterable[Path]) -> None:
-    written = {(folder / name).resolve() for name in (SUMMARY_FILE, OUTCOMES_FILE)}
+def refuse_to_overwrite(
+    folder: Path, inputs: Iterable[Path], names: Sequence[str] = (SUMMARY_FILE, OUTCOMES_FILE)
+) -> None:
+    written = {(folder / name).resolve() for name in names}
     for path in inputs:
         if path.resolve() in written:
             raise RefevalError("--out would overwrite this input", where=path, remedy="Choose another folder.")

@@ -23,6 +23,7 @@ from refeval.endpoint.pictures import image_part, text_part
 from refeval.endpoint.scoring import Scoring
 from refeval.endpoint.session import Session, open_session
 from refeval.formats.table import find_key
+from refeval.scoring.store import refuse_to_overwrite
 from refeval.tasks.judge.checks import Check
 from refeval.tasks.judge.coze import result_str
 from refeval.tasks.judge.rubric import scores_of
@@ -80,8 +81,7 @@ def judge_with(given: Options, rows: Any = None) -> Run:
     ):
         raise RefevalError(f"--by names {quote(name)}, and there is no such column", remedy=suggest(name, columns))
     folder = options.folder_for("judge", options.items.stem if options.items else "items")
-    if options.items and options.items.resolve() == (folder / "verdicts.jsonl").resolve():
-        raise RefevalError("--out would overwrite this input", where=options.items, remedy="Choose another folder.")
+    refuse_to_overwrite(folder, [options.items] if options.items else [], ["verdicts.jsonl"])
     with open_session(options, folder) as session:
         asker = _Judge(session, options)
         queries = list(dict.fromkeys(item.query for item in items if not item.checks and item.images))

@@ -5,11 +5,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, count, islice
 from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
+
+from refeval.core.spill import Spillable
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -58,7 +61,7 @@ class Packed(Column):
     """
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
-        self._chunks: list[bytes] = []
+        self._chunks: list[Spillable] = []
         self._ends = [0]
         self._open: tuple[int, list[Any]] = (-1, [])
         remaining = iter(values)
@@ -68,7 +71,7 @@ class Packed(Column):
     def add(self, values: list[Any]) -> None:
         if values:
             # Version 2 of the format keeps no table of shared references, which makes it the fastest.
-            self._chunks.append(marshal.dumps(values, 2))
+            self._chunks.append(Spillable(marshal.dumps(values, 2)))
             self._ends.append(len(self) + len(values))
 
     def extend(self, other: Sequence[Any]) -> None:
@@ -93,7 +96,7 @@ class Packed(Column):
     def _unpack(self, number: int) -> list[Any]:
         opened = self._open
         if opened[0] != number:
-            opened = self._open = number, marshal.loads(self._chunks[number])
+            opened = self._open = number, marshal.loads(self._chunks[number].read())
         return opened[1]
 
 
@@ -121,9 +124,19 @@ def take(column: Sequence[Any], rows: Indices) -> Sequence[Any]:
         return column[rows]
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
-    in_order = bool(np.all(rows[1:] >= rows[:-1]))
-    values = column if in_order and len(rows) < len(column) // 64 else list(column)
-    return Packed(map(values.__getitem__, rows.tolist()))
+    # Not before someone asks: of a run's columns, a comparison reads few.
+    packed = cache(lambda: Packed(_values_at(column, rows)))
+    return Computed(len(rows), lambda start, stop: packed().stretch(start, stop))
+
+
+def _values_at(column: Sequence[Any], rows: Indices) -> Iterator[Any]:
+    """The column is read once, from its start to its end, since a jump would unpack a chunk for one value."""
+    if not np.all(rows[1:] >= rows[:-1]):
+        order = np.argsort(rows)
+        yield from map(list(_values_at(column, rows[order])).__getitem__, np.argsort(order).tolist())
+        return
+    for part in np.split(rows, np.flatnonzero(np.diff(rows // _CHUNK)) + 1) if len(rows) else ():
+        yield from map(column[part[0] : part[-1] + 1].__getitem__, (part - part[0]).tolist())
 
 
 def as_list(values: Sequence[Any]) -> list[Any]:
@@ -148,6 +161,9 @@ class Categories:
         order = np.argsort(self.codes, kind="stable")
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
         return {name: rows for name, rows in zip(self.names, np.split(order, ends), strict=False) if len(rows)}
+
+    def take(self, rows: Indices) -> "Categories":
+        return Categories(self.codes[rows], self.names)
 
     def stretch(self, start: int, stop: int) -> list[Any]:
         return [self.names[code] for code in self.codes[start:stop].tolist()]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from refeval.core.column import Categories, Column, Floats
+import numpy as np
+
+from refeval.core.column import Categories, Column, Flags, Floats, Indices, take
 from refeval.core.sample import Sample, Samples, Status
 from refeval.core.tally import Tallies
 
@@ -39,16 +41,24 @@ class Outcomes(Column):
     def __len__(self) -> int:
         return len(self.samples)
 
-    def stretch(self, start: int, stop: int) -> list[Outcome]:
+    @property
+    def missed(self) -> Flags:
+        return np.array([name is not None for name in self.causes.names])[self.causes.codes]
+
+    def take(self, rows: Indices) -> "Outcomes":
+        readings, tallies, causes = take(self.readings, rows), self.tallies.take(rows), self.causes.take(rows)
+        return Outcomes(self.samples.take(rows), readings, self.scores[rows], tallies, causes)
+
+    def fields(self, start: int, stop: int) -> list[Sequence[Any]]:
+        """Those of `Outcome`, each for a stretch of the samples."""
         return [
-            Outcome(s.id, s.image, s.size, s.query, s.prediction, s.truth, s.tags, status, reading, score, tally, cause)
-            for s, status, reading, score, tally, cause in zip(
-                self.samples.stretch(start, stop),
-                Categories(self.samples.statuses, STATUS_NAMES).stretch(start, stop),
-                self.readings[start:stop],
-                [None if math.isnan(score) else score for score in self.scores[start:stop].tolist()],
-                self.tallies.stretch(start, stop),
-                self.causes.stretch(start, stop),
-                strict=True,
-            )
+            *self.samples.fields(start, stop),
+            Categories(self.samples.statuses, STATUS_NAMES).stretch(start, stop),
+            self.readings[start:stop],
+            [None if math.isnan(score) else score for score in self.scores[start:stop].tolist()],
+            self.tallies.stretch(start, stop),
+            self.causes.stretch(start, stop),
         ]
+
+    def stretch(self, start: int, stop: int) -> list[Outcome]:
+        return list(map(Outcome, *self.fields(start, stop)))

@@ -83,7 +83,8 @@ class Samples:
             locate=lambda row: self.locate(int(rows[row])),
         )
 
-    def stretch(self, start: int, stop: int) -> list[Sample]:
+    def fields(self, start: int, stop: int) -> list[Sequence[Any]]:
+        """Those of `Sample`, each for a stretch of the samples."""
         span = slice(start, stop)
         tags: list[dict[str, Any]] = [{} for _ in range(start, stop)]
         for name, column in self.tags.items():
@@ -93,9 +94,7 @@ class Samples:
         sizes = [(width, height) if width > 0 else None for width, height in self.sizes[span].tolist()]
         predictions = list(map(_shown, self.predictions[span]))
         truths = list(map(_shown, as_list(self.truths[span])))
-        return list(
-            map(Sample, self.ids[span], self.images[span], sizes, self.queries[span], predictions, truths, tags)
-        )
+        return [self.ids[span], self.images[span], sizes, self.queries[span], predictions, truths, tags]
 
     def name_some(self, chosen: Flags) -> str:
         """The first few ids of the chosen samples, for a message."""
@@ -115,6 +114,6 @@ def _end_of(query: str | None) -> str:
 
 def _shown(value: Any) -> Any:
     """Pixels that were passed in memory have no place in a report."""
-    if type(value) is str:
+    if type(value) in (str, list, dict):
         return value
     return None if value is ABSENT else IN_MEMORY if math.prod(getattr(value, "shape", ())) > 64 else value

@@ -1,14 +1,17 @@
 """Tallies: for each sample, named numbers that add up. Every metric is a function of their sums."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from refeval.core.column import Floats, Indices
+from refeval.core.column import Categories, Floats, Indices
 
 
 class Entries(NamedTuple):
@@ -43,14 +46,15 @@ class Tallies:
     @classmethod
     def sparse(cls, tallies: Iterable[Mapping[str, float]]) -> "Tallies":
         """From one mapping per sample; a name that a sample lacks counts as 0."""
-        found: dict[str, tuple[array[float], array[int]]] = {}
-        size = 0
-        for size, tally in enumerate(tallies, 1):
-            for name, value in tally.items():
-                if name not in found:
-                    found[name] = array("d"), array("i")
-                found[name][0].append(value)
-                found[name][1].append(size - 1)
+        found: dict[str, tuple[array[float], array[int]]] = defaultdict(lambda: (array("d"), array("i")))
+        size, remaining = 0, iter(tallies)
+        while chunk := list(islice(remaining, 1024)):
+            values = np.fromiter(chain.from_iterable(map(methodcaller("values"), chunk)), dtype=float)
+            rows = np.repeat(np.arange(size, size + len(chunk), dtype=np.intc), list(map(len, chunk)))
+            for name, places in Categories.of(chain.from_iterable(chunk)).rows_by_name().items():
+                found[name][0].frombytes(values[places].tobytes())
+                found[name][1].frombytes(rows[places].tobytes())
+            size += len(chunk)
         return cls(size, {name: Entries(*map(np.asarray, found[name])) for name in sorted(found)})
 
     @property
@@ -69,18 +73,17 @@ class Tallies:
 
     def take(self, wanted: Indices) -> "Tallies":
         """The tallies of the samples at `wanted`, in that order."""
-        position = None
+        if len(wanted) == self.size and (wanted == np.arange(self.size)).all():
+            return self
         taken = {}
         for name, (values, rows) in self.entries.items():
             if rows is None:
                 taken[name] = Entries(values[wanted])
                 continue
-            if position is None:
-                position = np.full(self.size, -1)
-                position[wanted] = np.arange(len(wanted))
-            kept = np.flatnonzero(position[rows] >= 0)
-            kept = kept[np.argsort(position[rows[kept]])]
-            taken[name] = Entries(values[kept], position[rows[kept]])
+            # A search, so that a small slice of many samples costs little. Mixed types would copy `rows`.
+            places = np.searchsorted(rows, wanted.astype(rows.dtype)).clip(max=len(rows) - 1)
+            kept = np.flatnonzero(rows[places] == wanted) if len(rows) else rows
+            taken[name] = Entries(values[places[kept]], kept.astype(rows.dtype))
         return Tallies(len(wanted), taken)
 
     def stretch(self, start: int, stop: int) -> list[dict[str, float]]:

@@ -1,11 +1,13 @@
 """What a task must do. Joining, workers, intervals, slices, gates and storage are done for it."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from refeval.core.column import Categories, Floats, Hashes, Indices
 from refeval.core.finding import Finding
+from refeval.core.outcome import Outcomes
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples
 from refeval.core.tally import Sums, Tallies
@@ -40,6 +42,11 @@ class Batch(NamedTuple):
     sizes: Floats
     tags: Mapping[str, Sequence[Any]] = {}
     """Those that the task names in `batch_tags`."""
+
+    @classmethod
+    def of(cls, samples: Samples, span: slice, tags: Sequence[str]) -> "Batch":
+        tagged = {name: samples.tags[name][span] for name in tags}
+        return cls(samples.ids[span], samples.predictions[span], samples.truths[span], samples.sizes[span], tagged)
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,10 @@ class Task(Protocol):
     """Tags to slice by unasked, besides `split`."""
     counts_failures: ClassVar[bool] = True
     """Whether a sample without an answer counts as a miss. A judge leaves it out."""
+    has_hits: ClassVar[bool] = True
+    """Whether a sample is a hit or a miss. A caption is only better or worse."""
+    weighs_by_corpus: ClassVar[bool] = False
+    """Whether a tally depends on the other samples, so that a part of a run has to be scored anew."""
     metrics: Sequence[Metric]
 
     def __init__(self, settings: Any) -> None: ...
@@ -102,3 +113,7 @@ class Task(Protocol):
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         """Each metric from summed tallies; NaN where it is undefined."""
+
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        """Whether the paired outcomes of two runs were scored against the same truth."""
+        return all(map(operator.eq, first.samples.truths, second.samples.truths))

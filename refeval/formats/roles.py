@@ -206,7 +206,7 @@ def _attach_scores(finder: Finder, roles: dict[str, Sequence[Any]]) -> None:
 def _tell_data_sets_apart(table: Table, roles: dict[str, Sequence[Any]]) -> None:
     """RefCOCO's val and RefCOCO+'s val are two splits."""
     datasets = table.column("dataset")
-    if "split" in roles and datasets is not None and len(set(names := as_names(list(datasets)))) > 1:
+    if "split" in roles and datasets is not None and len(set(names := as_names(datasets))) > 1:
         roles["split"] = Packed(
             f"{dataset}/{as_name(split)}" for dataset, split in zip(names, roles["split"], strict=True)
         )

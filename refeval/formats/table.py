@@ -48,6 +48,10 @@ class Table:
             self.header |= {"dialect": dialect.name, **dialect.header}
         if self.dialect:
             rows = [self._converted(self.dialect, row, number) for number, row in enumerate(rows, self.size + 1)]
+        self.add_plain_rows(rows, lines)
+
+    def add_plain_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
+        """As they are, whichever tool's they may look like."""
         names = dict.fromkeys(self.columns)
         if not names.keys() >= set().union(*rows):
             names |= {name: None for row in rows for name in row}

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -41,15 +41,16 @@ def as_name(value: Any) -> str | None:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def as_names(values: Sequence[Any]) -> list[str | None]:
+def as_names(column: Iterable[Any]) -> list[str | None]:
     """`as_name` of each. Nearly all columns are clean, which a few passes over their joined text show."""
+    values = list(column)
     types = set(map(type, values))
     if types == {int}:
         return list(map(str, values))
     if types == {str} and all(values) and list(map(str.strip, values)) == values:
         text = "\n".join(values)
         if ".0" not in text and ",0" not in text:
-            return list(values)
+            return values
     return list(map(as_name, values))
 
 

@@ -16,7 +16,7 @@ _MOST_SLICES = 100
 
 
 def run_document(run: Run) -> Document:
-    metrics = {metric.name: metric for metric in task_of_run(run.task, run.settings).metrics}
+    metrics = {metric.name: metric for metric in task_of_run(run).metrics}
     return [
         heading(run),
         *score_sections(run, metrics),

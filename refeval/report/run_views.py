@@ -56,12 +56,7 @@ def report_with(given: Options, image_folders: Sequence[Path]) -> Report:
     is_gated = bool(options.require or options.strict)
     if is_gated:
         runs = [
-            replace(
-                run,
-                gates=check_gates(
-                    run, requirements_of(options, task_of_run(run.task, run.settings)), strict=options.strict
-                ),
-            )
+            replace(run, gates=check_gates(run, requirements_of(options, task_of_run(run)), strict=options.strict))
             for run in runs
         ]
     if len(runs) > 1:
@@ -154,7 +149,7 @@ def _side_by_side(runs: Sequence[Run], *, strict: bool) -> View:
 
 def _paper_tables(runs: Sequence[Run]) -> list[Grid]:
     """Models down. Across: the headline in each split, and then each metric overall."""
-    metrics = {metric.name: metric for run in runs for metric in task_of_run(run.task, run.settings).metrics}
+    metrics = {metric.name: metric for run in runs for metric in task_of_run(run).metrics}
     headline, nothing = runs[0].headline, Estimate(None)
     grids = []
     for field in dict.fromkeys(field for run in runs for field in run.slices):

@@ -12,6 +12,7 @@ from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note
 from refeval.core.options import Options, build, gather, keys_of
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import count, natural_order
 from refeval.core.run import Estimate, Gate, Run
 from refeval.core.tally import Tallies
@@ -50,7 +51,7 @@ def compare_with(given: Options, sources: Sequence[Any] = ()) -> Comparison:
         raise RefevalError("there is nothing to compare", remedy="Give a baseline and at least one other run.")
     requirements = [parse_requirement(text) for text in options.require]
     baseline, *others = runs = open_runs(sources, for_scoring)
-    task = task_of_run(baseline.task, baseline.settings)
+    task = task_of_run(baseline)
     regressions = [
         replace(parse_requirement(f"{name}>=0"), text=name, flag="--fail-on-regression")
         for name in own.fail_on_regression
@@ -66,77 +67,65 @@ def compare_with(given: Options, sources: Sequence[Any] = ()) -> Comparison:
     )
 
 
-def _differences(task: Task, before: Tallies, after: Tallies, groups: Indices, seed: int) -> dict[str, Difference]:
-    old, new = task.compute(before.totals()), task.compute(after.totals())
-    found = {}
-    for name, (values, p) in differences(task.compute, before, after, groups, seed).items():
-        ends = [float(each[name][0]) if name in each and np.isfinite(each[name][0]) else None for each in (old, new)]
-        low, high = interval(values[1:]) or (None, None)
-        found[name] = (
-            Difference(float(values[0]), low, high, p, *ends)
-            if None not in ends
-            else Difference(None, None, None, None, *ends)
-        )
-    return found
-
-
-def _part_of(run: Run, rows: Indices) -> tuple[Tallies, Floats]:
-    """The tallies and scores of those rows."""
-    if run.task != "caption" or len(rows) == len(run.outcomes):
-        return run.outcomes.tallies.take(rows), run.outcomes.scores[rows]
-    # CIDEr weighs words by the corpus, so a part of one is scored anew.
-    samples = run.outcomes.samples.take(rows)
-    task = task_of_run(run.task, run.settings).prepare(samples)
-    batch = Batch(samples.ids, samples.predictions, samples.truths, samples.sizes)
-    scores = task.conclude(samples, [task.measure(batch)])
-    return scores.tallies, scores.item_scores
-
-
 def _versus(task: Task, baseline: Run, other: Run, options: ScoreOptions) -> Versus:
-    ours, theirs = paired_rows(baseline, other, partial=options.partial)
-    (before, old_scores), (after, new_scores) = _part_of(baseline, ours), _part_of(other, theirs)
-    samples, counterparts = baseline.outcomes.samples.take(ours), other.outcomes.samples.take(theirs)
-    samples = replace(samples, tags={**counterparts.tags, **samples.tags})
-    # Either run may be the one that knows the images.
-    groups = min(
-        summary.groups_of(samples), summary.groups_of(counterparts), key=lambda codes: len(set(codes.tolist()))
-    )
+    ours, theirs = paired_rows(task, baseline, other, partial=options.partial)
+    old, new = _part_of(baseline, ours), _part_of(other, theirs)
+    # Either run may be the one that knows the images, or has a tag.
+    groups = min((summary.groups_of(each.samples) for each in (old, new)), key=lambda codes: len(np.unique(codes)))
+    samples = replace(old.samples, tags={**new.samples.tags, **old.samples.tags})
     slices = {
         field: {
-            name: _differences(task, before.take(rows), after.take(rows), groups[rows], options.seed)
+            name: _differences(task, old.tallies.take(rows), new.tallies.take(rows), groups[rows], options.seed)
             for name, rows in column.rows_by_name().items()
         }
         for field, column in summary.slice_columns(samples, options.by, task.slice_by).items()
     }
-    change = new_scores - old_scores
-    if baseline.task != "caption":  # Captions have no hits and misses, only better and worse.
-        missed = [
-            np.array([name is not None for name in run.outcomes.causes.names])[run.outcomes.causes.codes]
-            for run in (baseline, other)
-        ]
-        change = missed[0][ours].astype(float) - missed[1][theirs]
+    change = old.missed.astype(float) - new.missed if task.has_hits else new.scores - old.scores
     fixed, broken = (
         sorted((samples.ids[row] for row in np.flatnonzero(sign * change > 1e-9).tolist()), key=natural_order)
         for sign in (1, -1)
     )
-    old = {
-        row["name"]: row["IoU"]
-        for row in baseline.classes
-        if len(ours) == len(baseline.outcomes) == len(other.outcomes)
-    }
-    classes = [
-        {"name": row["name"], "difference": row["IoU"] - old[row["name"]]}
+    overall = _differences(task, old.tallies, new.tallies, groups, options.seed)
+    metrics = {name: each for name, each in overall.items() if name in baseline.metrics and name in other.metrics}
+    is_whole = len(old) == len(baseline.outcomes) == len(other.outcomes)
+    classes = _class_changes(baseline, other) if is_whole else []
+    return Versus(other.name, len(old), metrics, fixed, broken, slices, classes)
+
+
+def _part_of(run: Run, rows: Indices) -> Outcomes:
+    part, task = run.outcomes.take(rows), task_of_run(run)
+    if not task.weighs_by_corpus or len(part) == len(run.outcomes):
+        return part
+    task = task.prepare(part.samples)
+    scores = task.conclude(part.samples, [task.measure(Batch.of(part.samples, slice(None), task.batch_tags))])
+    return replace(part, tallies=scores.tallies, scores=scores.item_scores)
+
+
+def _differences(task: Task, before: Tallies, after: Tallies, groups: Indices, seed: int) -> dict[str, Difference]:
+    old, new = task.compute(before.totals()), task.compute(after.totals())
+    found = {}
+    for name, (values, p) in differences(task.compute, before, after, groups, seed).items():
+        baseline, value = _defined(old.get(name)), _defined(new.get(name))
+        if baseline is None or value is None:
+            found[name] = Difference(None, None, None, None, baseline, value)
+        else:
+            low, high = interval(values[1:]) or (None, None)
+            found[name] = Difference(float(values[0]), low, high, p, baseline, value)
+    return found
+
+
+def _defined(values: Floats | None) -> float | None:
+    return float(values[0]) if values is not None and np.isfinite(values[0]) else None
+
+
+def _class_changes(baseline: Run, other: Run) -> list[dict[str, Any]]:
+    before = {row["name"]: row["IoU"] for row in baseline.classes}
+    changes = [
+        {"name": row["name"], "difference": row["IoU"] - before[row["name"]]}
         for row in other.classes
-        if None not in (row["IoU"], old.get(row["name"]))
+        if None not in (row["IoU"], before.get(row["name"]))
     ]
-    metrics = {
-        name: each
-        for name, each in _differences(task, before, after, groups, options.seed).items()
-        if name in baseline.metrics and name in other.metrics
-    }
-    return Versus(
-        other.name, len(ours), metrics, fixed, broken, slices, sorted(classes, key=lambda row: -abs(row["difference"]))
-    )
+    return sorted(changes, key=lambda row: -abs(row["difference"]))
 
 
 def _corrected(results: list[Versus]) -> list[Versus]:
@@ -152,19 +141,16 @@ def _findings(runs: list[Run], results: list[Versus], *, partial: bool) -> Itera
     yield from (each for each in named_warnings(runs) if not (partial and each.code == "missing-predictions"))
     for run, result in zip(runs[1:], results, strict=True):
         if result.samples < max(len(run.outcomes), len(runs[0].outcomes)):
-            yield note(
-                "samples-in-common",
-                f"{run.name} is compared on the {count(result.samples, 'sample')} that both answered.",
-            )
+            message = f"{run.name} is compared on the {count(result.samples, 'sample')} that both answered."
+            yield note("samples-in-common", message)
 
 
 def _gates(
     result: Versus, requirements: list[Requirement], regressions: list[Requirement], *, named: bool
 ) -> Iterator[Gate]:
     def difference(requirement: Requirement) -> Difference | None:
-        return (slice_named(result.slices, requirement) if requirement.slice_name else result.metrics).get(
-            requirement.metric
-        )
+        metrics = slice_named(result.slices, requirement) if requirement.slice_name else result.metrics
+        return metrics.get(requirement.metric)
 
     prefix = f"{result.run}: " * named
     for requirement in requirements:

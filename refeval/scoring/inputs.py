@@ -50,7 +50,7 @@ class Inputs:
     def _in_splits(self, rows: Rows) -> Rows:
         if not self.splits or "split" not in rows.roles:
             return rows
-        names = [name or "" for name in as_names(list(rows.roles["split"]))]
+        names = [name or "" for name in as_names(rows.roles["split"])]
         usual = {name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)}
         wanted = {split.lower() for split in self.splits}
         if not (kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]):
@@ -140,7 +140,7 @@ def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple
         is_geometry(structure_in(v)) for c in head.columns.values() for v in first_values(c, 1)
     )
     copies = resolve.copies_for(name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub))
-    asked = options.split or tuple(dict.fromkeys(filter(None, as_names(list(predictions.column("split") or ())))))
+    asked = options.split or tuple(dict.fromkeys(filter(None, as_names(predictions.column("split") or ()))))
     paths, splits = resolve.find_truth(catalogue, copies, asked)
     tables = [table for path in paths for table in read_source(path, "truth", None, None, (), splits)]
     split_of_file = {file.name: file.split for file in catalogue.entries[name].files}

@@ -71,7 +71,7 @@ def _opened(source: Any, given: Options, options: ScoreOptions) -> Run:
 def _sliced(run: Run, by: Sequence[str]) -> Run:
     if not (fields := [field for field in by if field not in run.slices]):
         return run
-    samples, task = run.outcomes.samples, task_of_run(run.task, run.settings)
-    columns, groups = summary.slice_columns(samples, fields), summary.groups_of(samples)
+    samples, task = run.outcomes.samples, task_of_run(run)
+    columns, groups = summary.slice_columns(samples, fields, where=run.name), summary.groups_of(samples)
     more = summary.slices(task, columns, run.outcomes.tallies, samples.statuses, groups, run.settings.get("seed", 0))
     return replace(run, slices={**run.slices, **more})

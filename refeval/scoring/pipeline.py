@@ -26,19 +26,16 @@ from refeval.datasets.papers import split_findings
 from refeval.formats.roles import first_values
 from refeval.formats.table import find_column, find_key
 from refeval.formats.values import as_names
-from refeval.metrics.hashing import digest
 from refeval.scoring import summary
 from refeval.scoring.gates import Requirement, check_gates, parse_requirement, validate
 from refeval.scoring.inputs import read_inputs
 from refeval.scoring.join import Joined, join
 from refeval.scoring.options import ScoreOptions, score_options
 from refeval.scoring.recorded import with_harness_scores
+from refeval.scoring.signature import sign
 from refeval.scoring.status_findings import status_findings
 from refeval.scoring.store import refuse_to_overwrite, save_run
 from refeval.tasks.table import entry, make_task, setting_names
-
-# Raised when a correction changes what a signature's numbers mean.
-_RULES_VERSION = 1
 
 
 def score(
@@ -77,7 +74,7 @@ def score_with(
     task = task_for(name, given)
     requirements = requirements_of(options, task)
     joined = join(task, *task.arrange(*inputs.rows(entry(name).columns)))
-    sizes = Counter(as_names(list(joined.samples.tags.get("split", ())))) if name in ("box", "mask", "caption") else {}
+    sizes = Counter(as_names(joined.samples.tags.get("split", ()))) if name in ("box", "mask", "caption") else {}
     oddities = split_findings(
         inputs.dataset, {str(split): size for split, size in sizes.items()}, by_object=name == "caption"
     )
@@ -129,7 +126,7 @@ def summarise(name: str, task: Task, joined: Joined, measured: list[Any], option
         name=options.name or _default_name(samples, options.predictions),
         task=name,
         dataset=joined.dataset,
-        signature=_signature(name, samples, scores, options),
+        signature=sign(name, samples, scores, partial=options.partial),
         settings={**scores.settings, **joined.settings, "seed": options.seed},
         counts=summary.count_statuses(samples.statuses),
         headline=scores.headline,
@@ -156,13 +153,7 @@ def _measure(task: Task, samples: Samples, asked_workers: int | None) -> list[An
     workers = worker_count(asked_workers, len(samples), task.samples_per_worker)
     size = min(task.batch_size, -(-len(samples) // workers))
     spans = [slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
-    columns = (samples.ids, samples.predictions, samples.truths, samples.sizes)
-    batches = (
-        Batch._make(
-            [*(column[span] for column in columns), {name: samples.tags[name][span] for name in task.batch_tags}]
-        )
-        for span in spans
-    )
+    batches = (Batch.of(samples, span, task.batch_tags) for span in spans)
     measured = []
     with progress("Scoring", len(samples), "sample") as advance:
         for result, span in zip(spread(task.measure, batches, workers), spans, strict=True):
@@ -182,13 +173,6 @@ def _causes(scores: Scores, samples: Samples) -> Categories:
         codes = np.where(scores.statuses == status, len(names), codes)
         names.append(status.name)
     return Categories(codes, names)
-
-
-def _signature(name: str, samples: Samples, scores: Scores, options: ScoreOptions) -> str:
-    hashes = samples.truth_hashes if scores.truth_hashes is None else scores.truth_hashes
-    parts = {**scores.rules, "n": len(samples), "truth": digest(hashes)}
-    parts |= {"partial": "yes"} if options.partial else {}
-    return "|".join([name, *(f"{key}:{value}" for key, value in parts.items()), f"v:{_RULES_VERSION}"])
 
 
 def _default_name(samples: Samples, paths: tuple[Path, ...]) -> str:

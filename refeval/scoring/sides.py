@@ -60,7 +60,7 @@ class Side:
         return {name: columns[name] for name in IDS if name in columns and first_values(columns[name], 1)}
 
     def ids(self, name: str) -> list[str]:
-        ids = as_names(list(self.id_columns[name]))
+        ids = as_names(self.id_columns[name])
         if None in ids:
             remedy = "Give it one, or have ids made up with --field id=none."
             raise RefevalError(f"this row has no {name}", where=self.rows.locate(ids.index(None)), remedy=remedy)

@@ -1,10 +1,14 @@
 """A Run on disk: `run.json`, the summary, beside `outcomes.jsonl`, a line for each sample."""
 
 import json
+import math
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -22,12 +26,15 @@ from refeval.core.sample import Samples
 from refeval.core.tally import Tallies
 from refeval.formats.table import Table
 from refeval.formats.values import loads
+from refeval.scoring.signature import RULES_VERSION, parts_of
 from refeval.scoring.summary import count_statuses
+from refeval.tasks.table import task_of_run
 
 SUMMARY_FILE = "run.json"
 OUTCOMES_FILE = "outcomes.jsonl"
 
-_CHUNK = 4096
+_CHUNK = 1024
+_UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 _DAMAGED = "Score the predictions again with --out."
 
 
@@ -46,7 +53,13 @@ class _Summary(msgspec.Struct):
     gates: list[Gate]
 
 
-class _Line(msgspec.Struct):
+class _ClassRow(msgspec.Struct):
+    id: int
+    name: str
+    IoU: float | None
+
+
+class _Line(msgspec.Struct, gc=False):
     id: str
     image: str | None
     size: tuple[float, float] | None
@@ -54,7 +67,7 @@ class _Line(msgspec.Struct):
     prediction: Any
     truth: Any
     tags: dict[str, Any]
-    status: str
+    status: Literal["scored", "unparsed", "missing", "failed"]
     reading: Any
     score: float | None
     tally: dict[str, float]
@@ -77,7 +90,7 @@ def save_run(run: Run, folder: Path) -> None:
         summary.flush()
         with progress("Saving", len(run.outcomes), "sample") as advance:
             for start in range(0, len(run.outcomes), _CHUNK):
-                chunk = run.outcomes[start : start + _CHUNK]
+                chunk = list(map(_Line, *run.outcomes.fields(start, min(start + _CHUNK, len(run.outcomes)))))
                 outcomes.write(encode_lines(chunk))
                 advance(len(chunk))
 
@@ -103,7 +116,22 @@ def load_run(path: str | PathLike[str]) -> Run:
     if count_statuses(outcomes.samples.statuses) != summary.counts:
         cause = f"its {len(outcomes):,} samples are not those that {SUMMARY_FILE} counts"
         raise RefevalError(cause, where=file.with_name(OUTCOMES_FILE), remedy=_DAMAGED)
-    return Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
+    run = Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
+    _check_metrics(run, file)
+    return run
+
+
+def _check_metrics(run: Run, file: Path) -> None:
+    """A `run.json` beside another run's outcomes would make `report` and `compare` disagree."""
+    task = task_of_run(run)
+    if unknown := run.metrics.keys() - {metric.name for metric in task.metrics}:
+        raise RefevalError(f"the {run.task} task has no metric {quote(min(unknown))}", where=file, remedy=_DAMAGED)
+    stated = run.metrics[run.headline].value
+    if stated is not None and parts_of(run.signature).get("v") == RULES_VERSION:
+        found = task.compute(run.outcomes.tallies.totals()).get(run.headline, [math.nan])[0]
+        if not abs(found - stated) < 1e-6:
+            cause = f"it states {run.headline} {stated:.6g}, and the {OUTCOMES_FILE} beside it gives {found:.6g}"
+            raise RefevalError(f"{cause}: they are not of one run", where=file, remedy=_DAMAGED)
 
 
 def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
@@ -119,50 +147,64 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
             raise ValueError("it has no format version")
         known = ("format", *_Summary.__struct_fields__)
         parsed = msgspec.convert(summary, _Summary)
+        msgspec.convert(summary.get("classes", []), list[_ClassRow])
         if parsed.headline not in parsed.metrics:
             raise ValueError("its headline is none of its metrics")
         return parsed, {key: value for key, value in summary.items() if key not in known}
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except _UNREADABLE as error:
         raise RefevalError(f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED) from error
 
 
 def _read_outcomes(file: Path) -> Outcomes:
-    columns = {name: Packed() for name in _Line.__struct_fields__ if name != "tags"}
-    tags = Table(str(file))
-    for chunk in _read_lines(file):
-        for name, column in columns.items():
-            column.add([getattr(line, name) for line in chunk])
-        tags.add_rows([line.tags for line in chunk])
-    unknown = (np.nan, np.nan)
+    packed = {name: Packed() for name in ("image", "query", "prediction", "truth", "reading", "cause")}
+    tags, ids = Table(str(file)), list[str]()
+    sizes, scores, statuses = array("d"), array("d"), array("b")
+
+    def keep_all_but_tallies(lines: list[_Line]) -> list[dict[str, float]]:
+        for name, column in packed.items():
+            column.add(list(map(attrgetter(name), lines)))
+        tags.add_plain_rows([line.tags for line in lines])
+        ids.extend(line.id for line in lines)
+        sizes.extend(side for line in lines for side in line.size or (math.nan, math.nan))
+        scores.extend(math.nan if line.score is None else line.score for line in lines)
+        statuses.extend(STATUS_NAMES.index(line.status) for line in lines)
+        return [line.tally for line in lines]
+
+    tallies = Tallies.sparse(chain.from_iterable(map(keep_all_but_tallies, _read_lines(file))))
     samples = Samples(
-        ids=list(columns["id"]),
-        images=columns["image"],
-        sizes=np.fromiter((size or unknown for size in columns["size"]), dtype=(float, 2)),
-        queries=columns["query"],
-        predictions=columns["prediction"],
-        truths=columns["truth"],
+        ids=ids,
+        images=packed["image"],
+        sizes=np.asarray(sizes).reshape(-1, 2),
+        queries=packed["query"],
+        predictions=packed["prediction"],
+        truths=packed["truth"],
         tags=tags.columns,
-        statuses=np.fromiter(map(STATUS_NAMES.index, columns["status"]), dtype=np.int8),
+        statuses=np.asarray(statuses),
         truth_hashes=np.zeros(tags.size, dtype=np.uint64),
         locate=lambda row: f"{file}, line {row + 1}",
     )
-    scores = np.array(list(columns["score"]), dtype=float)
-    return Outcomes(
-        samples, columns["reading"], scores, Tallies.sparse(columns["tally"]), Categories.of(columns["cause"])
-    )
+    return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, Categories.of(packed["cause"]))
 
 
 def _read_lines(file: Path) -> Iterator[list[_Line]]:
-    number = 0
-    with explaining_os_errors("read", file), file.open("rb") as stream:
-        while texts := stream.readlines(1 << 21):
-            chunk = []
-            for number, text in enumerate(texts, number + 1):  # noqa: B020
-                try:
-                    chunk.append(line := msgspec.convert(loads(text), _Line))
-                    if line.status not in STATUS_NAMES:
-                        raise ValueError(f"unknown status {quote(line.status)}")
-                except (ValueError, RecursionError, msgspec.ValidationError) as error:
-                    where = f"{file}, line {number}"
-                    raise RefevalError(f"it is damaged ({error})", where=where, remedy=_DAMAGED) from error
-            yield chunk
+    decode, first = msgspec.json.Decoder(_Line).decode, 1
+    with (
+        explaining_os_errors("read", file),
+        file.open("rb") as stream,
+        progress(f"Reading {file.parent.name}", file.stat().st_size, "B") as advance,
+    ):
+        while texts := stream.readlines(1 << 19):
+            try:
+                lines = list(map(decode, texts))
+            except _UNREADABLE:
+                lines = [_read_line(text, f"{file}, line {number}") for number, text in enumerate(texts, first)]
+            yield lines
+            first += len(texts)
+            advance(sum(map(len, texts)))
+
+
+def _read_line(text: bytes, where: str) -> _Line:
+    try:
+        return msgspec.convert(loads(text), _Line)
+    except _UNREADABLE as error:
+        raise RefevalError(f"it is damaged ({error})", where=where, remedy=_DAMAGED) from error

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,21 +45,26 @@ def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[s
     return estimates
 
 
-def slice_columns(samples: Samples, fields: Sequence[str], usual: Sequence[str] = ()) -> dict[str, Categories]:
+def slice_columns(
+    samples: Samples, fields: Sequence[str], usual: Sequence[str] = (), *, where: str = ""
+) -> dict[str, Categories]:
     """Each sample's value in the fields of `--by`, and in `split` and the `usual` ones where they exist."""
     columns: dict[str, Any] = {"id": samples.ids, "image": samples.images, "query": samples.queries}
     columns |= {"width": samples.sizes[:, 0], "height": samples.sizes[:, 1], **samples.tags}
     found = {}
     for field in dict.fromkeys(["split", *usual, *fields]):
         if (column := find_column(columns, field)) is not None:
-            written = Categories.of(as_names(list(column)))
+            written = Categories.of(as_names(column))
             merged = Categories.of(map(_slice_name, written.names))
             found[field] = Categories(merged.codes[written.codes], merged.names)
         elif field in fields:
-            raise RefevalError(
-                f"--by names {quote(field)}, and there is no such column", remedy=suggest(field, columns)
-            )
+            raise no_such_column(field, columns, where)
     return found
+
+
+def no_such_column(field: str, columns: Iterable[str], where: str = "") -> RefevalError:
+    cause = f"--by names {quote(field)}, and there is no such column"
+    return RefevalError(cause, where=where, remedy=suggest(field, columns))
 
 
 def _slice_name(name: str | None) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
@@ -29,6 +30,7 @@ from refeval.tasks.segmentation.overlaps import (
     inversion_findings,
     measure_overlap,
     read_mask,
+    same_true_areas,
 )
 
 _THRESHOLDS = {f"P@{threshold}": threshold for threshold in (0.5, 0.6, 0.7, 0.8, 0.9)}
@@ -100,6 +102,9 @@ class MaskTask(Task):
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
         return values
+
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        return same_true_areas(first, second)
 
 
 def _tallies(

@@ -1,14 +1,14 @@
 """The tasks by name, with what it takes to recognise each. A task's module is imported only when it is used."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.options import Given, Options, build, keys_of
 from refeval.core.phrases import quote, suggest
 from refeval.core.rows import Rows
+from refeval.core.run import Run
 from refeval.core.task import Task
 from refeval.formats import vocabulary
 from refeval.tasks import recognition
@@ -66,6 +66,6 @@ def make_task(name: str, options: Options) -> Task:
     return kind(build(kind.settings_type, options))
 
 
-def task_of_run(name: str, settings: Mapping[str, Any]) -> Task:
+def task_of_run(run: Run) -> Task:
     """The task as a finished run applied it."""
-    return make_task(name, {key: Given(value, "the run's settings") for key, value in settings.items()})
+    return make_task(run.task, {key: Given(value, "the run's settings") for key, value in run.settings.items()})

@@ -73,6 +73,20 @@ def test_a_newer_or_damaged_run_is_refused():
     assert "Upgrade" in refusal("saved", using=load_run)
 
 
+def test_a_summary_beside_other_outcomes_is_refused():
+    summary = score([row(TRUTH)], out="saved").summary()
+    score([row(ELSEWHERE)], out="saved")
+    save("saved/run.json", summary)
+    assert_says(refusal("saved", using=load_run), "states ACC@0.5 1", "gives 0", "not of one run")
+    save("saved/run.json", summary | {"metrics": summary["metrics"] | {"mAP": {"value": 1}}})
+    assert "no metric 'mAP'" in refusal("saved", using=load_run)
+
+
+def test_saved_tags_are_not_taken_for_another_tools_rows():
+    score([row(TRUTH, image="a.jpg", img_id="COCO_train2014_000000000042_1")], out="saved")
+    assert load_run("saved").outcomes[0].tags == {"img_id": "COCO_train2014_000000000042_1"}
+
+
 def test_out_never_replaces_an_input():
     assert "overwrite" in refusal(save("outcomes.jsonl", ROWS), out=".")
 

@@ -39,7 +39,7 @@ def plain_page(title: str, document: Document) -> str:
 
 
 def run_page(run: Run, image_folders: Sequence[Path]) -> str:
-    metrics = {metric.name: metric for metric in task_of_run(run.task, run.settings).metrics}
+    metrics = {metric.name: metric for metric in task_of_run(run).metrics}
     metric, estimate = metrics[run.headline], run.metrics[run.headline]
     title, *about = run_report.heading(run)
     return _render(

@@ -95,7 +95,7 @@ def _painted(regions: Sequence[tuple[Pixels, str]]) -> str:
 
 
 def _class_maps(run: Run, outcome: Outcome) -> Maps:
-    classes = task_of_run(run.task, run.settings).classes  # type: ignore[attr-defined]
+    classes = task_of_run(run).classes  # type: ignore[attr-defined]
     label = load_pixels(outcome.truth, classes.legend, "").astype(np.int64)
     predicted = np.full_like(label, -1)
     if outcome.status == "scored":

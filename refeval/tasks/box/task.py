@@ -1,5 +1,6 @@
 """The box task: IoU, accuracy at five thresholds, and centre accuracy."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import chain
@@ -10,6 +11,7 @@ import numpy as np
 from refeval.core.column import Computed, Flags, Floats
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note, warning
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import count
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
@@ -106,6 +108,10 @@ class BoxTask(Task):
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         return {metric.name: ratio(sums[metric.name], sums["samples"]) for metric in self.metrics}
 
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        ours, theirs = (np.fromiter(each.samples.truths, dtype=(float, 4)) for each in (first, second))
+        return np.allclose(ours, theirs, atol=0.02)
+
     def _require_sizes(self, samples: Samples, placed: Placed, lacking: Flags, unit_frame: Flags) -> None:
         if not lacking.any():
             return
@@ -153,7 +159,7 @@ def _readings(answers: Answers, placed: Placed) -> Sequence[Any]:
         shape, length = ("box", 4) if code < FIRST_POINT else ("point", 2)
         coords = placed.stray_coords if stray else placed.settings.coords
         found = {"syntax": names[code], "numbers": numbers[:length], "coords": coords}
-        return found if np.isnan(box[0]) else found | {shape: box[:length]}
+        return found if math.isnan(box[0]) else found | {shape: box[:length]}
 
     names = [syntax.name for syntax in Syntax]
     columns = (answers.syntaxes, answers.numbers, placed.boxes, placed.strays)

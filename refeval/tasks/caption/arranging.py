@@ -19,8 +19,8 @@ def one_row_per_item(annotations: Rows) -> Rows:
     truths = annotations.roles["truth"]
     if column is None or not isinstance(truths[0], str) or references_in(truths[0]) != [truths[0]]:
         return annotations
-    splits = as_names(list(annotations.roles.get("split", [None] * annotations.size)))
-    items = Categories.of(zip(as_names(list(column)), splits, strict=True)).rows_by_name()
+    splits = as_names(annotations.roles.get("split", [None] * annotations.size))
+    items = Categories.of(zip(as_names(column), splits, strict=True)).rows_by_name()
     if len(items) == annotations.size:
         return annotations
     texts, kept = list(truths), annotations.take(np.array([rows[0] for rows in items.values()]))
@@ -45,7 +45,7 @@ def image_ids_as_ids(predictions: Rows, annotations: Rows) -> Rows:
     if plain_name(predictions.paths.get("image", "")) != "image_id" or "id" in predictions.paths or theirs is None:
         return predictions
     ids = predictions.roles["image"]
-    if not annotations.header.get("ids_are_images") or set(as_names(list(ids))).isdisjoint(as_names(list(theirs))):
+    if not annotations.header.get("ids_are_images") or set(as_names(ids)).isdisjoint(as_names(theirs)):
         return predictions
     tags = {key: each for key, each in predictions.tags.items() if plain_name(key) not in IDS}
     roles = {role: each for role, each in predictions.roles.items() if role != "image"}

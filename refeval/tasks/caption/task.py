@@ -11,6 +11,7 @@ import numpy as np
 from refeval.core.column import Categories, Computed, Floats, Packed
 from refeval.core.conversion import Positive, names_among
 from refeval.core.errors import RefevalError
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
@@ -49,6 +50,8 @@ class Measured(NamedTuple):
 
 class CaptionTask(Task):
     settings_type = CaptionSettings
+    has_hits = False
+    weighs_by_corpus = True
 
     def __init__(self, settings: CaptionSettings) -> None:
         self.settings = settings
@@ -118,7 +121,7 @@ class CaptionTask(Task):
         words = native.Words(*map(np.concatenate, zip(*(batch.words for batch in measured), strict=True)))
         tokens = [group for batch in measured for group in batch.tokens]
         is_empty, unspaced = (np.concatenate([batch[field] for batch in measured]) for field in (3, 4))
-        splits = Categories.of(as_names(list(samples.tags.get("split", [None] * len(samples)))))
+        splits = Categories.of(as_names(samples.tags.get("split", [None] * len(samples))))
         statistics = {
             name: np.concatenate([batch.statistics[name] for batch in measured]) for name in measured[0].statistics
         }
@@ -161,6 +164,9 @@ class CaptionTask(Task):
         values["ROUGE_L"] = ratio(sums["ROUGE_L"], sums["samples"])
         values["CIDEr"] = ratio(sums["CIDEr"], sums["CIDEr-samples"])
         return {name: values[name] for name in self.settings.metrics}
+
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        return all(sorted(a) == sorted(b) for a, b in zip(first.samples.truths, second.samples.truths, strict=True))
 
 
 def _has_unspaced_run(text: str) -> bool:

@@ -121,7 +121,7 @@ def _labels_for(episodes: Sequence[Episode], annotations: Rows, findings: list[F
     """Each episode's label, and the folder that they are from."""
     root, source = annotations.header.get("voc_root"), annotations.source
     images = annotations.roles.get("image") or annotations.tags.get("id") or []
-    sets = [dict(zip(as_names(list(images)), annotations.roles["truth"], strict=False))]
+    sets = [dict(zip(as_names(images), annotations.roles["truth"], strict=False))]
     if root:
         folders = voc.label_folders(Path(root), augmented=True)
         sets, source = [{**labels_under(folder)} for folder in folders], str(folders[0])  # type: ignore[dict-item]

@@ -39,7 +39,7 @@ class EpisodeList(NamedTuple):
 
 def _names(rows: Rows, *columns: str) -> list[str | None]:
     found = (rows.roles.get(name) or find_column(rows.tags, name) for name in columns)
-    return as_names(list(next(filter(None, found), [None] * rows.size)))
+    return as_names(next(filter(None, found), [None] * rows.size))
 
 
 def episodes_in(rows: Rows, listed: Sequence[Episode] = ()) -> list[Episode]:
@@ -68,7 +68,7 @@ def read_episode_list(path: Path) -> EpisodeList:
             episodes_in(Rows(str(path), len(lines), lambda row: f"{path}, entry {row + 1}", {"id": lines}, {})), True
         )
     (table,) = read_tables([path])
-    if (versions := set(as_names(list(table.column("format") or [])))) - {str(FORMAT)}:
+    if (versions := set(as_names(table.column("format") or []))) - {str(FORMAT)}:
         cause = f"it is in format {first_few(map(str, versions))}, and this refeval reads format {FORMAT}"
         raise RefevalError(cause, where=path, remedy="Upgrade refeval.")
     return EpisodeList(episodes_in(Rows(table.source, table.size, table.locate, {}, {}, table.columns)), False)

@@ -11,6 +11,7 @@ import numpy as np
 from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, warning
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import count, first_few
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
@@ -23,7 +24,14 @@ from refeval.metrics.pixels import histogram
 from refeval.metrics.ratios import mean_of_defined, ratio
 from refeval.tasks.fewshot.arranging import arrange
 from refeval.tasks.segmentation.loading import Resize, load_pixels, place_of, read_label_truth
-from refeval.tasks.segmentation.overlaps import Overlap, Overlaps, Target, inversion_findings, measure_overlap
+from refeval.tasks.segmentation.overlaps import (
+    Overlap,
+    Overlaps,
+    Target,
+    inversion_findings,
+    measure_overlap,
+    same_true_areas,
+)
 from refeval.tasks.segmentation.void import void_findings
 
 _BACKGROUND = "0"
@@ -110,6 +118,9 @@ class FewShotTask(Task):
             name: mean_of_defined(np.array([mean_of_defined(np.array(folds)) for folds in seeds.values()] or nothing))
             for name, seeds in by_seed.items()
         }
+
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        return same_true_areas(first, second)
 
     def _miou(self, samples: Samples, overlaps: Overlaps) -> float:
         return float(self.compute(_tallies(samples, overlaps).totals())["mIoU"][0])

@@ -44,7 +44,7 @@ class JudgeTask(Task):
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """An image is held to its query."""
-        queries = [query or "" for query in as_names(list(rows.roles["truth"]))]
+        queries = [query or "" for query in as_names(rows.roles["truth"])]
         return Truth(
             queries, np.array([zlib.crc32(query.encode(errors="replace")) for query in queries], dtype=np.uint64)
         )

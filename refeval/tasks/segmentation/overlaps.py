@@ -9,6 +9,7 @@ import numpy as np
 from refeval.core.column import ABSENT, Categories, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, warning
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import first_few, percent
 from refeval.core.sample import Samples, Status
 from refeval.formats.labels.label import UnreadableError
@@ -174,6 +175,12 @@ class Overlaps:
     def readings(self) -> list[dict[str, Any]]:
         rows = zip(self.shared.tolist(), self.predicted.tolist(), self.true.tolist(), self.errors, strict=True)
         return [{"error": error} if error else {"shared": a, "predicted": b, "true": c} for a, b, c, error in rows]
+
+
+def same_true_areas(first: Outcomes, second: Outcomes) -> bool:
+    """The same pixels may have another path or another form, so a saved mask is known by its area."""
+    pairs = zip(first.readings, second.readings, strict=True)
+    return all(ours["true"] == theirs["true"] for ours, theirs in pairs if "true" in ours and "true" in theirs)
 
 
 def inversion_findings(metric: str, now: float, inverted: float) -> list[Finding]:

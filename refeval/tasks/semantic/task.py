@@ -10,10 +10,11 @@ import numpy as np
 from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note
+from refeval.core.outcome import Outcomes
 from refeval.core.phrases import count, first_few
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples
-from refeval.core.tally import Sums
+from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Task, Truth
 from refeval.datasets import voc
 from refeval.datasets.classes import BUILT_IN, Classes
@@ -143,6 +144,10 @@ class SemanticTask(Task):
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         return compute(sums, self.settings)
 
+    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+        """The same pixels may have another path, so a saved label is known by the areas of its classes."""
+        return _true_areas(first) == _true_areas(second)
+
     def _rules(self, classes: Classes) -> dict[str, Any]:
         settings = self.settings
         rules = {"classes": classes.name, "ignore": ",".join(map(str, classes.ignore)) or "none"}
@@ -165,13 +170,18 @@ class SemanticTask(Task):
         return why.pooled(cells.confusion()), why.pooled(mended), bool(intact.has_void.any())
 
 
+def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
+    entries = {name: each for name, each in outcomes.tallies.entries.items() if name.startswith("true:")}
+    return Tallies(len(outcomes), entries).stretch(0, len(outcomes))
+
+
 def _ids(rows: Rows) -> list[str]:
     column = rows.roles.get("id") or find_column(rows.tags, "id") or rows.roles.get("image")
     if column is None:
         raise RefevalError(
             "a list needs ids, and its rows have none", where=rows.source, remedy="Use --field id=COLUMN."
         )
-    return [name or "" for name in as_names(list(column))]
+    return [name or "" for name in as_names(column)]
 
 
 def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:

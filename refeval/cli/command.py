@@ -10,7 +10,7 @@ from refeval.cli import flags
 from refeval.cli.console import Console, OutputClosed, progress_bar
 from refeval.core import progress
 from refeval.core.errors import RefevalError
-from refeval.core.options import Display, Options, build, gather
+from refeval.core.options import Display, Options, build, gather, within_limits
 from refeval.report.plain import printable
 
 Body = Callable[[Options, Console], int]
@@ -39,11 +39,11 @@ def _run(body: Body, values: dict[str, Any]) -> int:
     token = progress.display.set(progress_bar if sys.stderr.isatty() else None)
     listening = progress.listener.set(Console(display).say)
     try:
-        options = gather(config, assignments, **flags.given(values))
-        display = build(Display, options)
-        if display.images and not display.images.is_dir():
-            raise RefevalError("there is no such folder", where=display.images, remedy="Correct --images.")
-        return body(options, Console(display))
+        with within_limits(gather(config, assignments, **flags.given(values))) as options:
+            display = build(Display, options)
+            if display.images and not display.images.is_dir():
+                raise RefevalError("there is no such folder", where=display.images, remedy="Correct --images.")
+            return body(options, Console(display))
     except OutputClosed:
         return _PIPE_CLOSED
     except KeyboardInterrupt:
@@ -61,7 +61,9 @@ def _report(error: Exception, *, debug: bool) -> int:
         import traceback
 
         traceback.print_exception(error)
-    if not isinstance(error, RefevalError):
+    if isinstance(error, MemoryError):
+        error = RefevalError("out of memory", remedy="Use fewer --workers, or give the rows as JSON Lines.")
+    elif not isinstance(error, RefevalError):
         error = RefevalError(f"refeval itself failed ({error!r})", remedy="Please report it, with --debug's output.")
     print(f"error: {printable(str(error))}", file=sys.stderr)
     return error.exit_status

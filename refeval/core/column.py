@@ -2,12 +2,12 @@
 
 import marshal
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, count, islice
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 Hashes = NDArray[np.uint64]
+Key = TypeVar("Key", bound=Hashable)
 
 # What a column holds for a row that lacks the key. It differs from None, which the row says itself.
 ABSENT: Final = ...
@@ -142,6 +143,11 @@ def _values_at(column: Sequence[Any], rows: Indices) -> Iterator[Any]:
 def as_list(values: Sequence[Any]) -> list[Any]:
     """Plain Python values, also where `values` is an array."""
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def repeats_in(values: Iterable[Key]) -> list[Key]:
+    """The values that come more than once."""
+    return [value for value, times in Counter(values).items() if times > 1]
 
 
 @dataclass(frozen=True)

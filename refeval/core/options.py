@@ -1,13 +1,16 @@
 """Options from a config file, `--set` and flags, checked against the fields of a dataclass."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
+from refeval.core import limits
 from refeval.core.conversion import convert
 from refeval.core.errors import RefevalError
+from refeval.core.limits import Limits
 from refeval.core.phrases import quote, suggest
 
 CONFIG_VERSION = 1
@@ -37,13 +40,25 @@ class Display:
 
 def gather(config: str | PathLike[str] | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
     """Merge the sources. A flag beats `--set`, which beats the file; a flag that is None was not given."""
-    options = read_config(Path(config)) if config else {}
-    for assignment in assignments:
-        _override(options, *_parse_assignment(assignment))
-    for key, value in flags.items():
-        if value is not None:
-            _override(options, key, Given(value, ""))
+    overrides = [*map(_parse_assignment, assignments), *((k, Given(v, "")) for k, v in flags.items() if v is not None)]
+    with limits.applied(build(Limits, dict(overrides))):
+        options = read_config(Path(config)) if config else {}
+    for key, given in overrides:
+        _override(options, key, given)
     return options
+
+
+@contextmanager
+def within_limits(options: Options) -> Iterator[Options]:
+    """Every command starts here. The limits among the options hold in the block, which gets the other options."""
+    with limits.applied(build(Limits, options)):
+        yield without(options, Limits)
+
+
+def without(options: Options, kind: type) -> Options:
+    """Those that are no field of the dataclass `kind`."""
+    own = keys_of(kind)
+    return {key: given for key, given in options.items() if key not in own}
 
 
 def build(kind: type[T], options: Options) -> T:
@@ -74,7 +89,9 @@ def refuse_unknown(options: Options, valid: Iterable[str]) -> None:
     valid = list(valid)
     for key, given in options.items():
         if key not in valid:
-            raise RefevalError(f"unknown key {quote(key)}", where=given.where, remedy=suggest(key, valid))
+            raise RefevalError(
+                f"unknown key {quote(key)}", where=given.where, remedy=suggest(key, valid + keys_of(Limits))
+            )
 
 
 def split_assignment(text: str, flag: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from refeval.core import limits
 from refeval.core.errors import RefevalError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def spread(function: Callable[[Job], Result], jobs: Iterable[Job], workers: int)
         pending: deque[Future[Result]] = deque()
         for job in jobs:
             with _main_module_hidden():
-                pending.append(pool.submit(function, job))
+                pending.append(pool.submit(limits.call_within, limits.current(), function, job))
             if len(pending) > 3 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -48,7 +49,6 @@ def spread(function: Callable[[Job], Result], jobs: Iterable[Job], workers: int)
 
 def start_method() -> str:
     """Forking saves each worker the imports, but is only safe on Linux and with no other thread running."""
-
     return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
 
 

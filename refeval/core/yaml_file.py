@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from refeval.core import limits
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.phrases import quote
 
@@ -14,6 +15,34 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 class Entry(NamedTuple):
     value: Any
     where: str
+
+
+class _Loader(yaml.BaseLoader):
+    """Counts what aliases stand for: nine lines of them can stand for a billion values."""
+
+    def __init__(self, content: bytes | str, source: str) -> None:
+        super().__init__(content)
+        self._source, self._depth, self._chars, self._aliased = source, 0, 0, 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+        event, before = self.peek_event(), self._chars  # type: ignore[no-untyped-call]
+        where = f"{self._source}, line {event.start_mark.line + 1}"
+        if self._depth > limits.current().max_depth:
+            raise limits.too_deep(where)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if not isinstance(event, yaml.AliasEvent):
+            self._chars += 1 + len(getattr(event, "value", ""))
+            self._sizes[node] = self._chars - before
+            return node
+        if node not in self._sizes:
+            raise RefevalError("this value contains itself", where=where, remedy="Remove the alias.")
+        self._chars, self._aliased = self._chars + self._sizes[node], self._aliased + self._sizes[node]
+        if self._aliased > limits.current().max_yaml_alias_chars:
+            raise limits.exceeded("max_yaml_alias_chars", "its aliases stand for more than {} characters", where)
+        return node
 
 
 def read_mapping(path: Path) -> dict[str, Entry]:
@@ -36,7 +65,7 @@ def parse_value(text: str, where: str) -> Any:
 
 def _compose(content: bytes | str, source: str) -> yaml.Node | None:
     try:
-        root: yaml.Node | None = yaml.compose(content, Loader=yaml.BaseLoader)
+        return _Loader(content, source).get_single_node()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         raise RefevalError(
@@ -44,9 +73,10 @@ def _compose(content: bytes | str, source: str) -> yaml.Node | None:
             where=f"{source}, line {mark.line + 1}" if mark else source,
             remedy="Indent with spaces, and put quotes around a value that holds `: ` or starts with a sign.",
         ) from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError as error:
+        raise limits.too_deep(source) from error
+    except yaml.YAMLError as error:
         raise RefevalError("not readable as YAML", where=source, remedy="Save it as UTF-8 text.") from error
-    return root
 
 
 def _entries(node: yaml.MappingNode, source: str) -> dict[str, Entry]:
@@ -61,7 +91,7 @@ def _entries(node: yaml.MappingNode, source: str) -> dict[str, Entry]:
         try:
             entries[key.value] = Entry(_value(value, source), where)
         except RecursionError as error:
-            raise RefevalError("this value contains itself", where=where, remedy="Remove the alias.") from error
+            raise limits.too_deep(where) from error
     return entries
 
 

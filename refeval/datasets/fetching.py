@@ -15,7 +15,7 @@ from refeval.core.progress import announce, progress
 from refeval.datasets.catalogue import Catalogue, File
 from refeval.datasets.download import TIMEOUT, download, fault_of, require_space
 from refeval.datasets.hubs import HubCopy
-from refeval.datasets.unpack import unpack
+from refeval.datasets.unpack import BadArchiveError, unpack
 
 
 def _addresses(catalogue: Catalogue, name: str, file_name: str) -> list[str]:
@@ -45,14 +45,12 @@ def fetch_files(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[
 
 
 def _unpack_download(archive: Path, target: Path) -> None:
+    """After a full disk or a limit, the archive is still good, and saves the download next time."""
     try:
         unpack(archive, target)
-    except RefevalError as error:
-        # After a full disk the archive is still good, and saves the download next time.
-        if not isinstance(error.__cause__, OSError) and "disk" not in str(error):
-            archive.unlink()
-            raise IncompleteError(str(error)) from error
-        raise
+    except BadArchiveError as error:
+        archive.unlink()
+        raise IncompleteError(str(error)) from error
     archive.unlink()
 
 

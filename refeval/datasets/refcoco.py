@@ -16,7 +16,7 @@ from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.datasets.catalogue import checked_splits
 from refeval.formats.binary_tables import parquet_batches, parquet_columns
 from refeval.formats.dialects import image_file
-from refeval.formats.labels.reader import image_size
+from refeval.formats.images import image_size
 from refeval.formats.table import Table
 
 Row = dict[str, Any]
@@ -147,7 +147,7 @@ def hub_objects(shard: Path) -> Iterator[Row]:
 def _read_shard(shard: Path) -> Iterator[Row]:
     for each in hub_objects(shard):
         # The size is in no column. It is read from the image's header; the pixels are not decoded.
-        width, height = image_size(io.BytesIO((each["image"] or {}).get("bytes") or b"")) or (None, None)
+        width, height = image_size((each["image"] or {}).get("bytes") or b"") or (None, None)
         row = {"question_id": each["question_id"], "ann_id": each["question_id"], "split": split_of_shard(shard)}
         row |= {"image": image_file(each["file_name"]), "width": width, "height": height}
         row |= {"bbox_xywh": each["bbox"], "segmentation": [each["segmentation"]]}

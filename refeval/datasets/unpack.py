@@ -9,11 +9,15 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.limits import check_unpacked
 from refeval.core.phrases import quote
 from refeval.core.progress import progress
 from refeval.datasets.download import require_space
 
-_REMEDY = "Get it from another source, and pass it with --from FILE."
+
+class BadArchiveError(RefevalError):
+    def __init__(self, cause: str, archive: Path) -> None:
+        super().__init__(cause, where=archive, remedy="Get it from another source, and pass it with --from FILE.")
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -22,12 +26,12 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         with explaining_os_errors("write", folder), progress(f"Unpacking {archive.name}", None, "file") as advance:
             staging.mkdir(parents=True)
+            unpacked, packed = 0, archive.stat().st_size
             for name, size, source in _members(archive):
                 parts = PurePosixPath(name.replace("\\", "/")).parts
                 if not parts or parts[0].startswith("/") or ".." in parts or ":" in parts[0]:
-                    raise RefevalError(
-                        f"its entry {quote(name)} points outside the folder", where=archive, remedy=_REMEDY
-                    )
+                    raise BadArchiveError(f"its entry {quote(name)} points outside the folder", archive)
+                check_unpacked(unpacked := unpacked + size, packed, archive)
                 require_space(staging, size)
                 (path := staging.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
                 with path.open("wb") as file:
@@ -35,7 +39,7 @@ def unpack(archive: Path, folder: Path) -> None:
                 advance(1)
             staging.rename(folder)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise RefevalError("it is no archive, or a damaged one", where=archive, remedy=_REMEDY) from error
+        raise BadArchiveError("it is no archive, or a damaged one", archive) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 

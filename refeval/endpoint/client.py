@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 import msgspec
 
-from refeval.core import http
+from refeval.core import http, limits
 from refeval.core.errors import IncompleteError, RefevalError
 from refeval.endpoint.options import EndpointOptions
 from refeval.endpoint.reply import Reply, read_reply
@@ -106,9 +106,10 @@ class Client:
                 self.stopped.wait(start - time.monotonic())
             if self.stopped.is_set():
                 raise NoReplyError("the run was stopped")
-            started = time.monotonic()
+            address, started = self._url("chat/completions"), time.monotonic()
             try:
-                response = self._http.post(self._url("chat/completions"), content=body, headers=self._headers)
+                with self._http.stream("POST", address, content=body, headers=self._headers) as streamed:
+                    response = _read_whole(streamed)
             except httpx2.HTTPError as error:
                 reason = self._redacted(http.describe(error))
                 if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not self.has_answered:
@@ -178,6 +179,16 @@ class Client:
 
     def _redacted(self, text: str) -> str:
         return text.replace(self._key, "[key]") if len(self._key) >= 3 else text
+
+
+def _read_whole(streamed: httpx2.Response) -> httpx2.Response:
+    content = bytearray()
+    for chunk in streamed.iter_bytes():
+        content += chunk
+        if len(content) > limits.current().max_line_bytes:
+            raise NoReplyError(str(limits.exceeded("max_line_bytes", "the answer has more than {} bytes")))
+    headers = {name: value for name, value in streamed.headers.items() if name != "content-encoding"}
+    return httpx2.Response(streamed.status_code, headers=headers, content=bytes(content))
 
 
 def _error_text(response: httpx2.Response) -> str:

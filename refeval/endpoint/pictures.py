@@ -4,21 +4,20 @@ import base64
 import io
 from typing import Any
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
+from refeval.core.limits import LimitError
 from refeval.endpoint.client import NoReplyError
+from refeval.formats.images import load_image
 
 _TYPES = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
 
 
 def open_picture(content: bytes) -> Image.Image:
     try:
-        picture = Image.open(io.BytesIO(content))
-        picture.load()
-    except Exception as error:  # Each of Pillow's decoders has errors of its own.
-        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else str(error)
-        raise NoReplyError(f"the image cannot be read: {reason}") from error
-    return picture
+        return load_image(content)
+    except (ValueError, LimitError) as error:
+        raise NoReplyError(f"the image cannot be read: {error}") from error
 
 
 def as_jpeg(picture: Image.Image, quality: int = 75) -> bytes:

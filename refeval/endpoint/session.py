@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from refeval.core import limits
 from refeval.core.errors import IncompleteError, RefevalError
 from refeval.core.finding import Finding, note, warning, warnings_first
 from refeval.core.phrases import count
@@ -44,13 +46,21 @@ class Session:
     ) -> Reply:
         """`identity` is all that the content depends on. A reply for which `check` raises is not kept."""
         key = key_of(self._client.options.model, self._client.options.generation, identity)
-        if (reply := self._journal.replies.get(key)) is not None:
+        if (reply := self._journal.replies.get(key)) is None:
+            self._paid.append(reply := self._request(content, schema))
+            check(reply)
+            self._journal.add(key, reply)
+        else:
             self._reused.append(reply)
-            return reply
+        if len(reply.text or "") > limits.current().max_reply_chars:
+            raise NoReplyError(str(limits.exceeded("max_reply_chars", "the reply has more than {} characters")))
+        return reply
+
+    def _request(self, content: Callable[[], Content], schema: Mapping[str, Any] | None) -> Reply:
         if self._stop_reason:
             raise NoReplyError(self._stop_reason)
         try:
-            reply = self._client.ask(content(), schema)
+            return self._client.ask(content(), schema)
         except RefevalError as error:
             # Before the first reply, the command is at fault. Later, what was had is worth a result.
             if not (self._client.has_answered or isinstance(error, IncompleteError)):
@@ -58,10 +68,6 @@ class Session:
             self._stop_reason = self._stop_reason or str(error)
             self._client.stopped.set()
             raise NoReplyError(str(error)) from error
-        self._paid.append(reply)
-        check(reply)
-        self._journal.add(key, reply)
-        return reply
 
     def each(self, work: Callable[[Job], Result], jobs: Iterable[Job], total: int, title: str) -> list[Result]:
         """The results in the order of the jobs, which are drawn only as threads come free."""
@@ -83,7 +89,7 @@ class Session:
 
         size = min(self._client.options.concurrency + _PREPARING, total + 1)
         # Daemons, so that a server that hangs cannot keep the process alive after Ctrl-C.
-        threads = [threading.Thread(target=serve, daemon=True) for _ in range(size)]
+        threads = [threading.Thread(target=copy_context().run, args=[serve], daemon=True) for _ in range(size)]
         results: dict[int, Result] = {}
         try:
             with progress(title, total, "request") as advance:

@@ -7,9 +7,11 @@ from typing import Any
 
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.formats.csv_text import column_names
+from refeval.formats.packed_sizes import check_workbook
 from refeval.formats.vocabulary import roles_among
 
 _ROWS_TO_FIND_HEADER = 30
+_ZIP = b"PK\x03\x04"
 
 
 def binary_kind(path: Path) -> str | None:
@@ -17,12 +19,7 @@ def binary_kind(path: Path) -> str | None:
         return None
     with explaining_os_errors("read", path), path.open("rb") as file:
         start = file.read(4)
-    is_workbook = start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") and path.suffix.lower() in (
-        ".xlsx",
-        ".xlsm",
-        ".xls",
-        ".ods",
-    )
+    is_workbook = start in (_ZIP, b"\xd0\xcf\x11\xe0") and path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
     return "parquet" if start == b"PAR1" else "workbook" if is_workbook else None
 
 
@@ -53,22 +50,31 @@ def parquet_batches(path: Path, columns: list[str] | None = None, size: int = 20
 
 
 def workbook_sheets(path: Path) -> dict[str, list[dict[str, Any]]]:
+    import zipfile
+    import zlib
+
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        if zipfile.is_zipfile(path):
+            check_workbook(path)
         with CalamineWorkbook.from_path(str(path)) as workbook:
             sheets = {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
-    except (CalamineError, OSError) as error:
+    # zipfile raises the last three for encrypted, cut and misnamed members.
+    except (CalamineError, OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
+        if "Cell limit" in str(error):
+            remedy = "Delete the stray cell far from the table (Ctrl+End finds it), or save the sheet as CSV."
+            raise RefevalError(f"a sheet spans too many cells ({error})", where=path, remedy=remedy) from error
         raise _damaged(path, "Excel", error) from error
-    return {name: rows for name, cells in sheets.items() if (rows := _sheet_rows(cells))}
+    return {name: rows for name, cells in sheets.items() if (rows := _sheet_rows(cells, path))}
 
 
-def _sheet_rows(cells: list[list[Any]]) -> list[dict[str, Any]]:
+def _sheet_rows(cells: list[list[Any]], path: Path) -> list[dict[str, Any]]:
     filled = [row for row in cells if any(cell != "" for cell in row)]
     if not filled:
         return []
     at = max(range(min(len(filled), _ROWS_TO_FIND_HEADER)), key=lambda number: len(roles_among(filled[number])))
-    names = column_names(list(map(str, filled[at])))
+    names = column_names(list(map(str, filled[at])), path)
     return [dict(zip(names, _as_json(row), strict=True)) for row in filled[at + 1 :] if row != filled[at]]
 
 

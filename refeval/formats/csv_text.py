@@ -7,25 +7,31 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from refeval.core import limits
 from refeval.core.errors import RefevalError
 from refeval.core.finding import note
 from refeval.core.phrases import count, quote
-from refeval.formats.table import Table, plain_name
+from refeval.formats.table import Table, check_columns, plain_name
+from refeval.formats.text import line_too_long, whole_lines
 from refeval.formats.vocabulary import roles_among
 
 _SEPARATORS = ",\t;|"
 _LINES_TO_FIND_HEADER = 30
+_LONGEST_HEADER = 100_000
+TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 
 Record = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
 
 def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
-    lines = chain.from_iterable(io.StringIO(block.decode(), newline="") for block in blocks)
+    lines = chain.from_iterable(
+        io.StringIO(block.decode(), newline="") for _, block in whole_lines(blocks, table.source)
+    )
     start = list(islice(lines, _LINES_TO_FIND_HEADER))
     header_at, separator = _find_header(start, table.source)
     # The limit is global and small, and a reply can be longer.
-    limit = csv.field_size_limit(2**31 - 1)
+    limit = csv.field_size_limit(min(limits.current().max_line_bytes, 2**31 - 1))
     try:
         add_records(table, _records(chain(start[header_at:], lines), separator, header_at, table.source))
     finally:
@@ -35,7 +41,7 @@ def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
 def add_records(table: Table, records: Iterator[Record]) -> None:
     """Add the rows under a header, which is the first record."""
     header = next(records)[1]
-    names = column_names(header)
+    names = column_names(header, table.source)
     while chunk := list(islice(records, 4096)):
         kept = [(line, cells) for line, cells in chunk if _is_sample(table, line, cells, header)]
         rows = [_row(names, cells, f"{table.source}, line {line}") for line, cells in kept]
@@ -47,7 +53,7 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str]:
 
     def merit(candidate: tuple[int, str]) -> tuple[int, bool, int]:
         number, separator = candidate
-        cells = [cell.strip(' "\r\n') for cell in lines[number].split(separator)]
+        cells = [cell.strip(' "\r\n') for cell in lines[number][:_LONGEST_HEADER].split(separator)]
         filled = [cell for cell in cells if cell]
         names = len(filled) > 1 and all(re.fullmatch(r"[^\W\d][\w .@()%/:-]{0,60}", cell) for cell in filled)
         return len(roles_among(cells)), names, len(filled) if names else 0
@@ -81,6 +87,8 @@ def _records(lines: Iterator[str], separator: str, skipped: int, source: str) ->
         except StopIteration:
             return
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise line_too_long(source, line) from error
             cells = _loosely(consumed, separator, width, f"{source}, line {line}", error)
         width = width or len(cells)
         if 1 < len(cells) < width and not consumed[-1].endswith(("\n", "\r")) and cells[-1].strip():
@@ -100,15 +108,16 @@ def _loosely(lines: list[str], separator: str, width: int, where: str, error: cs
     raise RefevalError(cause, where=where, remedy="Complete the row, and write quotes inside a cell twice.")
 
 
-def column_names(header: list[str]) -> list[str]:
-    names: list[str] = []
+def column_names(header: list[str], source: object) -> list[str]:
+    check_columns(len(header), source)
+    names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
-        name = cell.strip()
+        name = cell.strip() or f"column {number}"
         # A second column of the same name stays visible, so that it counts as an ambiguity.
-        while name and name in names:
+        while name in names:
             name += "_"
-        names.append(name or f"column {number}")
-    return names
+        names[name] = None
+    return list(names)
 
 
 def _is_sample(table: Table, line: int, cells: list[str], header: list[str]) -> bool:
@@ -124,9 +133,6 @@ def _is_sample(table: Table, line: int, cells: list[str], header: list[str]) -> 
         table.findings.append(note("not-a-sample", message))
         return False
     return True
-
-
-TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 
 
 def _row(names: list[str], cells: list[str], where: str) -> dict[str, Any]:

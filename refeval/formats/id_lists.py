@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from refeval.formats.text import open_blocks
+from refeval.formats.text import open_blocks, whole_lines
 
 _PATH_TO_ID = re.compile(r".*[/\\]|\.(?:jpe?g|png|npy|mat|tiff?|bmp)\Z", re.IGNORECASE)
 
@@ -11,7 +11,8 @@ _PATH_TO_ID = re.compile(r".*[/\\]|\.(?:jpe?g|png|npy|mat|tiff?|bmp)\Z", re.IGNO
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """Each line that is neither blank nor a comment, with its number."""
     with open_blocks(path, None, []) as blocks:
-        lines = enumerate((line.strip() for line in b"".join(blocks).decode().split("\n")), 1)
+        text = b"".join(block for _, block in whole_lines(blocks, str(path))).decode()
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
     return [(number, line) for number, line in lines if line.strip("\x1a") and not line.startswith("#")]
 
 

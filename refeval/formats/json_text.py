@@ -4,43 +4,66 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
+from refeval.core import limits
+from refeval.core.column import repeats_in
 from refeval.core.errors import RefevalError
 from refeval.core.finding import note
 from refeval.core.phrases import first_few, quote
-from refeval.formats.layouts import Reshape, add_document, is_keyed
+from refeval.formats.layouts import Reshape, add_document, is_keyed, not_a_row
 from refeval.formats.table import Table
+from refeval.formats.text import line_too_long, whole_lines
 from refeval.formats.values import loads, structure_in
 from refeval.formats.vocabulary import roles_among
 
 _decode_lines = msgspec.json.Decoder(dict).decode_lines
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_LIST_OF_ROWS = re.compile(rb'\s*+\[\s*+\{\s*+("[^"\\]{0,100}+")')
+_PIECE = 1 << 20
 
 
-def read_json(table: Table, blocks: Iterator[bytes], reshape: Reshape) -> None:
-    start = next(blocks) + next(blocks, b"")
-    blocks = chain([start], blocks)
+def read_json(table: Table, blocks: Iterator[bytes], reshape: Reshape, *, named_lines: bool) -> None:
+    """With `named_lines`, the file's name says that it is no document on one long line."""
     try:
+        start = _first_lines(blocks, table.source, named_lines)
         if _is_one_row_a_line(start):
-            _read_lines(table, blocks)
+            _read_lines(table, chain([bytes(start)], blocks))
         else:
-            _read_document(table, b"".join(blocks), reshape)
+            _read_document(table, start, blocks, reshape)
     except RecursionError as error:
-        cause = "its JSON is nested too deeply"
-        raise RefevalError(cause, where=table.source, remedy="Write one flat object a line.") from error
+        raise limits.too_deep(table.source) from error
 
 
-def _is_one_row_a_line(start: bytes) -> bool:
+def _first_lines(blocks: Iterator[bytes], source: str, named_lines: bool) -> bytearray:
+    """The first line and some of what follows, unless that line is a long list, which is read in pieces."""
+    start = bytearray()
+    for block in blocks:
+        start += block
+        if b"\n" in block or (len(start) > _PIECE and _LIST_OF_ROWS.match(start)):
+            break
+        if named_lines and len(start) > limits.current().max_line_bytes:
+            raise line_too_long(source, 1)
+        _check_size(start, source)
+    start += next(blocks, b"")
+    return start
+
+
+def _check_size(document: bytearray, source: str) -> None:
+    if len(document) > limits.current().max_document_bytes:
+        raise limits.exceeded("max_document_bytes", "it is one JSON document of more than {} bytes", source)
+
+
+def _is_one_row_a_line(start: bytearray) -> bool:
     """Either of the first two lines may be the broken one. A document's inner lines are indented, or end in `,`."""
-    lines = [match[0].rstrip() for match, _ in zip(re.finditer(rb".*\S.*", start), range(2), strict=False)]
-    if len(lines) < 2:
+    found = list(islice(re.finditer(rb"(?m)^[^\S\n]*+\S.*+", start), 2))
+    if len(found) < 2:
         return False
-    first, second = lines
+    first, second = (match[0].rstrip() for match in found)
     return _is_json(first.rstrip(b",")) or (first.startswith(b"{") and second[:1] == b"{" and _is_json(second))
 
 
@@ -49,34 +72,32 @@ def _is_json(line: bytes) -> bool:
         loads(line)
     except ValueError:
         return False
+    except RecursionError:
+        pass
     return True
 
 
 def _read_lines(table: Table, blocks: Iterable[bytes]) -> None:
-    first_line = 1
-    for block in blocks:
-        count = block.count(b"\n") + (not block.endswith(b"\n"))
-        lines: Iterable[int] = range(first_line, first_line + count)
+    for numbers, block in whole_lines(blocks, table.source):
+        lines: Iterable[int] = numbers
         try:
             rows = _decode_lines(block)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             rows = []
-        if len(rows) != count:
-            numbered = [pair for line in enumerate(block.split(b"\n"), first_line) for pair in _rows_of(table, *line)]
+        if len(rows) != len(numbers):
+            filled = filter(lambda line: line[1], enumerate(block.split(b"\n"), numbers[0])) if block.strip() else ()
+            numbered = [(number, row) for number, line in filled for row in _rows_of(line, table.source, number)]
             lines, rows = [number for number, _ in numbered], [row for _, row in numbered]
         _add_without_summary(table, rows, list(lines))
-        first_line += count
 
 
-def _rows_of(table: Table, number: int, line: bytes) -> list[tuple[int, dict[str, Any]]]:
+def _rows_of(line: bytes, source: str, number: int) -> list[dict[str, Any]]:
     line = line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\x1a")
-    if not line:
-        return []
     try:
-        values = [loads(line)]
-    except ValueError:
-        values = [value for _, value in _values_in(line.decode(), table.source, number)]
-    return [(number, row) for value in values for row in _as_rows(value, f"{table.source}, line {number}")]
+        values = [loads(line)] if line else []
+    except (ValueError, RecursionError):
+        values = [value for _, value in _values_in(line.decode(), source, number)]
+    return [row for value in values for row in _as_rows(value, f"{source}, line {number}")]
 
 
 def _as_rows(value: Any, where: str) -> list[dict[str, Any]]:
@@ -84,8 +105,7 @@ def _as_rows(value: Any, where: str) -> list[dict[str, Any]]:
     value = structure_in(value)
     rows = value if isinstance(value, list) else [value]
     if not all(isinstance(row, dict) for row in rows):
-        remedy = 'Write each row as an object: {"id": ..., "prediction": ...}.'
-        raise RefevalError(f"{quote(value)} is not a row", where=where, remedy=remedy)
+        raise not_a_row(value, where)
     return rows
 
 
@@ -102,28 +122,59 @@ def _add_without_summary(table: Table, rows: list[dict[str, Any]], lines: list[i
     table.add_rows(rows, lines)
 
 
-def _read_document(table: Table, content: bytes, reshape: Reshape) -> None:
+def _read_document(table: Table, content: bytearray, blocks: Iterable[bytes], reshape: Reshape) -> None:
+    line, next_try = 1, _PIECE
+    for block in blocks:
+        content += block
+        if len(content) >= next_try:
+            rows, end = _leading_rows(content)
+            if rows:
+                add_document(table, reshape(rows, table.source))
+                line += content.count(b"\n", 0, end)
+                content[:end] = b"["
+            next_try = _PIECE if rows else 2 * len(content)
+        _check_size(content, table.source)
+    _check_size(content, table.source)
+    _add_whole_document(table, content, line, reshape)
+
+
+def _leading_rows(content: bytearray) -> tuple[list[Any], int]:
+    """The whole rows at the start of an unfinished list, and where the next begins.
+
+    A row probably begins where the first one's first key does. If the list can be closed there, it does.
+    """
+    if opening := _LIST_OF_ROWS.match(content):
+        gaps = list(re.finditer(rb"\}\s*+,\s*+(?=\{\s*+%b)" % re.escape(opening[1]), content))
+        for gap in gaps[:-4:-1]:
+            try:
+                return loads(content[: gap.start()] + b"}]"), gap.end()
+            except ValueError:
+                continue
+    return [], 0
+
+
+def _add_whole_document(table: Table, content: bytearray, first_line: int, reshape: Reshape) -> None:
     try:
         document = loads(content)
     except ValueError:
         # Objects that were written one after another, each over several lines.
-        values = _values_in(content.decode(), table.source, 1)
-        if len(values) > 1:
+        values = _values_in(content.decode(), table.source, first_line)
+        if len(values) != 1:
             for line, value in values:
                 rows = _as_rows(value, f"{table.source}, line {line}")
                 _add_without_summary(table, rows, [line] * len(rows))
             return
-        document, content = values[0][1], b"{}"
+        document, content = values[0][1], bytearray(b"{}")
     if is_keyed(document):
         json.loads(content, strict=False, object_pairs_hook=lambda pairs: _refuse_repeats(pairs, table.source))
-    del content
+    content.clear()
     add_document(table, reshape(document, table.source))
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]], source: str) -> None:
     """A JSON parser keeps the last of two equal keys, which would drop a row in silence."""
-    seen: set[str] = set()
-    if repeated := [key for key, _ in pairs if key in seen or seen.add(key)]:  # type: ignore[func-returns-value]
+    if len(dict(pairs)) < len(pairs):
+        repeated = repeats_in(key for key, _ in pairs)
         cause = f"{len(repeated):,} of its ids are repeated: {first_few(repeated)}"
         raise RefevalError(cause, where=source, remedy="Keep one row for each id.")
 
@@ -140,6 +191,8 @@ def _values_in(text: str, source: str, line: int) -> list[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, start)
         except ValueError as error:
             raise _explain(error, text, start, source, line) from error
+        except RecursionError as error:
+            raise limits.too_deep(f"{source}, line {line}") from error
         values.append((line, value))
     return values
 

@@ -40,13 +40,15 @@ def add_document(table: Table, document: Any) -> None:
         rows = found[keys]
         for start in range(0, len(rows), 4096):
             chunk = rows[start : start + 4096]
-            for number, row in enumerate(chunk, start + 1):
+            for number, row in enumerate(chunk, table.size + 1):
                 if not isinstance(row, Mapping):
-                    remedy = 'Write each row as an object: {"id": ..., "prediction": ...}.'
-                    raise RefevalError(
-                        f"{quote(row)} is not a row", where=f"{table.source}, row {number}", remedy=remedy
-                    )
+                    raise not_a_row(row, f"{table.source}, row {number}")
             table.add_rows([{**row, **extra(row)} for row in chunk] if extra else chunk)
+
+
+def not_a_row(value: Any, where: str) -> RefevalError:
+    remedy = 'Write each row as an object: {"id": ..., "prediction": ...}.'
+    return RefevalError(f"{quote(value)} is not a row", where=where, remedy=remedy)
 
 
 def _holding_samples(found: dict[Keys, list[Any]], table: Table) -> dict[Keys, list[Any]]:

@@ -1,19 +1,21 @@
 """Masks as COCO writes them: run lengths, compressed or not, and polygons. ValueError says what is wrong."""
 
-import operator
-from collections.abc import Mapping
-from functools import reduce
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from refeval.core import limits
 from refeval.core.phrases import quote
 from refeval.metrics.masks import Mask
 
 Shape = tuple[int, int]
 
-_LONGEST_SIDE = 2**15
+# pycocotools counts pixels in 32 bits, and writes each run as up to seven characters.
+_MOST_DRAWN_PIXELS, _LONGEST_CODE = 2**31, 7
+# The characters after which a number goes on.
+_CONTINUING = bytes(range(80, 112))
 
 
 def is_rle(value: Any) -> bool:
@@ -41,10 +43,13 @@ def read_geometry(value: Any, shape: Shape | None) -> Mask:
     if is_polygon(value):
         return _read_polygon(value, shape)
     # COCO has a few polygons of one or two points, which cover nothing.
-    parts = [read_geometry(part, shape) for part in value if is_rle(part) or is_polygon(part)]
+    parts, runs = [], 0
+    for part in (part for part in value if is_rle(part) or is_polygon(part)):
+        parts.append(read_geometry(part, shape))
+        _check_runs(runs := runs + len(parts[-1].edges))
     if len({part.shape for part in parts}) != 1:
         raise ValueError("its parts differ in size")
-    return reduce(operator.or_, parts)
+    return Mask.union(parts)
 
 
 def _shape(rle: Mapping[str, Any]) -> Shape:
@@ -56,7 +61,7 @@ def _shape(rle: Mapping[str, Any]) -> Shape:
 
 
 def _is_side(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer) and bool(1 <= value <= _LONGEST_SIDE and value == int(value))
+    return isinstance(value, int | float | np.integer) and bool(1 <= value < 2**31 and value == int(value))
 
 
 def _read_rle(rle: Mapping[str, Any]) -> Mask:
@@ -64,6 +69,8 @@ def _read_rle(rle: Mapping[str, Any]) -> Mask:
     if isinstance(counts, str):
         # `str(counts)` of pycocotools' bytes. A quote is no digit of the code, so this cannot be a real one.
         counts = (counts[2:-1].replace("\\\\", "\\") if counts.startswith("b'") else counts).encode(errors="replace")
+    if isinstance(counts, Sized) and len(counts) > limits.current().max_rle_runs:
+        _check_runs(len(counts.translate(None, _CONTINUING)) if isinstance(counts, bytes) else len(counts))
     try:
         lengths = _decompressed(counts) if isinstance(counts, bytes) else np.array(counts, dtype=np.int64)
     except (TypeError, ValueError, OverflowError):
@@ -71,15 +78,23 @@ def _read_rle(rle: Mapping[str, Any]) -> Mask:
     pixels = shape[0] * shape[1]
     if lengths.ndim != 1 or ((lengths < 0) | (lengths > pixels)).any() or lengths.sum() != pixels:
         raise ValueError(f"its counts do not add up to its size, {shape[0]} x {shape[1]}")
+    limits.check_pixels(*shape[::-1])
     return Mask.of_lengths(shape, lengths)
+
+
+def _check_runs(runs: float) -> None:
+    if runs > limits.current().max_rle_runs:
+        raise limits.exceeded("max_rle_runs", "its mask has more than {} runs")
 
 
 def _decompressed(code: bytes) -> NDArray[np.int64]:
     """Each number is signed, in groups of five bits; from the fourth on, it is added to the one two before."""
+    if len(code) > _LONGEST_CODE * limits.current().max_rle_runs:
+        raise ValueError
     digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(digits & 32 == 0)
     sizes = np.diff(ends, prepend=-1)
-    if not len(digits) or digits.min() < 0 or digits.max() > 63 or digits[-1] & 32 or sizes.max() > 7:
+    if not len(digits) or digits.min() < 0 or digits.max() > 63 or digits[-1] & 32 or sizes.max() > _LONGEST_CODE:
         raise ValueError
     starts = ends - sizes + 1
     places = np.arange(len(digits)) - np.repeat(starts, sizes)
@@ -103,7 +118,11 @@ def _read_polygon(points: Any, shape: Shape | None) -> Mask:
         numbers = np.array(points, dtype=float).ravel()
     except (TypeError, ValueError, OverflowError):
         raise ValueError("its polygon holds more than numbers") from None
-    # The rasteriser walks along each edge, however far that goes.
-    if not (np.abs(numbers) <= 4 * max(shape)).all() or max(shape) > _LONGEST_SIDE:
+    limits.check_pixels(*shape[::-1])
+    if shape[0] * shape[1] >= _MOST_DRAWN_PIXELS:
+        raise ValueError("its image is too large to draw a polygon on")
+    # The rasteriser walks along each edge, however far that goes, and a step may start a run.
+    if not (np.abs(numbers) <= 4 * max(shape)).all():
         raise ValueError("its polygon lies far outside the image")
+    _check_runs(np.abs(numbers[2:] - numbers[:-2]).sum())
     return _read_rle(frPyObjects([numbers.tolist()], *shape)[0])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from refeval.core import limits
 from refeval.core.column import ABSENT, Packed, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import first_few, quote
@@ -108,7 +109,17 @@ def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *
         finder.find("truth", columns.either_side, nested=True)
         finder.find("truth", [columns.last_resort_truths])
         _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
-    return _rows(finder, columns)
+    rows = _rows(finder, columns)
+    if columns.in_words:
+        _refuse_long_replies(rows)
+    return rows
+
+
+def _refuse_long_replies(rows: Rows) -> None:
+    most = limits.current().max_reply_chars
+    for row, reply in enumerate(rows.roles["prediction"]):
+        if type(reply) is str and len(reply) > most:
+            raise limits.exceeded("max_reply_chars", "the reply has more than {} characters", rows.locate(row))
 
 
 def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -52,17 +52,25 @@ def read_table(path: Path, encoding: str | None = None, reshape: Reshape = uncha
         add_document(table, reshape(workbook_sheets(path), table.source) or [])
         return table
     with open_blocks(path, encoding, table.findings) as blocks:
-        start = b""
-        while not start.strip():
-            if (block := next(blocks, None)) is None:
-                return table
-            start += block
-        named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes) and re.search(rb"(?m)^\{", start)
-        if _JSON_START.match(start) or named_json:
-            read_json(table, chain([start], blocks), reshape)
+        start = _up_to_first_text(blocks)
+        if not start:
+            return table
+        named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes) and re.search(rb"(?m)^\{", start[-1])
+        if _JSON_START.match(start[-1]) or named_json:
+            read_json(table, chain(start, blocks), reshape, named_lines=".jsonl" in path.suffixes)
         else:
-            read_csv(table, chain([start], blocks))
+            read_csv(table, chain(start, blocks))
     return table
+
+
+def _up_to_first_text(blocks: Iterator[bytes]) -> list[bytes]:
+    """Empty for a blank file."""
+    start = []
+    for block in blocks:
+        start.append(block)
+        if not block.isspace():
+            return start
+    return []
 
 
 def table_in_memory(data: Any, source: str) -> Table:

@@ -5,18 +5,17 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from refeval.core import limits
 from refeval.core.column import ABSENT, Packed
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding
 from refeval.formats.dialects import Dialect, dialect_of
-from refeval.formats.values import structure_in
-
-# Far above any real table. Past it, the keys are data, and a column for each would take quadratic space.
-_MOST_COLUMNS = 2000
+from refeval.formats.values import is_too_deep, structure_in
 
 
 @lru_cache(maxsize=4096)
@@ -43,21 +42,27 @@ class Table:
     dialect: Dialect | None = None
 
     def add_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
+        if not self.in_memory and is_too_deep(rows):
+            self.lines.extend(lines)
+            raise limits.too_deep(self.locate(self.size + [is_too_deep([row]) for row in rows].index(True)))
         if rows and not self.size and (dialect := dialect_of(rows[0])):
             self.dialect = dialect
             self.header |= {"dialect": dialect.name, **dialect.header}
         if self.dialect:
             rows = [self._converted(self.dialect, row, number) for number, row in enumerate(rows, self.size + 1)]
-        self.add_plain_rows(rows, lines)
+        names = self.names_with(rows)
+        # Past the limit the keys are data, and a column for each would take quadratic space.
+        check_columns(len(names), self.source)
+        self.add_columns(names, rows)
+        self.lines.extend(lines)
 
-    def add_plain_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
-        """As they are, whichever tool's they may look like."""
-        names = dict.fromkeys(self.columns)
-        if not names.keys() >= set().union(*rows):
-            names |= {name: None for row in rows for name in row}
-        if len(names) > _MOST_COLUMNS:
-            cause = f"its rows have more than {_MOST_COLUMNS:,} different keys"
-            raise RefevalError(cause, where=self.source, remedy='Write rows as {"id": ..., "prediction": ...}.')
+    def names_with(self, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+        if self.columns.keys() >= set().union(*rows):
+            return list(self.columns)
+        return list(dict.fromkeys(chain(self.columns, *rows)))
+
+    def add_columns(self, names: Iterable[str], rows: Sequence[Mapping[str, Any]]) -> None:
+        """The rows as they are, whichever tool's they may look like."""
         for name in names:
             try:
                 values = list(map(itemgetter(name), rows))
@@ -70,7 +75,6 @@ class Table:
                 self.columns[name] = Packed([ABSENT] * self.size)
             self.columns[name].add(values)
         self.size += len(rows)
-        self.lines.extend(lines)
 
     def _converted(self, dialect: Dialect, row: Mapping[str, Any], number: int) -> Mapping[str, Any]:
         try:
@@ -85,11 +89,17 @@ class Table:
     def locate(self, row: int) -> str:
         if self.files:
             return self.files[row]
-        return f"{self.source}, line {self.lines[row]}" if self.lines else f"{self.source}, row {row + 1}"
+        has_lines = len(self.lines) >= max(self.size, row + 1)
+        return f"{self.source}, line {self.lines[row]}" if has_lines else f"{self.source}, row {row + 1}"
 
     def column(self, path: str) -> Sequence[Any] | None:
         """The column at a dotted path, in any letter case. Several paths joined by commas make a list."""
         return find_column(self.columns, path)
+
+
+def check_columns(count: int, source: object) -> None:
+    if count > limits.current().max_columns:
+        raise limits.exceeded("max_columns", "its rows have more than {} different keys or columns", source)
 
 
 def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any] | None:

@@ -5,15 +5,17 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import Any, BinaryIO
 
+from refeval.core import limits
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.finding import Finding, note
 from refeval.core.progress import Advance, progress
+from refeval.formats.packed_sizes import check_gzip
 
 _BLOCK = 1 << 19
 
@@ -42,27 +44,51 @@ def source_name(path: Path) -> str:
 
 @contextmanager
 def open_blocks(path: Path, encoding: str | None, findings: list[Finding]) -> Iterator[Iterator[bytes]]:
-    """Blocks of whole lines, without a byte-order mark."""
+    """Without a byte-order mark. Blocks end with a line, except within a very long one."""
     source = source_name(path)
     with explaining_os_errors("read", source), ExitStack() as stack:
         if path == STANDARD_INPUT:
             stream, size = sys.stdin.buffer, None
         else:
             stream, size = stack.enter_context(path.open("rb")), path.stat().st_size
-        start = stream.read(_BLOCK)
-        if start.startswith(b"\x1f\x8b"):
-            size = None
+        if (start := stream.read(_BLOCK)).startswith(b"\x1f\x8b"):
+            packed = stream if size else io.BytesIO(start + stream.read())
+            start, stream, size = b"", _unpacking(packed, source), None
         advance = stack.enter_context(progress(f"Reading {path.name}", size, "B"))
         chunks = _chunks(start, stream, source, advance)
-        yield _checked(_whole_lines(_transcoded(chunks, encoding, source)), source, findings)
+        yield _checked(_cut_at_line_ends(_transcoded(chunks, encoding, source)), source, findings)
 
 
-def _chunks(start: bytes, stream: IO[bytes], source: str, advance: Advance) -> Iterator[bytes]:
-    if start.startswith(b"\x1f\x8b"):
-        import gzip
+def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[tuple[range, bytes]]:
+    """The blocks joined to whole lines, with the numbers of those."""
+    most, first = limits.current().max_line_bytes, 1
+    pending: list[bytes] = []
+    for block in blocks:
+        if sum(map(len, pending)) + len(block) > most:
+            for number, line in enumerate(b"".join([*pending, block]).split(b"\n"), first):
+                if len(line) > most:
+                    raise line_too_long(source, number)
+        if end := block.rfind(b"\n") + 1:
+            text, pending = b"".join([*pending, block[:end]]), []
+            yield range(first, first := first + text.count(b"\n")), text
+        if end < len(block):
+            pending.append(block[end:])
+    if pending:
+        yield range(first, first + 1), b"".join(pending)
 
-        stream = gzip.GzipFile(fileobj=io.BytesIO(start + stream.read()))  # type: ignore[assignment]
-        start = b""
+
+def line_too_long(source: str, number: int) -> RefevalError:
+    return limits.exceeded("max_line_bytes", "the line has more than {} bytes", f"{source}, line {number}")
+
+
+def _unpacking(packed: BinaryIO, source: str) -> Any:
+    import gzip
+
+    check_gzip(packed, source)
+    return gzip.GzipFile(fileobj=packed, mode="rb")
+
+
+def _chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> Iterator[bytes]:
     try:
         chunk = start or stream.read(_BLOCK)
         while chunk:
@@ -111,15 +137,21 @@ def _refuse_binary(start: bytes, source: str) -> None:
         raise RefevalError(cause, where=source, remedy="Save the rows as JSON Lines, JSON or CSV.")
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    pending: list[bytes] = []
+def _cut_at_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
     for chunk in chunks:
-        if end := chunk.rfind(b"\n") + 1:
-            yield b"".join([*pending, memoryview(chunk)[:end]])
-            pending = []
-        pending.append(chunk[end:])
-    if rest := b"".join(pending):
+        end = chunk.rfind(b"\n") + 1 or (_safe_cut(chunk) if len(rest) > _BLOCK else 0)
+        if end:
+            yield b"".join([rest, memoryview(chunk)[:end]])
+        rest = chunk[end:] if end else rest + chunk
+    if rest:
         yield rest
+
+
+def _safe_cut(chunk: bytes) -> int:
+    """Neither inside a character nor after the first half of a line end."""
+    after_ascii = len(chunk.rstrip(b"\r" + bytes(range(0x80, 0x100))))
+    return after_ascii or len(chunk.rstrip(bytes(range(0x80, 0xC0)))[:-1]) or len(chunk)
 
 
 def _checked(blocks: Iterator[bytes], source: str, findings: list[Finding]) -> Iterator[bytes]:

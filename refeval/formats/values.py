@@ -1,5 +1,6 @@
 """Single values as files spell them: numbers and lists stored as text, ids as 7, "7" or 7.0."""
 
+import gc
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from refeval.core import limits
 from refeval.core.column import ABSENT, Floats
 
 _NOTHING = {"", "null", "none", "nan", "n/a", "na", "#n/a", "<na>", "-"}
@@ -94,7 +96,7 @@ def unwrapped(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def loads(text: bytes | str) -> Any:
+def loads(text: bytes | bytearray | str) -> Any:
     """JSON, with the NaN, lone surrogates and raw control characters that Python scripts write."""
     try:
         return msgspec.json.decode(text)
@@ -107,10 +109,17 @@ def structure_in(value: Any) -> Any:
     if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "(")):
         return value
     try:
-        return loads(text)
+        found = loads(text)
     except (ValueError, RecursionError):
-        literal = _python_literal(text) if len(text) <= _LONGEST_LITERAL else None
-    return literal if isinstance(literal, list | tuple | dict) else value
+        found = _python_literal(text) if len(text) <= _LONGEST_LITERAL else None
+    return found if isinstance(found, list | dict) and not is_too_deep([found]) else value
+
+
+def is_too_deep(parsed: Iterable[Any]) -> bool:
+    """Whether any of these values, fresh from a parser, nests past the limit."""
+    level = list(parsed)
+    # The collector lists what lists and dicts hold, ten times as fast as a loop.
+    return all(level := gc.get_referents(*level) for _ in range(limits.current().max_depth + 1))
 
 
 def _python_literal(text: str) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 
 from refeval.core.column import Flags
 from refeval.datasets import voc
+from refeval.formats.images import image_size
 from refeval.formats.labels import png
 from refeval.formats.labels.label import Form
 from refeval.formats.labels.palettes import VOC_PALETTE, VOID
-from refeval.formats.labels.reader import image_size
 from refeval.labels.damage import Damage, Examined, Fault, examine
 from refeval.labels.layout import Files, Layout
 from refeval.metrics.pixels import Pixels, void_band

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import RefevalError
-from refeval.core.options import Options, build_alone
+from refeval.core.options import Options, build_alone, gather
 from refeval.core.phrases import size_in_bytes
 from refeval.datasets import voc
 from refeval.datasets.catalogue import Catalogue, DataOptions, checked_splits
@@ -67,12 +67,13 @@ def fetch(catalogue: Catalogue, options: FetchOptions) -> Fetched:
     owners = [*entry.repair.values()] or [name, *([f"{name}-annotations"] if name in PAPER_SIZES else [])]
     adopted = [fetching.adopt(catalogue, owners, source) for source in options.from_]
     if entry.repair:
-        from refeval.labels.repair import fix_labels
+        from refeval.labels.repair import fix_labels_with
 
         (voc_folder,), (sbd_folder,) = (
             fetching.fetch_files(catalogue, entry.repair[part], []) for part in ("voc", "sbd")
         )
-        return Fetched(name, [voc_folder, sbd_folder], fix_labels(voc_folder, sbd=sbd_folder))
+        repair = fix_labels_with(gather(None, voc_dir=voc_folder, sbd=sbd_folder))
+        return Fetched(name, [voc_folder, sbd_folder], repair)
     return Fetched(
         name, adopted or (fetching.fetch_shards if entry.hubs else fetching.fetch_files)(catalogue, name, splits)
     )

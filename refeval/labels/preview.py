@@ -1,11 +1,11 @@
 """A picture of the most changed labels: image, before, after."""
 
-import io
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
 from refeval.core.atomic import replacing
+from refeval.formats.images import image_if_any, load_image
 from refeval.formats.labels.palettes import VOC_PALETTE
 from refeval.labels.decision import Decision
 
@@ -19,11 +19,10 @@ def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path
     pen = ImageDraw.Draw(sheet)
     for row, decision in enumerate(decisions):
         damage = ", ".join(fault.damage for fault in decision.faults)
+        before = f"before: {decision.void_before:,} void pixels" + (f" ({damage})" if damage else "")
         panels = {
             decision.files.id: _photo(decision.files.id, image_folders),
-            f"before: {decision.void_before:,} void pixels" + (f" ({damage})" if damage else ""): _coloured(
-                decision.before
-            ),
+            before: _coloured(decision.before),
             f"after: {decision.void_after:,} void pixels": _coloured(decision.content or decision.before),
         }
         for column, (caption, picture) in enumerate(panels.items()):
@@ -40,18 +39,12 @@ def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path
 
 
 def _photo(name: str, folders: list[Path]) -> Image.Image | None:
-    for folder in folders:
-        try:
-            with Image.open(folder / f"{name}.jpg") as image:
-                return image.convert("RGB")
-        except OSError:
-            continue
-    return None
+    return next(filter(None, (image_if_any(folder / f"{name}.jpg") for folder in folders)), None)
 
 
 def _coloured(content: bytes | None) -> Image.Image | None:
     if content is None:
         return None
-    label = Image.open(io.BytesIO(content))
+    label = load_image(content)
     label.putpalette(VOC_PALETTE)
     return label.convert("RGB")

@@ -10,7 +10,7 @@ from typing import Any
 from refeval.core.conversion import Positive
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note, warning
-from refeval.core.options import Options, build_alone, gather
+from refeval.core.options import Options, build_alone, gather, within_limits
 from refeval.core.phrases import count
 from refeval.core.progress import progress
 from refeval.core.workers import spread, worker_count
@@ -45,7 +45,8 @@ def fix_labels(
 
     The other arguments are its flags: `fix_labels("VOC2012", sbd="benchmark_RELEASE", check=True)`.
     """
-    return fix_labels_with(gather(config, voc_dir=voc_dir, **options))
+    with within_limits(gather(config, voc_dir=voc_dir, **options)) as given:
+        return fix_labels_with(given)
 
 
 def fix_labels_with(given: Options) -> LabelResult:

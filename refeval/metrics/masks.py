@@ -1,5 +1,6 @@
 """Binary masks as runs, which can be compared without making their pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,15 @@ class Mask:
         """From the lengths of background, object, background and so on."""
         return cls(shape, np.cumsum(lengths, dtype=np.int64)[: len(lengths) // 2 * 2])
 
+    @classmethod
+    def union(cls, parts: Sequence["Mask"]) -> "Mask":
+        if len(parts) == 1:
+            return parts[0]
+        starts, ends = (np.sort(np.concatenate([part.edges[side::2] for part in parts])) for side in (0, 1))
+        gaps = np.flatnonzero(starts[1:] > ends[:-1])
+        inner = np.column_stack([ends[gaps], starts[gaps + 1]]).ravel()
+        return cls(parts[0].shape, np.concatenate([starts[:1], inner, ends[-1:]]))
+
     @property
     def area(self) -> int:
         return int((self.edges[1::2] - self.edges[::2]).sum())
@@ -45,9 +55,3 @@ class Mask:
         lengths[::2] = 0
         covered_before = np.interp(self.edges, other.edges, np.cumsum(lengths))
         return round(float((covered_before[1::2] - covered_before[::2]).sum()))
-
-    def __or__(self, other: "Mask") -> "Mask":
-        starts, ends = (np.sort(np.concatenate([self.edges[side::2], other.edges[side::2]])) for side in (0, 1))
-        gaps = np.flatnonzero(starts[1:] > ends[:-1])
-        inner = np.column_stack([ends[gaps], starts[gaps + 1]]).ravel()
-        return Mask(self.shape, np.concatenate([starts[:1], inner, ends[-1:]]))

@@ -11,7 +11,7 @@ import numpy as np
 from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note
-from refeval.core.options import Options, build, gather, keys_of
+from refeval.core.options import Options, build, gather, within_limits, without
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import count, natural_order
 from refeval.core.run import Estimate, Gate, Run
@@ -40,12 +40,13 @@ def compare(*runs: Any, config: str | os.PathLike[str] | None = None, **options:
     Each is a Run, the folder of a saved one, or predictions as `score` takes them. The other arguments are the keys
     of a config: `compare(old, new, fail_on_regression="ACC@0.5")`.
     """
-    return compare_with(gather(config, **options), runs)
+    with within_limits(gather(config, **options)) as given:
+        return compare_with(given, runs)
 
 
 def compare_with(given: Options, sources: Sequence[Any] = ()) -> Comparison:
     own = build(CompareOptions, given)
-    for_scoring = {key: value for key, value in given.items() if key not in keys_of(CompareOptions)}
+    for_scoring = without(given, CompareOptions)
     options = score_options(for_scoring)
     if len(sources := sources or own.runs) < 2:
         raise RefevalError("there is nothing to compare", remedy="Give a baseline and at least one other run.")

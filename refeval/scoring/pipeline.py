@@ -14,7 +14,7 @@ from refeval.core.column import Categories
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError
 from refeval.core.finding import warnings_first
-from refeval.core.options import Display, Options, gather, keys_of
+from refeval.core.options import Display, Options, gather, keys_of, within_limits
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
 from refeval.core.progress import progress
@@ -47,10 +47,11 @@ def score(
     keys of a config file: `score("preds.jsonl", coords="qwen2.5-vl", by=["category"], out="runs/qwen")`.
     A gate that fails shows in `Run.passed`. Bad input raises `RefevalError`.
     """
-    given = {"predictions": predictions, "truth": truth}
-    paths = {key: value for key, value in given.items() if _is_paths(value)}
-    in_memory = {key: value for key, value in given.items() if key not in paths}
-    return score_with(gather(config, **paths, **options), **in_memory)
+    sides = {"predictions": predictions, "truth": truth}
+    paths = {key: value for key, value in sides.items() if _is_paths(value)}
+    in_memory = {key: value for key, value in sides.items() if key not in paths}
+    with within_limits(gather(config, **paths, **options)) as given:
+        return score_with(given, **in_memory)
 
 
 def _is_paths(value: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from refeval.core.errors import RefevalError
-from refeval.core.options import gather
+from refeval.core.options import gather, within_limits
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.core.run import Run
@@ -35,9 +35,8 @@ class Scorer:
         if task not in _TASKS:
             remedy = "Collect the rows of other tasks in a list, and pass that to refeval.score."
             raise RefevalError(f"a Scorer is for {', '.join(_TASKS)}, not {quote(task)}", remedy=remedy)
-        self._name, self._given = task, gather(None, **options)
-        self._options = score_options(self._given)
-        self._task = task_for(task, self._given)
+        with within_limits(gather(None, **options)) as given:
+            self._name, self._options, self._task = task, score_options(given), task_for(task, given)
         requirements_of(self._options, self._task)
         self._tags: list[dict[str, Any]] = []
         self._measured: list[Any] = []

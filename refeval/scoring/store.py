@@ -163,7 +163,8 @@ def _read_outcomes(file: Path) -> Outcomes:
     def keep_all_but_tallies(lines: list[_Line]) -> list[dict[str, float]]:
         for name, column in packed.items():
             column.add(list(map(attrgetter(name), lines)))
-        tags.add_plain_rows([line.tags for line in lines])
+        tagged = [line.tags for line in lines]
+        tags.add_columns(tags.names_with(tagged), tagged)
         ids.extend(line.id for line in lines)
         sizes.extend(side for line in lines for side in line.size or (math.nan, math.nan))
         scores.extend(math.nan if line.score is None else line.score for line in lines)

@@ -217,3 +217,34 @@ def test_other_usual_columns(rows):
 
 def test_an_answer_beside_a_reading_is_ambiguous():
     assert "--field prediction=" in refusal([{"truth": TRUTH, "answer": str(TRUTH), "pred_bbox": [0, 0, 0, 0]}])
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("refeval.formats.text._BLOCK", 64)
+    monkeypatch.setattr("refeval.formats.json_text._PIECE", 256)
+
+
+# Its inner rows and its text look like the start of a row.
+MANY = [{"id": n, "steps": [{"id": 1}, {"id": 2}], "note": '},{"id" 猫' * (n % 9)} | row(TRUTH) for n in range(200)]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_list_is_read_in_pieces(small_pieces, indent):
+    path = save("p.json", json.dumps(MANY, indent=indent, ensure_ascii=False))
+    outcomes = score(path, max_document_bytes=8000).outcomes
+    assert [(each.id, each.tags["note"]) for each in outcomes] == [(str(each["id"]), each["note"]) for each in MANY]
+
+
+def test_a_fault_late_in_a_long_list_has_its_line(small_pieces):
+    text = json.dumps(MANY, indent=1).replace('"id": 190', '"id": oops')
+    line = text[: text.index("oops")].count("\n") + 1
+    assert_says(refusal(save("p.json", text)), f"line {line}:", "oops")
+    assert "row 201" in refusal(save("p.json", [*MANY, 7]))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_that_are_longer_than_a_block(small_pieces, end):
+    rows = [row(TRUTH, id=n, note="猫" * (100 + n)) for n in range(9)]
+    path = save("p.jsonl", "".join(json.dumps(each, ensure_ascii=False) + end for each in rows))
+    assert [each.tags["note"] for each in score(path).outcomes] == [each["note"] for each in rows]

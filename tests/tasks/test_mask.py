@@ -11,6 +11,7 @@ from examples.generate.segmentation import rle
 from examples.generate.voc import save_label
 from refeval import Scorer, score
 from refeval.formats.masks import read_geometry
+from refeval.metrics.masks import Mask
 from tests.helpers import assert_says, findings, refusal, save, value, warnings
 
 MASKS = arrays(bool, (7, 40))
@@ -26,7 +27,7 @@ def test_areas_equal_pycocotools(a, b):
     theirs = [rle(a), rle(b)]
     assert ours[0].area == coco.area(theirs[0])
     assert ours[0].overlap(ours[1]) == coco.area(coco.merge(theirs, intersect=True))
-    assert (ours[0] | ours[1]).area == coco.area(coco.merge(theirs))
+    assert Mask.union(ours).area == coco.area(coco.merge(theirs))
     assert np.array_equal(ours[0].pixels(), a)
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from refeval.core.column import ABSENT
+from refeval.core.column import ABSENT, repeats_in
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.phrases import first_few, natural_order
 from refeval.formats.id_lists import read_lines
 from refeval.formats.sources import read_tables, table_in_memory
 from refeval.formats.table import Table, plain_name
 from refeval.formats.values import as_name, is_nothing, structure_in
+from refeval.scoring.ids import SCOPES
 from refeval.tasks.judge.checks import Check, read_checks
 
 _NAMES = {
@@ -47,12 +48,9 @@ def read_items(source: Any, image_folder: Path | None) -> list[Item]:
         tables = read_tables([source])
     items = [item for table in tables for item in _items_in(table, needs_images=not image_folder)]
     items = [replace(item, id=item.id or str(number)) for number, item in enumerate(items)]
-    seen: set[tuple[str, ...]] = set()
-    keys = [(item.id, *(str(item.tags.get(scope)) for scope in ("split", "seed"))) for item in items]
-    if repeated := [key[0] for key in keys if key in seen or seen.add(key)]:  # type: ignore[func-returns-value]
-        raise RefevalError(
-            f"ids are repeated: {first_few(repeated)}", where=tables[0].source, remedy="Give each item its own."
-        )
+    if repeated := repeats_in((item.id, *(str(item.tags.get(scope)) for scope in SCOPES)) for item in items):
+        cause = f"ids are repeated: {first_few(key[0] for key in repeated)}"
+        raise RefevalError(cause, where=tables[0].source, remedy="Give each item its own.")
     return list(_one_per_image(items, image_folder)) if image_folder else items
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from refeval.core.conversion import WITH_FOLDER, Positive, convert
 from refeval.core.errors import RefevalError
-from refeval.core.options import Options, build, gather
+from refeval.core.options import Options, build, gather, within_limits
 from refeval.core.phrases import quote, suggest
 from refeval.core.run import Run
 from refeval.endpoint.client import NoReplyError
@@ -67,7 +67,8 @@ def judge(items: Any = None, *, config: str | os.PathLike[str] | None = None, **
     `judge("items.jsonl", model="m", api_url="http://localhost:8000/v1")`.
     """
     is_path = isinstance(items, str | os.PathLike)
-    return judge_with(gather(config, items=items if is_path else None, **options), None if is_path else items)
+    with within_limits(gather(config, items=items if is_path else None, **options)) as given:
+        return judge_with(given, None if is_path else items)
 
 
 def judge_with(given: Options, rows: Any = None) -> Run:

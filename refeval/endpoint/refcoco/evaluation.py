@@ -9,7 +9,8 @@ from typing import Any
 
 from refeval.core.atomic import replacing
 from refeval.core.errors import RefevalError
-from refeval.core.options import Display, Options, build, gather, keys_of
+from refeval.core.limits import Limits
+from refeval.core.options import Display, Options, build, gather, keys_of, within_limits
 from refeval.core.run import Run
 from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.papers import split_findings
@@ -32,7 +33,7 @@ class TaskConfig:
     """
 
     def __init__(self, **options: Any) -> None:
-        known = {*keys_of(EvalOptions, Display), *SHARED_KEYS, *setting_names("box"), *setting_names("caption")}
+        known = {*keys_of(EvalOptions, Display, Limits), *SHARED_KEYS, *setting_names("box"), *setting_names("caption")}
         for key in under_our_names(gather(None, **options)).keys() - known:
             raise RefevalError(f"refeval does not support the option {key}", remedy="Leave it out.")
         vars(self).update(options)
@@ -58,8 +59,11 @@ def run_task(task_cfg: TaskConfig | Mapping[str, Any] | str | os.PathLike[str]) 
     It returns a Run, unless `dry_run` is set. It uses threads and no event loop, so it works in a notebook.
     """
     if isinstance(task_cfg, str | os.PathLike):
-        return evaluate(gather(task_cfg))
-    return evaluate(gather(None, **(task_cfg if isinstance(task_cfg, Mapping) else vars(task_cfg))))
+        options = gather(task_cfg)
+    else:
+        options = gather(None, **(task_cfg if isinstance(task_cfg, Mapping) else vars(task_cfg)))
+    with within_limits(options) as given:
+        return evaluate(given)
 
 
 def evaluate(given: Options) -> Run | DryRun:

@@ -1,7 +1,6 @@
 """What the model is asked about each object, and the picture that it is shown."""
 
 import hashlib
-import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from refeval.endpoint.pictures import as_jpeg, can_be_sent, image_part, open_pic
 from refeval.endpoint.refcoco.options import Mode
 from refeval.endpoint.refcoco.shards import Part
 from refeval.formats.dialects import image_file
-from refeval.formats.labels.reader import image_size
+from refeval.formats.images import image_size
 
 # The benchmark's constants, from EvalScope 1.14.1 (Apache-2.0). Other words give other scores.
 CAPTION_PROMPT = "{query}\nAnswer the question using a single word or phrase."
@@ -76,7 +75,7 @@ def questions(parts: Sequence[Part], mode: Mode, prompt: str | None) -> Iterator
             name, image = str(each["question_id"]), (each["image"] or {}).get("bytes") or b""
             seen[key := (part.dataset, part.split, name)] += 1
             name += f".{seen[key]}" if seen[key] > 1 else ""
-            width, height = image_size(io.BytesIO(image)) or (None, None)
+            width, height = image_size(image) or (None, None)
             x, y, w, h = each["bbox"]
             corners = [x, y, x + w, y + h]
             row = {"id": name, "dataset": part.dataset, "split": part.split, "image": image_file(each["file_name"])}

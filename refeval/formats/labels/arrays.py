@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from refeval.core.limits import LimitError, check_pixels
 from refeval.formats.labels.label import Form, InstancesError, Label, NotLabelsError, UnreadableError
+from refeval.formats.packed_sizes import check_mat
 from refeval.metrics.pixels import Pixels
 
 
@@ -25,23 +27,30 @@ def as_indices(values: Any) -> Pixels:
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 
 
+def _within_limit(values: Any) -> Pixels:
+    indices = as_indices(values)
+    check_pixels(*indices.shape[::-1])
+    return indices
+
+
 def read_npy(content: bytes) -> Label:
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
     except Exception as error:  # Its header parser raises many kinds.
         raise UnreadableError(f"it is not a readable NumPy array ({error})") from error
-    return Label(as_indices(array), Form.array)
+    return Label(_within_limit(array), Form.array)
 
 
 def read_mat(content: bytes) -> Label:
     from scipy.io import loadmat
 
+    check_mat(content)
     try:
         variables = {name: value for name, value in loadmat(io.BytesIO(content)).items() if name[:2] != "__"}
         if "GTcls" in variables:
             # By name: the order of the fields differs between SBD's files.
             return _from_struct(variables["GTcls"].flat[0])
-    except NotLabelsError:
+    except (NotLabelsError, LimitError):
         raise
     except Exception as error:  # As above.
         raise UnreadableError(f"it is not a readable MATLAB 5 file ({error})") from error
@@ -49,11 +58,11 @@ def read_mat(content: bytes) -> Label:
         raise InstancesError("it holds instances (GTinst), not classes", remedy="Use SBD's cls folder, not inst.")
     if len(variables) != 1:
         raise UnreadableError("it holds neither SBD's GTcls nor a single array")
-    return Label(as_indices(*variables.values()), Form.array)
+    return Label(_within_limit(*variables.values()), Form.array)
 
 
 def _from_struct(struct: Any) -> Label:
-    indices = np.ascontiguousarray(as_indices(struct["Segmentation"]))
+    indices = np.ascontiguousarray(_within_limit(struct["Segmentation"]))
     boundaries = np.zeros(indices.shape, dtype=bool)
     for matrix in struct["Boundaries"].flat if "Boundaries" in struct.dtype.names else ():
         if matrix.size:  # For a sparse matrix, the number of entries.

@@ -1,13 +1,13 @@
 """Any label file to class indices. The content decides the format, not the extension."""
 
-import io
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from refeval.core.errors import explaining_os_errors
+from refeval.core.limits import LimitError, check_pixels
+from refeval.formats.images import load_image
 from refeval.formats.labels import png
 from refeval.formats.labels.arrays import as_indices, read_mat, read_npy
 from refeval.formats.labels.colours import from_colours, from_palette
@@ -27,7 +27,7 @@ def label_files(folder: Path, suffixes: tuple[str, ...] = LABEL_SUFFIXES) -> dic
 
 
 def read_label(path: str | Path, legend: Legend) -> Label:
-    """Raises a LabelError that names the file."""
+    """Raises a LabelError or a LimitError that names the file."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (callers keep many paths as text)
             return decode_label(file.readall(), legend)
@@ -35,6 +35,8 @@ def read_label(path: str | Path, legend: Legend) -> Label:
         raise UnreadableError(f"cannot read it ({error.strerror})", where=path) from error
     except LabelError as error:
         raise type(error)(error.cause, where=path, remedy=error.remedy) from error
+    except LimitError as error:
+        raise LimitError(str(error), where=path) from error
 
 
 def decode_label(content: bytes, legend: Legend) -> Label:
@@ -45,6 +47,7 @@ def decode_label(content: bytes, legend: Legend) -> Label:
     try:
         if content.startswith(png.SIGNATURE):
             parsed = png.parse(content)
+            check_pixels(parsed.width, parsed.height)
             if (pixels := png.byte_pixels(parsed)) is not None:
                 is_grey = parsed.colour_type == png.GREY
                 return Label(pixels, Form.grey) if is_grey else from_palette(pixels, parsed.palette, legend)
@@ -66,29 +69,11 @@ def decode_label(content: bytes, legend: Legend) -> Label:
 
 def _decode_with_pillow(content: bytes) -> tuple[str, Pixels, bytes]:
     """The mode, the pixels (packed, for RGB) and the palette."""
-    from PIL import Image, UnidentifiedImageError
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
-            if image.mode in ("RGB", "RGBA"):
-                packed = np.frombuffer(image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA"), dtype="<u4")
-                return "RGB", (packed & 0xFFFFFF).reshape(image.height, image.width), b""
-            if image.mode == "1":
-                return "1", np.asarray(image.convert("L")) // 255, b""
-            pixels = np.asarray(image.getchannel(0) if image.mode == "LA" else image)
-            return image.mode, pixels, bytes(image.getpalette() or ())
-    except UnidentifiedImageError as error:
-        raise ValueError("it is not an image" if content else "the file is empty") from error
-    except Exception as error:  # Each of Pillow's decoders has errors of its own.
-        raise ValueError(f"the image is damaged ({error})") from error
-
-
-def image_size(path: str | Path | io.BytesIO) -> tuple[int, int] | None:
-    """Width and height from an image's header. None if it is absent or unreadable."""
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            return image.size
-    except Exception:  # As above.
-        return None
+    image = load_image(content)
+    if image.mode in ("RGB", "RGBA"):
+        packed = np.frombuffer(image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA"), dtype="<u4")
+        return "RGB", (packed & 0xFFFFFF).reshape(image.height, image.width), b""
+    if image.mode == "1":
+        return "1", np.asarray(image.convert("L")) // 255, b""
+    pixels = np.asarray(image.getchannel(0) if image.mode == "LA" else image)
+    return image.mode, pixels, bytes(image.getpalette() or ())

@@ -16,6 +16,7 @@ from refeval.core.outcome import Outcome
 from refeval.core.run import Run
 from refeval.datasets.classes import TRAIN_ID_OF_LABEL_ID
 from refeval.formats.image_names import image_key
+from refeval.formats.images import image_if_any
 from refeval.formats.labels.palettes import VOC_LEGEND, VOID
 from refeval.metrics.pixels import Pixels, histogram
 from refeval.tasks.segmentation.loading import fitted, load_pixels
@@ -62,13 +63,10 @@ class Photos:
         if not name:
             return None
         for path in [*(folder / name for folder in self._folders), self._by_key.get(image_key(name))]:
-            try:
-                with Image.open(path or "") as image:
-                    size, small = image.size, image.convert("RGB")
-            except (OSError, ValueError, Image.DecompressionBombError):
-                continue
-            small.thumbnail((_SIDE, _SIDE))
-            return _data_uri(small, "jpeg"), size
+            if path and (picture := image_if_any(path)):
+                size = picture.size
+                picture.thumbnail((_SIDE, _SIDE))
+                return _data_uri(picture, "jpeg"), size
         return None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from refeval.core.column import ABSENT, Categories, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, warning
+from refeval.core.limits import LimitError
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import first_few, percent
 from refeval.core.sample import Samples, Status
@@ -51,7 +52,10 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
     """None for what is no mask. Raises ValueError for broken geometry, and a LabelError for bad pixels."""
     value = structure_in(value)
     if is_geometry(value) and not _is_binary_grid(value):
-        return Target(read_geometry(value, shape), None)
+        try:
+            return Target(read_geometry(value, shape), None)
+        except LimitError as error:
+            raise LimitError(str(error), where=where) from error
     if not (is_pixels(value) or hasattr(value, "shape") or _is_binary_grid(value)):
         return None
     pixels = load_pixels(value, _MASK_LEGEND, where)

@@ -62,6 +62,7 @@ SCORING = [
     field,
     partial,
     workers,
+    value("--scheduler", "ADDRESS", "Score on a Dask cluster: tcp://HOST:8786, or its scheduler file."),
 ]
 RESULT = [by, output_format, name, require, strict]
 ENDPOINT = [

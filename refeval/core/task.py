@@ -86,6 +86,8 @@ class Task(Protocol):
     """Tags to slice by unasked, besides `split`."""
     counts_failures: ClassVar[bool] = True
     """Whether a sample without an answer counts as a miss. A judge leaves it out."""
+    reads_files: ClassVar[bool] = False
+    """Whether a prediction or a truth may be a path that `measure` opens."""
     has_hits: ClassVar[bool] = True
     """Whether a sample is a hit or a miss. A caption is only better or worse."""
     weighs_by_corpus: ClassVar[bool] = False

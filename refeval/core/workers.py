@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from refeval.core import limits
 from refeval.core.errors import RefevalError
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_SECONDS_TO_FINISH = 1.0
 
 
 def usable_cores() -> int:
@@ -39,7 +41,7 @@ def spread(function: Callable[[Job], Result], jobs: Iterable[Job], workers: int)
     with _processes(workers) as pool:
         pending: deque[Future[Result]] = deque()
         for job in jobs:
-            with _main_module_hidden():
+            with _main_module_hidden(), _ctrl_c_held_back():
                 pending.append(pool.submit(limits.call_within, limits.current(), function, job))
             if len(pending) > 3 * workers:
                 yield pending.popleft().result()
@@ -57,28 +59,48 @@ def _processes(workers: int) -> Iterator["Executor"]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(start_method()), _prepare_worker)
+    context = multiprocessing.get_context(start_method())
+    hears_stop, says_stop = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _prepare_worker, (hears_stop,))
     try:
         yield pool
     except BrokenProcessPool as error:
         remedy = "It may have run out of memory. Try fewer with --workers, or --workers 1 for none."
         raise RefevalError("a worker process died", remedy=remedy) from error
     finally:
+        # After an error or Ctrl-C, a worker may hang on a file. One that is sending its result must be let finish.
+        deadline = threading.Timer(_SECONDS_TO_FINISH, says_stop.send, [None])
+        deadline.start()
         pool.shutdown(cancel_futures=True)
+        deadline.cancel()
+        deadline.join()
 
 
-def _prepare_worker() -> None:
-    """Leave Ctrl-C to the parent, and end when the parent does, even if it is killed."""
-    import multiprocessing
+def _prepare_worker(hears_stop: Any) -> None:
+    """Leave Ctrl-C to the parent, and end when the parent says so or ends, even if it is killed."""
+    import multiprocessing.connection
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
-            parent.join()
+            multiprocessing.connection.wait([parent.sentinel, hears_stop])
             os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A worker inherits this, and so prints no traceback while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

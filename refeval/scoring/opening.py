@@ -19,7 +19,7 @@ from refeval.tasks.table import task_of_run
 
 # These are about the report or the comparison as a whole.
 _NOT_FOR_EACH = ("require", "strict", "out", "name", "predictions")
-_FOR_SCORED_RUNS = ("by", "partial", "seed", "workers")
+_FOR_SCORED_RUNS = ("by", "partial", "seed", "workers", "scheduler", "cluster_timeout")
 
 SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
 

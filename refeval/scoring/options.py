@@ -45,6 +45,8 @@ class ScoreOptions(DataOptions):
     require: tuple[str, ...] = ()
     strict: bool = False
     workers: Positive | None = None
+    scheduler: str | None = None
+    cluster_timeout: Positive = 15
     seed: int = 0
     rows: str | None = None
     encoding: Annotated[str | None, _encoding] = None

@@ -3,26 +3,25 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from refeval.core.atomic import require_writable
 from refeval.core.column import Categories
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError
-from refeval.core.finding import warnings_first
+from refeval.core.finding import Finding, warnings_first
 from refeval.core.options import Display, Options, gather, keys_of, within_limits
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
-from refeval.core.progress import progress
 from refeval.core.run import Run
 from refeval.core.sample import Samples, Status
-from refeval.core.task import Batch, Scores, Task
-from refeval.core.workers import spread, worker_count
-from refeval.datasets.papers import split_findings
+from refeval.core.task import Scores, Task
+from refeval.datasets.papers import Unit, split_findings
 from refeval.formats.roles import first_values
 from refeval.formats.table import find_column, find_key
 from refeval.formats.values import as_names
@@ -30,6 +29,7 @@ from refeval.scoring import summary
 from refeval.scoring.gates import Requirement, check_gates, parse_requirement, validate
 from refeval.scoring.inputs import read_inputs
 from refeval.scoring.join import Joined, join
+from refeval.scoring.measuring import measuring
 from refeval.scoring.options import ScoreOptions, score_options
 from refeval.scoring.recorded import with_harness_scores
 from refeval.scoring.signature import sign
@@ -68,25 +68,32 @@ def score_with(
         parse_requirement(text)
     if options.out:
         refuse_to_overwrite(options.out, options.predictions + options.truth)
+        require_writable(options.out)
+    with measuring(options) as measure:
+        name, task, joined = _samples_to_score(given, options, predictions, truth)
+        requirements = requirements_of(options, task)
+        summary.slice_columns(joined.samples.take(np.arange(1)), options.by)  # A wrong --by need not wait for the work.
+        task = task.prepare(joined.samples)
+        measured = measure(task, joined.samples)
+    return finish(amend(summarise(name, task, joined, measured, options)), options, requirements)
+
+
+def _samples_to_score(given: Options, options: ScoreOptions, predictions: Any, truth: Any) -> tuple[str, Task, Joined]:
+    """With their task, and its name."""
     inputs = read_inputs(options, predictions, truth)
     stamped = inputs.stamped_options()
     name = options.task or (str(stamped["task"].value) if "task" in stamped else inputs.infer_task(given))
-    given = {key: value for key, value in stamped.items() if key in setting_names(name)} | given
-    task = task_for(name, given)
-    requirements = requirements_of(options, task)
+    task = task_for(name, {key: value for key, value in stamped.items() if key in setting_names(name)} | given)
     joined = join(task, *task.arrange(*inputs.rows(entry(name).columns)))
-    sizes = Counter(as_names(joined.samples.tags.get("split", ()))) if name in ("box", "mask", "caption") else {}
-    oddities = split_findings(
-        inputs.dataset, {str(split): size for split, size in sizes.items()}, by_object=name == "caption"
-    )
-    joined = replace(joined, dataset=inputs.dataset, findings=[*joined.findings, *oddities])
-    del inputs
-    if options.partial:
-        joined = replace(joined, samples=_with_predictions(joined.samples))
-    summary.slice_columns(joined.samples.take(np.arange(1)), options.by)  # A wrong --by should not wait for the work.
-    task = task.prepare(joined.samples)
-    measured = _measure(task, joined.samples, options.workers)
-    return finish(amend(summarise(name, task, joined, measured, options)), options, requirements)
+    findings = [*joined.findings, *_split_findings(inputs.dataset, joined.samples, entry(name).refcoco_unit)]
+    samples = _with_predictions(joined.samples) if options.partial else joined.samples
+    return name, task, replace(joined, samples=samples, dataset=inputs.dataset, findings=findings)
+
+
+def _split_findings(dataset: str | None, samples: Samples, unit: Unit | None) -> Iterable[Finding]:
+    if unit is None:
+        return ()
+    return split_findings(dataset, Counter(map(str, as_names(samples.tags.get("split", ())))), unit)
 
 
 def task_for(name: str, given: Options) -> Task:
@@ -148,19 +155,6 @@ def _with_predictions(samples: Samples) -> Samples:
     if not len(rows):
         raise RefevalError("no sample has a prediction", remedy="Name their column with --field prediction=COLUMN.")
     return samples if len(rows) == len(samples) else samples.take(rows)
-
-
-def _measure(task: Task, samples: Samples, asked_workers: int | None) -> list[Any]:
-    workers = worker_count(asked_workers, len(samples), task.samples_per_worker)
-    size = min(task.batch_size, -(-len(samples) // workers))
-    spans = [slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
-    batches = (Batch.of(samples, span, task.batch_tags) for span in spans)
-    measured = []
-    with progress("Scoring", len(samples), "sample") as advance:
-        for result, span in zip(spread(task.measure, batches, workers), spans, strict=True):
-            measured.append(result)
-            advance(span.stop - span.start)
-    return measured
 
 
 def _causes(scores: Scores, samples: Samples) -> Categories:

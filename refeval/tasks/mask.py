@@ -43,6 +43,7 @@ class MaskSettings:
 
 class MaskTask(Task):
     settings_type = MaskSettings
+    reads_files = True
     batch_size = 64
     samples_per_worker = 1000
     metrics = tuple(map(Metric, ("cIoU", "gIoU", *_THRESHOLDS, "N_acc", "T_acc")))

@@ -10,6 +10,7 @@ from refeval.core.phrases import quote, suggest
 from refeval.core.rows import Rows
 from refeval.core.run import Run
 from refeval.core.task import Task
+from refeval.datasets.papers import Unit
 from refeval.formats import vocabulary
 from refeval.tasks import recognition
 
@@ -23,11 +24,13 @@ class Entry:
     """From the first rows of the predictions and of the truth."""
     own_keys: tuple[str, ...] = ()
     """Settings whose use speaks for this task."""
+    refcoco_unit: Unit | None = None
+    """What its samples are in RefCOCO, to check a split's size."""
 
 
 # Of two tasks that fit equally, the first wins.
 TASKS = {
-    "box": Entry("refeval.tasks.box.task", "BoxTask", vocabulary.BOXES, recognition.box),
+    "box": Entry("refeval.tasks.box.task", "BoxTask", vocabulary.BOXES, recognition.box, refcoco_unit="expressions"),
     "semantic": Entry(
         "refeval.tasks.semantic.task",
         "SemanticTask",
@@ -38,10 +41,15 @@ TASKS = {
     "fewshot": Entry(
         "refeval.tasks.fewshot.task", "FewShotTask", vocabulary.MASKS, recognition.fewshot, ("episodes", "classes")
     ),
-    "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask),
+    "mask": Entry("refeval.tasks.mask", "MaskTask", vocabulary.MASKS, recognition.mask, refcoco_unit="expressions"),
     "judge": Entry("refeval.tasks.judge.task", "JudgeTask", vocabulary.VERDICTS, recognition.judge),
     "caption": Entry(
-        "refeval.tasks.caption.task", "CaptionTask", vocabulary.CAPTIONS, recognition.caption, ("engine", "tokenizer")
+        "refeval.tasks.caption.task",
+        "CaptionTask",
+        vocabulary.CAPTIONS,
+        recognition.caption,
+        ("engine", "tokenizer"),
+        refcoco_unit="objects",
     ),
 }
 

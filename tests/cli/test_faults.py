@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 import refeval
 from refeval.core.workers import spread
-from tests.helpers import ROOT, TRUTH, process, rounded, row, save
+from tests.helpers import ROOT, TRUTH, assert_says, process, rounded, row, save
 
 SCORE = [sys.executable, "-m", "refeval", "score", ROOT / "examples/boxes.jsonl"]
 
@@ -30,6 +34,115 @@ def test_a_full_disk_is_an_error():
     assert done.returncode == 2
     assert "no space left" in done.stderr.lower()
     assert "Traceback" not in done.stderr
+
+
+def test_a_disk_that_fills_up_leaves_the_earlier_run_whole():
+    resource = pytest.importorskip("resource")
+    earlier = refeval.score([row(TRUTH)], out="run").summary()
+    done = process(
+        *SCORE[3:], "--out", "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+    )
+    assert done.returncode == 2
+    assert_says(done.stderr, "outcomes.jsonl", "cannot write", "free space")
+    assert sorted(path.name for path in Path("run").iterdir()) == ["outcomes.jsonl", "run.json"]
+    assert refeval.load_run("run").summary() == earlier
+
+
+@pytest.fixture
+def in_read_only_folder():
+    """Runs a command there. Root writes anywhere, unless it gives up that capability."""
+    if os.geteuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("as root, this needs setpriv")
+    prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    shutil.copytree(ROOT / "examples", "shared", ignore=shutil.ignore_patterns("generate"))
+    folders = [Path("shared"), *filter(Path.is_dir, Path("shared").rglob("*"))]
+    for folder in folders:
+        folder.chmod(0o555)
+    environment = os.environ | {"REFEVAL_CACHE": "cache"}
+    yield lambda *arguments: subprocess.run(
+        [*prefix, *SCORE[:3], *arguments], cwd="shared", env=environment, capture_output=True, text=True, check=False
+    )
+    for folder in folders:
+        folder.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score boxes.jsonl --out runs/new",
+        "fix-labels voc",
+        "episodes voc --fold 0 --min-pixels 500 --out episodes",
+        "judge judge/items.jsonl --model m --api-url http://127.0.0.1:9",
+        "fetch own --set catalogue={own:{files:[{name:a.json}]}}",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_a_read_only_folder_is_named(in_read_only_folder, command):
+    done = in_read_only_folder(*(word.replace(":", ": ") if "{" in word else word for word in command.split()))
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert_says(done.stderr, "cannot write", "permissions")
+
+
+def test_what_only_reads_works_in_a_read_only_folder(in_read_only_folder):
+    assert in_read_only_folder("score", "predicted-labels", "--truth", "voc").returncode == 0
+    assert in_read_only_folder("fix-labels", "voc", "--check").returncode == 1
+
+
+def children_of(pid):
+    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+
+
+@pytest.mark.skipif(not Path(f"/proc/self/task/{os.getpid()}/children").exists(), reason="needs Linux's /proc")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("moment", ["as they start", "while they hang"])
+def test_ctrl_c_ends_the_workers_quietly(method, moment):
+    os.mkfifo("hangs.png")
+    save("p.jsonl", [{"id": number, "prediction": "hangs.png", "truth": "hangs.png"} for number in range(4)])
+    script = f"import refeval.core.workers as w, refeval.cli.app as a; w.start_method = lambda: {method!r}; a.main()"
+    command = [sys.executable, "-c", script, "score", "p.jsonl", "--task", "semantic", "--workers", "2", "--out", "run"]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as running,
+        ExitStack() as stack,
+    ):
+        try:
+            while len(children_of(running.pid)) < 2:
+                assert running.poll() is None
+                time.sleep(0.002)
+            if moment == "while they hang":
+                stack.enter_context(Path("hangs.png").open("wb"))
+            os.killpg(running.pid, signal.SIGINT)
+            # The pipes close only when the workers, which share them, have ended too.
+            assert running.communicate(timeout=60) == (b"", b"Interrupted.\n")
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(running.pid, signal.SIGKILL)
+    assert (running.returncode, Path("run").exists()) == (130, False)
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)])
+def test_colour_in_a_terminal(variables, coloured):
+    ours, theirs = pytest.importorskip("pty").openpty()
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
+    subprocess.run([*SCORE[:4], save("p.jsonl", [row(TRUTH)])], stdout=theirs, env=environment, check=True)
+    shown = os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert (b"1 sample" in shown, b"\x1b" in shown) == (True, coloured)
+
+
+def test_label_folders_with_chinese_names_in_a_c_locale():
+    shutil.copytree(ROOT / "examples/voc", "数据 集")
+    shutil.copytree(ROOT / "examples/predicted-labels", "预 测")
+    environment = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    for command in (
+        ["fix-labels", "数据 集", "--workers", 2, "--format", "json"],
+        ["score", "预 测", "--truth", "数据 集", "--workers", 2, "--out", "运 行"],
+        ["fix-labels", "数据 集", "--undo"],
+        ["report", "运 行", "--format", "html"],
+    ):
+        done = process(*command, env=environment)
+        assert done.returncode == 0, done.stderr
+    assert "data:image/png" in done.stdout
 
 
 def test_a_chinese_path_with_spaces_in_a_c_locale():

@@ -4,7 +4,7 @@ summary: [format, name, task, dataset, signature, settings, counts, headline, me
   gates]
 commands:
   score: [--truth, --dataset, --split, --dataset-hub, --data-dir, --task, --coords, --protocol, --classes, --list,
-    --episodes, --metrics, --field, --partial, --workers, --out, --by, --format, --name, --require, --strict,
+    --episodes, --metrics, --field, --partial, --workers, --scheduler, --out, --by, --format, --name, --require, --strict,
     --images, --config, -c, --set, --debug]
   fix-labels: [--sbd, --boundary, --palette, --check, --undo, --preview, --out, --format, --workers, --config, -c,
     --set, --debug]
@@ -19,8 +19,8 @@ commands:
     --format, --name, --require, --strict, --config, -c, --set, --debug]
   agree: [--human, --score, --format, --name, --require, --strict, --config, -c, --set, --debug]
   report: [--worst, --id, --truth, --dataset, --split, --dataset-hub, --data-dir, --task, --coords, --protocol,
-    --classes, --list, --episodes, --metrics, --field, --partial, --workers, --by, --format, --name, --require,
+    --classes, --list, --episodes, --metrics, --field, --partial, --workers, --scheduler, --by, --format, --name, --require,
     --strict, --images, --config, -c, --set, --debug]
   compare: [--fail-on-regression, --truth, --dataset, --split, --dataset-hub, --data-dir, --task, --coords,
-    --protocol, --classes, --list, --episodes, --metrics, --field, --partial, --workers, --by, --format, --require,
+    --protocol, --classes, --list, --episodes, --metrics, --field, --partial, --workers, --scheduler, --by, --format, --require,
     --strict, --config, -c, --set, --debug]

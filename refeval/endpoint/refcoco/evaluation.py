@@ -13,7 +13,7 @@ from refeval.core.limits import Limits
 from refeval.core.options import Display, Options, build, gather, keys_of, within_limits
 from refeval.core.run import Run
 from refeval.datasets.catalogue import Catalogue
-from refeval.datasets.papers import split_findings
+from refeval.datasets.papers import Unit, split_findings
 from refeval.endpoint.client import NoReplyError
 from refeval.endpoint.options import under_our_names
 from refeval.endpoint.refcoco.options import EvalOptions, choices
@@ -72,26 +72,24 @@ def evaluate(given: Options) -> Run | DryRun:
     catalogue = Catalogue(options)
     chosen, mode = choices(options, catalogue)
     scoring = Scoring("box" if mode == "bbox_rec" else "caption", given, EvalOptions)
+    unit: Unit = "expressions" if mode == "bbox_rec" else "objects"
     if mode == "bbox_rec" and options.prompt and "{query}" not in options.prompt:
         raise RefevalError("the prompt never names the expression", remedy="Put {query} where it belongs.")
     if not options.dry_run:
         options.require_endpoint()
     parts = [part for choice in chosen for part in parts_of(choice, catalogue, options.limit)]
-    sizes = _requests_by_split(parts, by_object=mode != "bbox_rec")
+    sizes = _requests_by_split(parts, unit)
     total = sum(sum(splits.values()) for splits in sizes.values())
     folder, asked = options.folder_for(*sizes, mode), questions(parts, mode, options.prompt)
     if options.dry_run:
         splits = {f"{name}/{split}": size for name in sizes for split, size in sizes[name].items()}
-        return DryRun(
-            total,
-            splits,
-            folder / "dry-run",
-            _write_samples(list(islice(asked, _SHOWN_IN_A_DRY_RUN)), folder / "dry-run"),
-        )
+        samples = list(islice(asked, _SHOWN_IN_A_DRY_RUN))
+        _write_samples(samples, folder / "dry-run")
+        return DryRun(total, splits, folder / "dry-run", samples[0].prompt if samples else "")
 
     def amend(run: Run) -> Run:
         whole = {} if options.limit else sizes
-        odd = [each for name in whole for each in split_findings(name, whole[name], by_object=mode != "bbox_rec")]
+        odd = [each for name in whole for each in split_findings(name, whole[name], unit)]
         others = [each for each in run.findings if each.code != "nonstandard-split"]
         settings = {**run.settings, "mode": mode} | ({"limit": options.limit} if options.limit else {})
         return session.with_usage(replace(run, dataset=",".join(sizes), settings=settings, findings=[*odd, *others]))
@@ -101,11 +99,11 @@ def evaluate(given: Options) -> Run | DryRun:
         return scoring.run(rows, folder / "predictions.jsonl", amend)
 
 
-def _requests_by_split(parts: list[Part], *, by_object: bool) -> dict[str, dict[str, int]]:
+def _requests_by_split(parts: list[Part], unit: Unit) -> dict[str, dict[str, int]]:
     sizes: dict[str, dict[str, int]] = {}
     for part in parts:
         splits = sizes.setdefault(part.dataset, {})
-        splits[part.split] = splits.get(part.split, 0) + (part.objects if by_object else part.expressions)
+        splits[part.split] = splits.get(part.split, 0) + getattr(part, unit)
     return sizes
 
 
@@ -117,18 +115,14 @@ def _answered(session: Session, question: Question, model: str) -> dict[str, Any
     return question.row | {"model": model, "prediction": reply.text, "finish_reason": reply.finish_reason}
 
 
-def _write_samples(some: list[Question], folder: Path) -> str:
-    for number, question in enumerate(some):
+def _write_samples(samples: list[Question], folder: Path) -> None:
+    for number, question in enumerate(samples):
         try:
             picture = question.picture()
         except NoReplyError as error:
-            raise RefevalError(
-                str(error), where=f"sample {question.row['id']}", remedy="Fetch the data again."
-            ) from error
-        for suffix, content in {
-            "txt": question.prompt.encode(),
-            "png" if picture[1:2] == b"P" else "jpg": picture,
-        }.items():
-            with replacing(folder / f"{number}.{suffix}") as file:
+            where = f"sample {question.row['id']}"
+            raise RefevalError(str(error), where=where, remedy="Fetch the data again.") from error
+        picture_name = f"{number}.{'png' if picture[1:2] == b'P' else 'jpg'}"
+        for name, content in ((f"{number}.txt", question.prompt.encode()), (picture_name, picture)):
+            with replacing(folder / name) as file:
                 file.write(content)
-    return some[0].prompt if some else ""

@@ -48,6 +48,7 @@ class FewShotSettings:
 
 class FewShotTask(Task):
     settings_type = FewShotSettings
+    reads_files = True
     batch_size = 48
     samples_per_worker = 100
     batch_tags = ("class",)

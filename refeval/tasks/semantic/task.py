@@ -43,6 +43,7 @@ from refeval.tasks.semantic.tallies import PerClass, compute
 
 class SemanticTask(Task):
     settings_type = SemanticSettings
+    reads_files = True
     batch_size = 48
     samples_per_worker = 100
 

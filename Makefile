@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-live lint dist bench
+.PHONY: install demo test test-live fuzz lint dist bench
 
 # Compiled ahead, as a wheel is, for machines that set PYTHONDONTWRITEBYTECODE.
 install: $(INSTALLED)
@@ -27,6 +27,11 @@ test-live: install
 	$(PYTHON) -m venv build/live
 	build/live/bin/python -m pip install --quiet torch==2.13.0 'transformers[serving]' pillow num2words
 	$(BIN)/python -m tests.live build/live/bin/transformers $(ITEMS)
+
+# For example: make fuzz FUZZ='tables --seconds 60'
+fuzz: install
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 lint: install
 	$(BIN)/ruff check .

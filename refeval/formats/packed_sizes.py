@@ -1,7 +1,6 @@
 """Refuse a packed file that would unpack past the limit, before any of it is parsed. Damage is left to its reader."""
 
 import os
-import struct
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +10,6 @@ from refeval.core.limits import check_unpacked, most_unpacked
 # The most that deflate can reach, which spares small files the count.
 _BEST_RATIO = 1032
 _STEP = 1 << 20
-_MAT_HEADER, _MAT_COMPRESSED = 128, 15
 
 
 def check_gzip(file: BinaryIO, source: str) -> None:
@@ -35,20 +33,3 @@ def check_workbook(path: Path) -> None:
         check_unpacked(sum(member.file_size for member in archive.infolist()), path.stat().st_size, path)
         if damaged := archive.testzip():
             raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-
-
-def check_mat(content: bytes) -> None:
-    from zlib_ng import zlib_ng
-
-    if len(content) * _BEST_RATIO <= most_unpacked(len(content)):
-        return
-    tag = struct.Struct("<II" if content[_MAT_HEADER - 2 : _MAT_HEADER] == b"IM" else ">II")
-    position, size = _MAT_HEADER, 0
-    while position + tag.size <= len(content):
-        kind, length = tag.unpack_from(content, position)
-        start, position = position + tag.size, position + tag.size + length
-        inflater = zlib_ng.decompressobj()
-        with suppress(zlib_ng.error):  # type: ignore[arg-type]
-            for piece in range(start, min(position, len(content)), 4096) if kind == _MAT_COMPRESSED else ():
-                size += len(inflater.decompress(content[piece : min(piece + 4096, position)]))
-                check_unpacked(size, len(content))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.limits import LimitError, check_pixels
+from refeval.core.limits import check_pixels
 from refeval.formats.labels.label import Form, InstancesError, Label, NotLabelsError, UnreadableError
-from refeval.formats.packed_sizes import check_mat
+from refeval.formats.labels.matlab import Sparse, read_variables
 from refeval.metrics.pixels import Pixels
 
 
@@ -42,31 +42,29 @@ def read_npy(content: bytes) -> Label:
 
 
 def read_mat(content: bytes) -> Label:
-    from scipy.io import loadmat
-
-    check_mat(content)
     try:
-        variables = {name: value for name, value in loadmat(io.BytesIO(content)).items() if name[:2] != "__"}
-        if "GTcls" in variables:
-            # By name: the order of the fields differs between SBD's files.
-            return _from_struct(variables["GTcls"].flat[0])
-    except (NotLabelsError, LimitError):
-        raise
-    except Exception as error:  # As above.
+        variables = read_variables(content)
+        if isinstance(classes := variables.get("GTcls"), dict):
+            return _from_sbd(classes)
+    except (ValueError, LookupError, ArithmeticError) as error:
         raise UnreadableError(f"it is not a readable MATLAB 5 file ({error})") from error
     if "GTinst" in variables:
         raise InstancesError("it holds instances (GTinst), not classes", remedy="Use SBD's cls folder, not inst.")
-    if len(variables) != 1:
+    if [type(value) for value in variables.values()] != [np.ndarray]:
         raise UnreadableError("it holds neither SBD's GTcls nor a single array")
     return Label(_within_limit(*variables.values()), Form.array)
 
 
-def _from_struct(struct: Any) -> Label:
-    indices = np.ascontiguousarray(_within_limit(struct["Segmentation"]))
-    boundaries = np.zeros(indices.shape, dtype=bool)
-    for matrix in struct["Boundaries"].flat if "Boundaries" in struct.dtype.names else ():
-        if matrix.size:  # For a sparse matrix, the number of entries.
+def _from_sbd(fields: dict[str, Any]) -> Label:
+    if not isinstance(classes := fields.get("Segmentation"), np.ndarray):
+        raise ValueError("its GTcls has no Segmentation")
+    indices = np.ascontiguousarray(_within_limit(classes))
+    boundaries, cell = np.zeros(indices.shape, dtype=bool), fields.get("Boundaries")
+    for matrix in cell if isinstance(cell, list) else [cell]:
+        if isinstance(matrix, np.ndarray) and matrix.ndim == 2:
+            matrix = Sparse(matrix.shape, *matrix.nonzero())
+        if isinstance(matrix, Sparse) and len(matrix.rows):
             if matrix.shape != indices.shape:
                 raise ValueError("its Boundaries differ in size from its Segmentation")
-            boundaries[matrix.nonzero()] = True
+            boundaries[matrix.rows, matrix.columns] = True
     return Label(indices, Form.array, boundaries)

@@ -30,9 +30,11 @@ def read_label(path: str | Path, legend: Legend) -> Label:
     """Raises a LabelError or a LimitError that names the file."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (callers keep many paths as text)
-            return decode_label(file.readall(), legend)
-    except OSError as error:
-        raise UnreadableError(f"cannot read it ({error.strerror})", where=path) from error
+            content = file.readall()
+    except (OSError, ValueError) as error:  # The second, for a character that no path can hold.
+        raise UnreadableError(f"cannot read it ({getattr(error, 'strerror', error)})", where=path) from error
+    try:
+        return decode_label(content, legend)
     except LabelError as error:
         raise type(error)(error.cause, where=path, remedy=error.remedy) from error
     except LimitError as error:

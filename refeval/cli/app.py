@@ -5,12 +5,14 @@ import os
 
 import click
 
+from refeval.cli.agree import agree
+from refeval.cli.compare import compare
 from refeval.cli.episodes import episodes
 from refeval.cli.eval import eval
 from refeval.cli.fetch import fetch
 from refeval.cli.fix_labels import fix_labels
-from refeval.cli.judge import agree, judge
-from refeval.cli.report import compare, report
+from refeval.cli.judge import judge
+from refeval.cli.report import report
 from refeval.cli.score import score
 from refeval.core.version import __version__
 

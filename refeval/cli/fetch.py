@@ -28,12 +28,8 @@ def fetch(options: Options, console: Console) -> int:
     catalogue = Catalogue(settings)
     if settings.name is None:
         entries = fetcher.list_entries(catalogue)
-        console.show(
-            View(
-                lambda: {"cache": str(catalogue.root), "entries": entries},
-                lambda: catalogue_document(entries, catalogue.root),
-            )
-        )
+        listing = {"cache": str(catalogue.root), "entries": entries}
+        console.show(View(lambda: listing, lambda: catalogue_document(entries, catalogue.root)))
         return DONE
     fetched = fetcher.fetch(catalogue, settings)
     console.show(View(fetched.summary, lambda: fetched_document(fetched)))

@@ -23,6 +23,7 @@ def switch(name: str, text: str) -> Decorator:
     return click.option(f"--{name}/--no-{name}", default=None, help=text)
 
 
+runs = click.argument("runs", nargs=-1, type=PATH)
 field = value(
     "--field",
     "NAME=PATH",
@@ -41,9 +42,7 @@ name = value("--name", "TEXT", "The run's name in tables.")
 require = value("--require", "GATE", "Exit 1 unless it holds: 'ACC@0.5>=85%', 'testA:IoU.low>0.7'.", multiple=True)
 strict = switch("strict", "Exit 1 on a warning.")
 workers = value("--workers", "N", "Processes to use. Default: every core, if the job repays it.")
-
 coords = value("--coords", "SPACE", "Of predicted boxes: auto, pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.")
-
 images = value("--images", "DIR", "Where --format html finds the pictures.", type=PATH)
 
 SCORING = [

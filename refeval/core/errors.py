@@ -29,3 +29,8 @@ class IncompleteError(RefevalError):
     """The input was fine, but a download or an endpoint gave up."""
 
     exit_status = 3
+
+
+def unknown_format(found: object, ours: int, where: object) -> RefevalError:
+    cause = f"it is in format {found}, and this refeval reads up to format {ours}"
+    return RefevalError(cause, where=where, remedy="Upgrade refeval.")

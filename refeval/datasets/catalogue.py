@@ -1,6 +1,7 @@
 """The data sets that can be fetched, and where each lies once it has been."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,14 +100,14 @@ class Catalogue:
         return [file for file in self.entries[name].files if not (splits and file.split) or file.split in splits]
 
     def fetch_command(self, name: str, splits: Sequence[str]) -> str:
-        words = ["refeval fetch", name]
-        words += [f"--split {','.join(splits)}"] if splits and self.entries[name].known_splits else []
-        words += (
-            [f"--dataset-hub {self.options.dataset_hub}"]
-            if self.entries[name].hubs and self.options.dataset_hub
-            else []
-        )
-        return " ".join(words + ([f"--data-dir {self.options.data_dir}"] if self.options.data_dir else []))
+        entry, words = self.entries[name], ["refeval fetch", name]
+        if splits and entry.known_splits:
+            words += ["--split", ",".join(splits)]
+        if entry.hubs and self.options.dataset_hub:
+            words += ["--dataset-hub", self.options.dataset_hub]
+        if self.options.data_dir:
+            words += ["--data-dir", shlex.quote(str(self.options.data_dir))]
+        return " ".join(words)
 
 
 def checked_splits(asked: Sequence[str], known: Sequence[str], dataset: str) -> list[str]:

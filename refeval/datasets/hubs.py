@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -15,6 +15,8 @@ from refeval.core.atomic import replacing
 from refeval.core.errors import IncompleteError, RefevalError
 from refeval.core.lock import locked
 from refeval.datasets.catalogue import Catalogue, File, Hub
+
+T = TypeVar("T")
 
 _SHARD = re.compile(r"data/(\w+)-\d+-of-\d+[\w-]*\.parquet")
 _PAGE_SIZE = 200
@@ -31,7 +33,7 @@ class Shard(msgspec.Struct):
 
 
 class _Listing(msgspec.Struct):
-    format: int
+    format: Literal[1]
     hub: Hub
     shards: list[Shard]
 
@@ -45,9 +47,12 @@ class HubCopy:
         self._own_cache = bool(catalogue.options.data_dir)
         first = catalogue.options.dataset_hub or "huggingface"
         self._hubs = sorted(self._repositories, key=lambda hub: hub != first)
-        self._listing: _Listing | None = None
+        self._listing = self._saved_listing()
+
+    def _saved_listing(self) -> _Listing | None:
         with suppress(OSError, msgspec.DecodeError):
-            self._listing = msgspec.json.decode((self.folder / "shards.json").read_bytes(), type=_Listing)
+            return msgspec.json.decode((self.folder / "shards.json").read_bytes(), type=_Listing)
+        return None
 
     def local_file(self, shard: Shard) -> Path | None:
         return path if shard.file and (path := self.folder / shard.file).is_file() else None
@@ -74,19 +79,18 @@ class HubCopy:
             path = self._from_first_hub(lambda hub: self._download(hub, shard))
             shard.file = str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path.absolute())
             self._save()
-        return Path(path)
+        return path
 
     def _save(self) -> None:
         assert self._listing
         # Another process may have fetched other shards meanwhile.
-        with suppress(OSError, msgspec.DecodeError):
-            theirs = msgspec.json.decode((self.folder / "shards.json").read_bytes(), type=_Listing).shards
-            for shard in self._listing.shards:
-                shard.file = shard.file or next((other.file for other in theirs if other.path == shard.path), None)
+        theirs = {shard.path: shard.file for shard in saved.shards} if (saved := self._saved_listing()) else {}
+        for shard in self._listing.shards:
+            shard.file = shard.file or theirs.get(shard.path)
         with replacing(self.folder / "shards.json") as file:
             file.write(msgspec.json.encode(self._listing))
 
-    def _from_first_hub(self, action: Any) -> Any:
+    def _from_first_hub(self, action: Callable[[Hub], T]) -> T:
         reasons = []
         for hub in self._hubs:
             try:
@@ -121,9 +125,8 @@ class HubCopy:
             from huggingface_hub import hf_hub_download
 
             cache = self.folder / "huggingface" if self._own_cache else None
-            path = Path(
-                hf_hub_download(repository, shard.path, repo_type="dataset", cache_dir=cache, endpoint=_hf_endpoint())
-            )
+            hf = _hf_endpoint()
+            path = Path(hf_hub_download(repository, shard.path, repo_type="dataset", cache_dir=cache, endpoint=hf))
             if fault := fault_of(path, file):
                 for each in {path.resolve(), path}:
                     each.unlink(missing_ok=True)
@@ -152,7 +155,8 @@ def _list_huggingface(repository: str) -> Listed:
 
 
 def _modelscope_address(repository: str) -> str:
-    return f"{os.environ.get('MODELSCOPE_ENDPOINT', 'https://modelscope.cn').rstrip('/')}/api/v1/datasets/{repository}/repo"
+    endpoint = os.environ.get("MODELSCOPE_ENDPOINT", "https://modelscope.cn").rstrip("/")
+    return f"{endpoint}/api/v1/datasets/{repository}/repo"
 
 
 def _modelscope_headers() -> dict[str, str]:

@@ -1,18 +1,15 @@
 """RefCOCO's two bulky layouts, the original pickles and the hub's Parquet, as a row for each expression."""
 
-import hashlib
 import io
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 
-from refeval.core.atomic import replacing
-from refeval.core.cache import cache_folder
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.datasets.annotation_cache import remembered
 from refeval.datasets.catalogue import checked_splits
 from refeval.formats.binary_tables import parquet_batches, parquet_columns
 from refeval.formats.dialects import image_file
@@ -24,7 +21,6 @@ Row = dict[str, Any]
 HUB_COLUMNS = ["question_id", "image", "question", "answer", "segmentation", "bbox", "file_name"]
 # Papers use unc's splits of RefCOCO and RefCOCO+, and umd's of RefCOCOg.
 _REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p")
-_CACHE_FORMAT = 1
 
 
 def find_refs(path: Path) -> Path | None:
@@ -48,12 +44,10 @@ def split_of_shard(path: Path) -> str:
 
 
 def refs_table(refs: Path, splits: Sequence[str]) -> Table:
-    instances = refs.with_name("instances.json")
-    by_split = _remembered([refs, instances], lambda: _read_refs(refs, instances))
+    by_split = _by_split(_read_refs, refs, refs.with_name("instances.json"))
     # The training split is nine tenths of the file, and is seldom what a prediction file is about.
-    wanted = (
-        checked_splits(splits, list(by_split), str(refs)) or [s for s in by_split if s != "train"] or list(by_split)
-    )
+    usual = [split for split in by_split if split != "train"] or list(by_split)
+    wanted = checked_splits(splits, list(by_split), str(refs)) or usual
     table = _table(refs, (by_split[split] for split in wanted))
     table.header["holds_all_splits"] = not splits
     return table
@@ -63,7 +57,7 @@ def hub_table(shards: Sequence[Path], splits: Sequence[str]) -> Table:
     known = list(dict.fromkeys(map(split_of_shard, shards)))
     wanted = checked_splits(splits, known, str(shards[0].parent)) or known
     chosen = [shard for shard in shards if split_of_shard(shard) in wanted]
-    table = _table(chosen[0].parent, (part for shard in chosen for part in _remembered_shard(shard).values()))
+    table = _table(chosen[0].parent, (part for shard in chosen for part in _by_split(_read_shard, shard).values()))
     table.header["holds_all_splits"] = not splits
     return table
 
@@ -75,33 +69,20 @@ def _table(source: Path, parts: Iterator[bytes]) -> Table:
     return table
 
 
-def _remembered_shard(shard: Path) -> dict[str, bytes]:
-    return _remembered([shard], lambda: _read_shard(shard))
+def _by_split(read: Callable[..., Iterator[Row]], *files: Path) -> dict[str, bytes]:
+    """The rows that `read` finds in the files, packed for each split."""
 
+    def parse() -> dict[str, bytes]:
+        by_split: dict[str, list[Row]] = {}
+        try:
+            for row in read(*files):
+                by_split.setdefault(row["split"], []).append(row)
+            return {split: msgspec.msgpack.encode(rows) for split, rows in by_split.items()}
+        except (KeyError, TypeError, ValueError, msgspec.DecodeError) as error:
+            cause = f"these are not whole RefCOCO annotations ({error!r})"
+            raise RefevalError(cause, where=" and ".join(map(str, files)), remedy="Fetch them again.") from error
 
-def _remembered(files: Sequence[Path], read: Callable[[], Iterator[Row]]) -> dict[str, bytes]:
-    """Each split's rows, packed. They are kept in the cache for as long as the files stay the same."""
-    stamps = []
-    for file in files:
-        with explaining_os_errors("read", file):
-            stamps.append((str(file.resolve()), file.name, file.stat().st_size, file.stat().st_mtime_ns))
-    path = cache_folder() / "annotations" / f"{hashlib.sha256(ascii(stamps).encode()).hexdigest()[:24]}-{_CACHE_FORMAT}"
-    with suppress(OSError, msgspec.DecodeError):
-        content = memoryview(path.read_bytes())
-        if hashlib.sha1(content[20:], usedforsecurity=False).digest() == content[:20]:
-            return msgspec.msgpack.decode(content[20:], type=dict[str, bytes])
-    by_split: dict[str, list[Row]] = {}
-    try:
-        for row in read():
-            by_split.setdefault(row["split"], []).append(row)
-        packed = {split: msgspec.msgpack.encode(rows) for split, rows in by_split.items()}
-    except (KeyError, TypeError, ValueError, msgspec.DecodeError) as error:
-        cause = f"these are not whole RefCOCO annotations ({error!r})"
-        raise RefevalError(cause, where=" and ".join(map(str, files)), remedy="Fetch them again.") from error
-    with suppress(RefevalError), replacing(path, durable=False) as stream:
-        body = msgspec.msgpack.encode(packed)
-        stream.write(hashlib.sha1(body, usedforsecurity=False).digest() + body)
-    return packed
+    return remembered(files, parse)
 
 
 class _DataOnly(pickle.Unpickler):

@@ -15,7 +15,13 @@ from refeval.formats.vocabulary import is_label_path, roles_among
 
 
 def read_source(
-    path: Path, role: str, encoding: str | None, rows_at: str | None, skip: Sequence[Path], splits: Sequence[str] = ()
+    path: Path,
+    role: str,
+    *,
+    encoding: str | None = None,
+    rows_at: str | None = None,
+    skip: Sequence[Path] = (),
+    splits: Sequence[str] = (),
 ) -> list[Table]:
     """`role` is `prediction` or `truth`. `splits` spares reading the others, where the layout keeps them apart."""
     is_folder = path.is_dir()

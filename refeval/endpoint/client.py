@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -43,9 +44,8 @@ class Client:
         given = httpx2.URL(options.api_url.strip())
         self._base = given.copy_with(path=given.path.rstrip("/").removesuffix("/chat/completions"))
         self.address = str(self._base.copy_with(username=None, password=None, query=None))
-        self._headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        )
+        self._headers = {"Content-Type": "application/json"}
+        self._headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
         self._http = http.new_client(options.timeout, options.concurrency)
         self._slots, self._lock = threading.Semaphore(options.concurrency), threading.Lock()
         self._parameters, self._json_mode, self._next_start, self._failures_in_a_row = options.generation, 0, 0.0, 0
@@ -128,9 +128,8 @@ class Client:
         except (ValueError, RecursionError):
             if self._failures_in_a_row >= 2 and not self.has_answered and "html" in response.text[:200].lower():
                 raise self._wrong_address("it answers with a web page") from None
-            raise _RetryError(
-                f"the answer is no chat completion: {self._redacted(_error_text(response))[:100]}"
-            ) from None
+            said = self._redacted(_error_text(response))[:100]
+            raise _RetryError(f"the answer is no chat completion: {said}") from None
 
     def _adapt(self, request: Mapping[str, Any], parameters: dict[str, Any], json_mode: int, said: str) -> bool:
         """Give way to a 400 that names a parameter. Another thread may have done so already."""
@@ -166,10 +165,8 @@ class Client:
 
     def _served_models(self) -> list[str]:
         try:
-            return [
-                str(each["id"])
-                for each in self._http.get(self._url("models"), headers=self._headers, timeout=3).json()["data"]
-            ]
+            listed = self._http.get(self._url("models"), headers=self._headers, timeout=3).json()
+            return [str(each["id"]) for each in listed["data"]]
         except (httpx2.HTTPError, ValueError, LookupError, TypeError):  # Not every server lists them.
             return []
 
@@ -192,14 +189,10 @@ def _read_whole(streamed: httpx2.Response) -> httpx2.Response:
 
 
 def _error_text(response: httpx2.Response) -> str:
-    try:
-        error = response.json()
-        error = error.get("error") or error.get("detail") or error
-        text = (
-            " ".join(str(error[key]) for key in ("message", "param") if error.get(key))
-            if isinstance(error, dict)
-            else error
-        )
-    except (ValueError, AttributeError, RecursionError):
-        text = None
-    return " ".join(str(text or response.text[:5000]).split())
+    said = None
+    with suppress(ValueError, AttributeError, RecursionError):
+        body = response.json()
+        said = body.get("error") or body.get("detail") or body
+    if isinstance(said, dict):
+        said = " ".join(str(said[key]) for key in ("message", "param") if said.get(key))
+    return " ".join(str(said or response.text[:5000]).split())

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
 from refeval.core.lock import locked
 from refeval.endpoint.reply import Reply
 
@@ -63,13 +63,10 @@ def _check_version(line: bytes, path: Path) -> None:
     try:
         version = json.loads(line)["format"]
     except (ValueError, LookupError, TypeError):
-        raise RefevalError(
-            "it is no journal of refeval's", where=path, remedy="Choose another folder with --out."
-        ) from None
+        remedy = "Choose another folder with --out."
+        raise RefevalError("it is no journal of refeval's", where=path, remedy=remedy) from None
     if version != FORMAT:
-        raise RefevalError(
-            f"it is in format {version}, and this refeval reads format {FORMAT}", where=path, remedy="Upgrade refeval."
-        )
+        raise unknown_format(version, FORMAT, path)
 
 
 @contextmanager

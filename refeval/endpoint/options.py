@@ -126,9 +126,8 @@ def under_our_names(given: Options) -> Options:
             inside = as_mapping(generation.value)
         except ValueError:  # Reported when the option is converted.
             inside = {}
-        options = {
-            ours: generation._replace(value=inside[k]) for k, ours in _TRANSPORT.items() if k in inside
-        } | options
+        lifted = {ours: generation._replace(value=inside[key]) for key, ours in _TRANSPORT.items() if key in inside}
+        options = lifted | options
     for theirs, ours in _OTHER_NAMES.items():
         # A flag, which has no line, beats a config's key.
         if (option := options.pop(theirs, None)) and (ours not in options or not option.where):

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.atomic import replacing
+from refeval.core.json_output import encode_lines
 from refeval.core.options import Display, Given, Options, build, keys_of, refuse_unknown
 from refeval.core.run import Run
 from refeval.scoring.inputs import ROW_FORMAT
 from refeval.scoring.options import ScoreOptions
 from refeval.scoring.pipeline import requirements_of, score_with
-from refeval.scoring.store import encode_lines
 from refeval.tasks.table import make_task, setting_names
 
 SHARED_KEYS = ("name", "by", "require", "strict", "seed", "workers")

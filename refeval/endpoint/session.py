@@ -118,13 +118,11 @@ class Session:
         replies, options = self._paid + self._reused, self._client.options
         seconds = sorted(reply.seconds for reply in replies) or [0.0]
         cut_off = sum(reply.finish_reason == "length" for reply in replies)
+        summed = ("prompt_tokens", "completion_tokens", "retries")
         usage = {
             "requests": len(self._paid),
             "reused": len(self._reused),
-            **{
-                name: sum(getattr(reply, name) for reply in replies)
-                for name in ("prompt_tokens", "completion_tokens", "retries")
-            },
+            **{name: sum(getattr(reply, name) for reply in replies) for name in summed},
             "cut_off": cut_off,
             "median_seconds": statistics.median(seconds),
             "slowest_seconds": seconds[-1],

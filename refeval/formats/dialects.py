@@ -46,11 +46,8 @@ def _text_of(message: Row) -> str | None:
 
 
 def _evalscope_metadata(row: Row) -> Row:
-    found = (
-        row["sample_score"].get("sample_metadata")
-        if isinstance(row.get("sample_score"), Mapping)
-        else row.get("metadata")
-    )
+    review = row.get("sample_score")
+    found = review.get("sample_metadata") if isinstance(review, Mapping) else row.get("metadata")
     return found if isinstance(found, Mapping) else {}
 
 

@@ -97,15 +97,15 @@ def _rows_of(line: bytes, source: str, number: int) -> list[dict[str, Any]]:
         values = [loads(line)] if line else []
     except (ValueError, RecursionError):
         values = [value for _, value in _values_in(line.decode(), source, number)]
-    return [row for value in values for row in _as_rows(value, f"{source}, line {number}")]
+    return [row for value in values for row in _as_rows(value, source, number)]
 
 
-def _as_rows(value: Any, where: str) -> list[dict[str, Any]]:
+def _as_rows(value: Any, source: str, line: int) -> list[dict[str, Any]]:
     """A line holds a row, a batch of rows, or a row that was encoded twice."""
     value = structure_in(value)
     rows = value if isinstance(value, list) else [value]
     if not all(isinstance(row, dict) for row in rows):
-        raise not_a_row(value, where)
+        raise not_a_row(value, f"{source}, line {line}")
     return rows
 
 
@@ -160,9 +160,9 @@ def _add_whole_document(table: Table, content: bytearray, first_line: int, resha
         # Objects that were written one after another, each over several lines.
         values = _values_in(content.decode(), table.source, first_line)
         if len(values) != 1:
-            for line, value in values:
-                rows = _as_rows(value, f"{table.source}, line {line}")
-                _add_without_summary(table, rows, [line] * len(rows))
+            numbered = ((line, row) for line, value in values for row in _as_rows(value, table.source, line))
+            while chunk := list(islice(numbered, 4096)):
+                _add_without_summary(table, [row for _, row in chunk], [line for line, _ in chunk])
             return
         document, content = values[0][1], bytearray(b"{}")
     if is_keyed(document):

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from refeval.core import limits
 from refeval.core.phrases import quote
+from refeval.formats.values import as_numbers, structure_in, unwrapped
+from refeval.formats.vocabulary import is_label_path
 from refeval.metrics.masks import Mask
 
 Shape = tuple[int, int]
@@ -36,6 +38,17 @@ def is_geometry(value: Any) -> bool:
     return any(is_rle(part) or is_polygon(part) for part in parts[:20])
 
 
+def is_pixels(value: Any) -> bool:
+    """A label file, an array, or rows of numbers that are neither a box nor polygons."""
+    if hasattr(value, "shape"):
+        return len(value.shape) > 1 and tuple(value.shape) != (1, 4)
+    rows = value if isinstance(value, list) and len(value) > 1 else []
+    is_grid = all(
+        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool) for row in rows
+    )
+    return is_label_path(value) or (bool(rows) and is_grid and not is_geometry(value))
+
+
 def read_geometry(value: Any, shape: Shape | None) -> Mask:
     """Several parts are united, so pixels that two of them cover count once."""
     if is_rle(value):
@@ -53,15 +66,11 @@ def read_geometry(value: Any, shape: Shape | None) -> Mask:
 
 
 def _shape(rle: Mapping[str, Any]) -> Shape:
-    size = rle.get("size")
-    size = size.tolist() if isinstance(size, np.ndarray) else size
-    if not (isinstance(size, list | tuple) and len(size) == 2 and all(map(_is_side, size))):
+    size = unwrapped(structure_in(rle.get("size")))
+    sides = as_numbers(size).tolist() if isinstance(size, list | tuple) else []
+    if len(sides) != 2 or not all(1 <= side < 2**31 and side.is_integer() for side in sides):
         raise ValueError(f"its size, {quote(size)}, is not [height, width]")
-    return int(size[0]), int(size[1])
-
-
-def _is_side(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer) and bool(1 <= value < 2**31 and value == int(value))
+    return int(sides[0]), int(sides[1])
 
 
 def _read_rle(rle: Mapping[str, Any]) -> Mask:

@@ -7,21 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core import limits
-from refeval.core.column import ABSENT, Packed, concatenate, constant
+from refeval.core.column import Packed, constant
 from refeval.core.errors import RefevalError
 from refeval.core.phrases import first_few, quote
-from refeval.core.rows import Rows, locate_across
+from refeval.core.rows import Rows
 from refeval.formats import vocabulary
 from refeval.formats.table import Table, like, plain_name
-from refeval.formats.values import as_name, as_names, is_nothing, structure_in, unwrapped
+from refeval.formats.values import as_name, as_names, first_values, is_nothing, structure_in, unwrapped
 from refeval.formats.vocabulary import Columns, Tier
 
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
 NO_COLUMN = "none"
 
 _PEEK = 50
-# A score in one shard's header is not that of them all.
-_SHARED_BY_SHARDS = ("labels", "model", "dialect", "box_rule", "caption_rule", "usual_coords", "usual_truth_format")
 
 
 class Finder:
@@ -67,7 +65,6 @@ class Finder:
         return [path for path in paths if not self._is_taken(path) and (not dot or self.table.column(path))]
 
     def peek(self, path: str) -> list[Any]:
-        """The first few values that are not empty."""
         return first_values(self.table.column(path) or [])
 
     def _is_taken(self, path: str) -> bool:
@@ -78,13 +75,9 @@ class Finder:
         """A copy of another column is no rival to it, and neither is a column with nothing in it."""
         if len(paths) < 2:
             return paths
-        contents = {repr(list(self.table.column(path) or [])): path for path in reversed(paths) if self.peek(path)}
+        filled = [path for path in reversed(paths) if self.peek(path)]
+        contents = {hash(tuple(hash(repr(value)) for value in self.table.column(path) or ())): path for path in filled}
         return list(contents.values()) or paths[:1]
-
-
-def first_values(column: Iterable[Any], count: int = _PEEK) -> list[Any]:
-    values = (value for value in column if not is_nothing(value))
-    return [value for value, _ in zip(values, range(count), strict=False)]
 
 
 def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool) -> Rows:
@@ -177,9 +170,8 @@ def _rows(finder: Finder, columns: Columns) -> Rows:
     if columns.in_words:
         _attach_scores(finder, roles)
     elif not table.files:
-        roles |= {
-            role: _with_whole_paths(roles[role], table.folder) for role in ("prediction", "truth") if role in roles
-        }
+        for role in roles.keys() & {"prediction", "truth"}:
+            roles[role] = _with_whole_paths(roles[role], table.folder)
     _tell_data_sets_apart(table, roles)
     # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
     used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
@@ -218,38 +210,5 @@ def _tell_data_sets_apart(table: Table, roles: dict[str, Sequence[Any]]) -> None
     """RefCOCO's val and RefCOCO+'s val are two splits."""
     datasets = table.column("dataset")
     if "split" in roles and datasets is not None and len(set(names := as_names(datasets))) > 1:
-        roles["split"] = Packed(
-            f"{dataset}/{as_name(split)}" for dataset, split in zip(names, roles["split"], strict=True)
-        )
-
-
-def merge(parts: Sequence[Rows]) -> Rows:
-    """Shards as one set of rows."""
-    if len(parts) == 1:
-        return parts[0]
-    first = parts[0]
-    for part in parts:
-        if (theirs := part.paths.get("truth", "")).lower() != (ours := first.paths.get("truth", "")).lower():
-            cause = f"its truth column is {quote(theirs or None)}, but that of {first.source} is {quote(ours or None)}"
-            raise RefevalError(cause, where=part.source, remedy="Give only shards of one run, or rename the column.")
-    locate = locate_across([(part.locate, part.size) for part in parts])
-    return Rows(
-        source=f"{first.source} and {len(parts) - 1:,} more",
-        size=sum(part.size for part in parts),
-        locate=locate,
-        roles=stack([(part.roles, part.size) for part in parts]),
-        paths={role: path for part in reversed(parts) for role, path in part.paths.items()},
-        tags=stack([(part.tags, part.size) for part in parts]),
-        header={key: value for key, value in first.header.items() if key in _SHARED_BY_SHARDS},
-        findings=[finding for part in parts for finding in part.findings],
-    )
-
-
-def stack(parts: Sequence[tuple[Mapping[str, Sequence[Any]], int]]) -> dict[str, Sequence[Any]]:
-    """Sets of columns, each with its number of rows, one below the other."""
-    spelling = {plain_name(name): name for columns, _ in reversed(parts) for name in columns}
-    plain = [({plain_name(name): column for name, column in columns.items()}, size) for columns, size in parts]
-    return {
-        name: concatenate([columns.get(key, constant(ABSENT, size)) for columns, size in plain])
-        for key, name in spelling.items()
-    }
+        pairs = zip(names, roles["split"], strict=True)
+        roles["split"] = Packed(f"{dataset}/{as_name(split)}" for dataset, split in pairs)

@@ -96,9 +96,7 @@ def _refuse_empty(table: Table) -> None:
 def _read_folder(folder: Path, encoding: str | None, reshape: Reshape, skip: Sequence[Path]) -> list[Table]:
     skipped = {path.resolve() for path in skip}
     with explaining_os_errors("read", folder):
-        found = (
-            entry.name for entry in os.scandir(folder) if ".jsonl" in entry.name or _TABLE_FILE.fullmatch(entry.name)
-        )
+        found = [each.name for each in os.scandir(folder) if ".jsonl" in each.name or _TABLE_FILE.fullmatch(each.name)]
         names = sorted(name for name in found if (folder / name).is_file() and (folder / name).resolve() not in skipped)
     shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
     if not shards:

@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse, islice
 from typing import Any
 
 import msgspec
@@ -26,6 +27,11 @@ def is_nothing(value: Any) -> bool:
     if isinstance(value, str):
         return len(value) < 12 and value.strip().lower() in _NOTHING
     return value is None or value is ABSENT or (isinstance(value, float) and math.isnan(value))
+
+
+def first_values(column: Iterable[Any], count: int = 50) -> list[Any]:
+    """The first few that are not empty."""
+    return list(islice(filterfalse(is_nothing, column), count))
 
 
 def as_name(value: Any) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from refeval.core.atomic import remove_partial_files, replacing
-from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
 from refeval.core.lock import locked
 
 FORMAT = 1
@@ -109,8 +109,7 @@ def _read_manifest(folder: Path) -> list[Change]:
     try:
         version = msgspec.json.decode(lines[0] if lines else b"", type=dict[str, int]).get("format")
         if version != FORMAT:
-            cause = f"it is in format {version}, and this refeval reads format {FORMAT}"
-            raise RefevalError(cause, where=path, remedy="Upgrade refeval.")
+            raise unknown_format(version, FORMAT, path)
         return [msgspec.json.decode(line, type=Change) for line in lines[1:]]
     except (msgspec.DecodeError, UnicodeError) as error:
         remedy = "The .bak files beside it are the replaced files. Restore what you need, then remove the folder."

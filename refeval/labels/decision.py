@@ -55,9 +55,8 @@ class Decider:
         if not existing and files.earlier and (earlier := self.layout.earlier):
             existing = examine(earlier / files.earlier, size)
         if files.source and self.layout.sources:
-            return self._from_source(
-                files, self._examine_source(files, self.layout.sources / files.source, size), existing
-            )
+            source = self._examine_source(files, self.layout.sources / files.source, size)
+            return self._from_source(files, source, existing)
         if mat := self._mat(files, size):
             return self._from_sbd(files, mat, existing)
         assert existing
@@ -71,9 +70,8 @@ class Decider:
     def _examine_source(self, files: Files, file: Path, size: tuple[int, int] | None) -> Examined:
         source = examine(file, size)
         # A single aeroplane is 1 both as a class and as an instance.
-        if self.doubt is Damage.instance_labels or (
-            source.highest_instance > 1 and self._equals_instances(files, source)
-        ):
+        has_instances = source.highest_instance > 1 and self._equals_instances(files, source)
+        if has_instances or self.doubt is Damage.instance_labels:
             detail = "it numbers its objects 1, 2, 3, as SegmentationObject does. Give the class labels."
             return replace(source, fault=Fault(Damage.instance_labels, file, detail))
         if self.doubt and not source.fault and source.label and source.label.form is Form.colours:

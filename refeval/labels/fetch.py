@@ -69,14 +69,12 @@ def fetch(catalogue: Catalogue, options: FetchOptions) -> Fetched:
     if entry.repair:
         from refeval.labels.repair import fix_labels_with
 
-        (voc_folder,), (sbd_folder,) = (
-            fetching.fetch_files(catalogue, entry.repair[part], []) for part in ("voc", "sbd")
-        )
+        (voc_folder,) = fetching.fetch_files(catalogue, entry.repair["voc"], [])
+        (sbd_folder,) = fetching.fetch_files(catalogue, entry.repair["sbd"], [])
         repair = fix_labels_with(gather(None, voc_dir=voc_folder, sbd=sbd_folder))
         return Fetched(name, [voc_folder, sbd_folder], repair)
-    return Fetched(
-        name, adopted or (fetching.fetch_shards if entry.hubs else fetching.fetch_files)(catalogue, name, splits)
-    )
+    download = fetching.fetch_shards if entry.hubs else fetching.fetch_files
+    return Fetched(name, adopted or download(catalogue, name, splits))
 
 
 def _images_of(catalogue: Catalogue, options: FetchOptions) -> list[str]:

@@ -10,6 +10,8 @@ from refeval.core.errors import RefevalError
 from refeval.datasets import voc
 from refeval.formats.labels.reader import label_files
 
+_WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
+
 
 class Files(NamedTuple):
     """The names of one id's files in each folder."""
@@ -62,9 +64,6 @@ def find_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
     layout = _voc_layout(root, sbd, out) if root else _plain_layout(named, sbd, out)
     _refuse_writing_to_originals(layout)
     return layout
-
-
-_WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
 
 
 def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:

@@ -23,6 +23,7 @@ from refeval.labels.result import Folder, LabelResult, LeftAlone
 _BATCH = 32
 _LABELS_PER_WORKER = 150
 _PREVIEW_ROWS = 6
+_OUTCOMES = ("created", "replaced", "unchanged", "left_alone")
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,6 @@ def _write_list(writer: backup.Writer, train_list: TrainList) -> TrainList:
         return replace(train_list, findings=[*train_list.findings, warning("list-not-written", message)])
     writer.write({train_list.path: train_list.content or b""})
     return train_list
-
-
-_OUTCOMES = ("created", "replaced", "unchanged", "left_alone")
 
 
 class _Totals:

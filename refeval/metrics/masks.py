@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core.column import Flags
-from refeval.metrics.pixels import runs
+from refeval.metrics.runs import runs
 
 
 @dataclass(frozen=True)

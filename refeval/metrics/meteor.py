@@ -11,7 +11,8 @@ import numpy as np
 from refeval.core.column import Flags, Floats, Indices
 from refeval.metrics.meteor_matches import EXACT, Candidates
 from refeval.metrics.ratios import ratio
-from refeval.metrics.sentences import Layout, ranges
+from refeval.metrics.runs import ranges
+from refeval.metrics.sentences import Layout
 
 ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
 # Whole numbers, so that they can be packed: a match is worth 1, 0.6, 0.8 or 0.6 by its kind, here times 5;

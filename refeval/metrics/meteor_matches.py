@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from refeval.core.column import Hashes, Indices
-from refeval.metrics.pixels import runs
-from refeval.metrics.sentences import Layout, Sentences, ranges
+from refeval.metrics.runs import ranges, runs
+from refeval.metrics.sentences import Layout, Sentences
 
 EXACT, STEM, SYNONYM, FROM_REFERENCE, FROM_PREDICTION = range(5)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from refeval.core.column import Floats, Hashes, Indices
 from refeval.metrics.hashing import mix
-from refeval.metrics.pixels import runs
 from refeval.metrics.ratios import ratio
+from refeval.metrics.runs import runs
 from refeval.metrics.sentences import Layout
 
 ORDERS = (1, 2, 3, 4)

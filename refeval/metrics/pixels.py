@@ -6,19 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core.column import Flags, Indices
+from refeval.metrics.runs import runs
 
 Pixels = NDArray[Any]
-
-
-def runs(*images: Pixels) -> tuple[Indices, Indices]:
-    """The start and the length of each stretch, in reading order, over which none of the flat images changes."""
-    changes = np.empty(len(images[0]) + 1, dtype=bool)
-    changes[0] = changes[-1] = True
-    np.not_equal(images[0][1:], images[0][:-1], out=changes[1:-1])
-    for image in images[1:]:
-        changes[1:-1] |= image[1:] != image[:-1]
-    edges = np.flatnonzero(changes)
-    return edges[:-1], edges[1:] - edges[:-1]
 
 
 def histogram(image: Pixels) -> dict[int, int]:

@@ -32,12 +32,6 @@ def span_hashes(text: bytes, starts: Indices, ends: Indices) -> Hashes:
     return (sums[ends] - sums[starts]) * falling[starts]
 
 
-def ranges(starts: Indices, counts: Indices) -> tuple[Indices, Indices]:
-    """All the ranges one after the other: for each number, which range it is from, and the number."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
-
-
 @dataclass(frozen=True)
 class Layout:
     """Which words make each sentence, and which sentences each item: its prediction, then its references."""

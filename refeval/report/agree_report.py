@@ -5,6 +5,8 @@ from refeval.report.document import Document, Grid, Text
 from refeval.report.run_report import figure, finding_section, gate_section, span
 from refeval.scoring.agree import METRICS, Agreement
 
+_OTHER_SCALES = "The scales differ, so exact agreement is left out (--set scale=same)."
+
 
 def agreement_document(result: Agreement) -> Document:
     metrics, settings = {metric.name: metric for metric in METRICS}, result.settings
@@ -21,9 +23,7 @@ def agreement_document(result: Agreement) -> Document:
     return [
         [Text(title, "strong")],
         [Grid(["metric", "value", "95% interval", *(["a constant answer"] if result.constant else [])], rows)],
-        []
-        if result.constant
-        else [Text("The scales differ, so exact agreement is left out (--set scale=same).", "faint")],
+        [] if result.constant else [Text(_OTHER_SCALES, "faint")],
         [Grid(["largest disagreements", "query", "score", "human"], worst, 2)] if worst else [],
         finding_section(result.findings),
         gate_section(result.gates),

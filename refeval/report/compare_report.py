@@ -9,7 +9,7 @@ from refeval.report.document import Cell, Document, Grid, Paragraph, Section, Te
 from refeval.report.run_report import figure, finding_section, gate_section
 from refeval.report.view import View
 from refeval.scoring.comparison import SIGNIFICANT, Comparison, Difference, Versus
-from refeval.tasks.table import make_task
+from refeval.tasks.table import make_task, task_type
 
 _MOST_MOVED = 6
 
@@ -38,31 +38,20 @@ def _signed(value: float | None, metric: Metric) -> str:
 
 
 def _row(name: str, found: Difference, metric: Metric) -> list[Cell]:
-    tone: Tone = (
-        "plain" if found.p is None or found.p >= SIGNIFICANT else "good" if (found.difference or 0) > 0 else "bad"
-    )
+    is_significant = found.p is not None and found.p < SIGNIFICANT
+    tone: Tone = "plain" if not is_significant else "good" if (found.difference or 0) > 0 else "bad"
+    difference = Text(_signed(found.difference, metric), tone)
     span = "" if found.low is None else f"{_signed(found.low, metric)} to {_signed(found.high, metric)}"
     p = "" if found.p is None else f"{found.p:.3f}"
-    return [
-        name,
-        figure(found.baseline, metric),
-        figure(found.value, metric),
-        Text(_signed(found.difference, metric), tone),
-        span,
-        p,
-    ]
+    return [name, figure(found.baseline, metric), figure(found.value, metric), difference, span, p]
 
 
 def _sections(result: Comparison, versus: Versus, metrics: Mapping[str, Metric]) -> Iterator[Section]:
     columns = ["baseline", "this run", "difference", "95% interval", "p"]
     yield [Text(f"{versus.run} against {result.baseline}, on {count(versus.samples, 'sample')}", "strong")]
-    yield [
-        Grid(
-            ["metric", *columns],
-            [_row(name, each, metrics.get(name, Metric(name))) for name, each in versus.metrics.items()],
-        )
-    ]
-    labels = ("better:", "worse:") if result.task == "caption" else ("fixed:", "broken:")
+    rows = [_row(name, each, metrics.get(name, Metric(name))) for name, each in versus.metrics.items()]
+    yield [Grid(["metric", *columns], rows)]
+    labels = ("fixed:", "broken:") if task_type(result.task).has_hits else ("better:", "worse:")
     yield [
         Paragraph(Text(label, "faint"), Text(f"{len(ids):,} ({first_few(ids, 4)})" if ids else "0"))
         for label, ids in zip(labels, (versus.fixed, versus.broken), strict=True)
@@ -77,7 +66,6 @@ def _sections(result: Comparison, versus: Versus, metrics: Mapping[str, Metric])
     moved.sort(key=lambda each: -abs(each[1].difference or 0))
     if moved:
         yield [Grid([headline.name, *columns], [_row(name, each, headline) for name, each in moved[:_MOST_MOVED]])]
-    if classes := [
-        [row["name"], _signed(row["difference"], headline)] for row in versus.classes[:_MOST_MOVED] if row["difference"]
-    ]:
-        yield [Grid(["class", "change in IoU"], classes)]
+    if changed := [row for row in versus.classes[:_MOST_MOVED] if row["difference"]]:
+        rows = [[row["name"], _signed(row["difference"], headline)] for row in changed]
+        yield [Grid(["class", "change in IoU"], rows)]

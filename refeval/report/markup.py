@@ -1,6 +1,7 @@
 """A Document as Markdown or LaTeX, a table as CSV, and gates as JUnit XML. In each, users' text stays text."""
 
 import csv
+import html
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -22,12 +23,7 @@ _LATEX |= {
 
 def _in_markdown(cell: Cell) -> str:
     text = as_text(cell)
-    escaped = (
-        _MARKDOWN.sub(r"\\\g<0>", printable(text.text).strip())
-        .replace("&", "&amp;")
-        .replace("<", "&lt;")
-        .replace(">", "&gt;")
-    )
+    escaped = html.escape(_MARKDOWN.sub(r"\\\g<0>", printable(text.text).strip()), quote=False)
     return f"**{escaped}**" if escaped and text.tone in ("strong", "bad", "caution") else escaped
 
 
@@ -60,16 +56,8 @@ def _latex_lines(block: Block) -> Iterator[str]:
     else:
         header, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [block.header, *block.rows])
         columns = "l" * block.text_columns + "r" * (len(block.header) - block.text_columns)
-        yield from [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-            r"\end{tabular}",
-            "",
-        ]
+        yield from [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+        yield from [r"\bottomrule", r"\end{tabular}", ""]
 
 
 def latex(document: Document) -> str:

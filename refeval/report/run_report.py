@@ -16,9 +16,9 @@ _MOST_SLICES = 100
 
 
 def run_document(run: Run) -> Document:
-    metrics = {metric.name: metric for metric in task_of_run(run).metrics}
+    metrics = metrics_of(run)
     return [
-        heading(run),
+        [Text(f"{run.name}: {subtitle(run)}", "strong"), *how_it_was_scored(run)],
         *score_sections(run, metrics),
         _spread_section(run),
         _checks_section(run),
@@ -31,6 +31,10 @@ def run_document(run: Run) -> Document:
     ]
 
 
+def metrics_of(run: Run) -> dict[str, Metric]:
+    return {metric.name: metric for metric in task_of_run(run).metrics}
+
+
 def figure(value: float | None, metric: Metric) -> str:
     return _UNDEFINED if value is None else f"{value * metric.scale:.{3 if metric.highest * metric.scale == 1 else 2}f}"
 
@@ -40,14 +44,16 @@ def span(estimate: Estimate, metric: Metric) -> str:
 
 
 def score_sections(run: Run, metrics: Mapping[str, Metric]) -> list[Section]:
-    slices = (
-        _slice_section(field, parts, metrics) for field, parts in run.slices.items() if _tells_apart(field, parts)
-    )
-    return [[_metric_grid(run, metrics)], *slices]
+    telling = {field: parts for field, parts in run.slices.items() if field not in ("split", "seed") or len(parts) > 1}
+    return [[_metric_grid(run, metrics)], *(_slice_section(field, parts, metrics) for field, parts in telling.items())]
 
 
-def heading(run: Run) -> Section:
+def subtitle(run: Run) -> str:
     statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
+    return f"{run.task}, {count(run.counts['total'], 'sample')} ({statuses})"
+
+
+def how_it_was_scored(run: Run) -> Section:
     settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
     # A folder of labels has no columns to speak of.
     fields = {} if "labels" in settings and run.task != "fewshot" else run.settings.get("field", {})
@@ -59,10 +65,7 @@ def heading(run: Run) -> Section:
         "settings:": _pairs(settings, short=False),
         "signature:": run.signature,
     }
-    return [
-        Text(f"{run.name}: {run.task}, {count(run.counts['total'], 'sample')} ({statuses})", "strong"),
-        *(Paragraph(Text(label, "faint"), Text(text, "faint")) for label, text in details.items() if text),
-    ]
+    return [Paragraph(Text(label, "faint"), Text(text, "faint")) for label, text in details.items() if text]
 
 
 def _pairs(mapping: Mapping[str, Any], *, short: bool = True) -> str:
@@ -82,10 +85,6 @@ def _metric_grid(run: Run, metrics: Mapping[str, Metric]) -> Grid:
         return [Text(name, tone), Text(figure(estimate.value, metric), tone), Text(span(estimate, metric))]
 
     return Grid(["metric", "value", "95% interval"], [row(*item) for item in run.metrics.items()])
-
-
-def _tells_apart(field: str, parts: Mapping[str, Slice]) -> bool:
-    return field not in ("split", "seed") or len(parts) > 1
 
 
 def _slice_section(field: str, parts: Mapping[str, Slice], metrics: Mapping[str, Metric]) -> Section:
@@ -129,12 +128,11 @@ def usage_section(run: Run) -> Section:
 
 
 def finding_section(findings: Sequence[Finding]) -> Section:
-    return [
-        Paragraph(
-            Text(f"{each.level} {each.code}:", "caution" if each.level == "warning" else "strong"), Text(each.message)
-        )
-        for each in findings
-    ]
+    def line(finding: Finding) -> Paragraph:
+        label = Text(f"{finding.level} {finding.code}:", "caution" if finding.level == "warning" else "strong")
+        return Paragraph(label, Text(finding.message))
+
+    return [line(finding) for finding in findings]
 
 
 def gate_section(gates: Sequence[Gate]) -> Section:

@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from refeval.core.column import Indices
 from refeval.core.errors import RefevalError
 from refeval.core.outcome import Outcome
 from refeval.core.phrases import first_few, quote
 from refeval.core.run import Run
-from refeval.report.document import Block, Paragraph, Section, Text
+from refeval.report.document import Paragraph, Section, Text
+from refeval.report.run_report import check_line
 
-_LONGEST_IN_A_LIST = 400
+_LONGEST_IN_A_LIST, _LONGEST_IN_FULL = 400, 10**7
+_IN_A_LIST = ("query", "reply", "read, box", "read, point", "read, error", "truth")
 
 
-def worst_first(run: Run) -> list[int]:
+def worst_first(run: Run) -> Indices:
     """Samples that have an answer to read come before those that have none."""
-    outcomes = run.outcomes
-    return np.lexsort((np.nan_to_num(outcomes.scores, nan=np.inf), ~outcomes.samples.answered)).tolist()  # type: ignore[no-any-return]
+    rows: Indices = np.lexsort((np.nan_to_num(run.outcomes.scores, nan=np.inf), ~run.outcomes.samples.answered))
+    return rows
 
 
 def with_id(run: Run, name: str) -> list[Outcome]:
@@ -34,36 +37,27 @@ def in_words(value: Any, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 4]} [...] {text[limit // 4 - limit :]}"
 
 
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _rounded(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_rounded(item) for item in value]
+def _rounded(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) and depth < 8:
+        return {str(key): _rounded(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth < 8:
+        return [_rounded(item, depth + 1) for item in value]
     return round(value, 4) if isinstance(value, float) else value
 
 
 def sample_section(outcome: Outcome, *, in_full: bool) -> Section:
-    from refeval.report.run_report import check_line
-
     reading = dict(outcome.reading or {})
     checks = reading.pop("checks", None)
-    steps: dict[str, Any] = (
-        {"image": outcome.image, "size": outcome.size, "query": outcome.query, "tags": outcome.tags or None}
-        if in_full
-        else {"query": outcome.query}
-    )
-    steps |= {} if checks is not None else {"reply": in_words(outcome.prediction, 10**7)}
-    steps |= {f"read, {key}": value for key, value in reading.items() if in_full or key in ("box", "point", "error")}
-    steps |= {} if checks is not None else {"truth": outcome.truth}
-    steps |= {"tally": outcome.tally} if in_full else {}
+    steps: dict[str, Any] = {"image": outcome.image, "size": outcome.size, "query": outcome.query}
+    steps |= {"tags": outcome.tags or None}
+    steps |= {"reply": in_words(outcome.prediction, _LONGEST_IN_FULL) if checks is None else None}
+    steps |= {f"read, {key}": value for key, value in reading.items()}
+    steps |= {"truth": outcome.truth if checks is None else None, "tally": outcome.tally}
+    shown = {name: value for name, value in steps.items() if value is not None and (in_full or name in _IN_A_LIST)}
     score = "no score" if outcome.score is None else f"score {outcome.score:.4g}"
-    blocks: list[Block] = [
-        Text(f"{outcome.id}: {', '.join(filter(None, [outcome.status, score, outcome.cause]))}", "strong")
+    limit = _LONGEST_IN_FULL if in_full else _LONGEST_IN_A_LIST
+    return [
+        Text(f"{outcome.id}: {', '.join(filter(None, [outcome.status, score, outcome.cause]))}", "strong"),
+        *(Paragraph(Text(f"{name}:", "faint"), Text(in_words(value, limit))) for name, value in shown.items()),
+        *map(check_line, checks or ()),
     ]
-    limit = 10**7 if in_full else _LONGEST_IN_A_LIST
-    blocks += [
-        Paragraph(Text(f"{name}:", "faint"), Text(in_words(value, limit)))
-        for name, value in steps.items()
-        if value is not None
-    ]
-    return [*blocks, *map(check_line, checks or ())]

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from refeval.core.column import constant
-from refeval.core.errors import RefevalError
+from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.options import Given, Options
 from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.rows import Rows
@@ -16,10 +17,11 @@ from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.sources import read_source
 from refeval.formats.layouts import split_named_in
 from refeval.formats.masks import is_geometry
-from refeval.formats.roles import NO_COLUMN, first_values, merge, prediction_rows, truth_rows
+from refeval.formats.roles import NO_COLUMN, prediction_rows, truth_rows
+from refeval.formats.shards import merge
 from refeval.formats.sources import add_splits_from_file_names, table_in_memory
 from refeval.formats.table import Table, plain_name
-from refeval.formats.values import as_name, as_names, structure_in
+from refeval.formats.values import as_name, as_names, first_values, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, roles_among
 from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
 from refeval.tasks.recognition import Fit
@@ -39,11 +41,8 @@ class Inputs:
 
     def rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
         predictions, annotations = self._all_rows(columns)
-        if (
-            self.splits
-            and not self.dataset
-            and not any("split" in rows.roles for rows in (predictions, annotations) if rows)
-        ):
+        has_splits = self.dataset or any("split" in rows.roles for rows in (predictions, annotations) if rows)
+        if self.splits and not has_splits:
             raise RefevalError("--split is given, and no file has a split column", remedy="Leave it out.")
         return self._in_splits(predictions), annotations and self._in_splits(annotations)
 
@@ -54,11 +53,8 @@ class Inputs:
         usual = {name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)}
         wanted = {split.lower() for split in self.splits}
         if not (kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]):
-            raise RefevalError(
-                f"it has no split {' or '.join(self.splits)}",
-                where=rows.source,
-                remedy=f"Its splits are: {first_few(usual)}.",
-            )
+            cause = f"it has no split {' or '.join(self.splits)}"
+            raise RefevalError(cause, where=rows.source, remedy=f"Its splits are: {first_few(usual)}.")
         return replace(rows.take(np.array(kept)), header={**rows.header, "holds_all_splits": False})
 
     def _all_rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
@@ -68,13 +64,10 @@ class Inputs:
         # With --truth, a column that both files have is the truth there and may well be the prediction here.
         if self.theirs and "truth" in _present(true_fields, self.theirs[0]):
             fields.pop("truth", None)
-        elsewhere = bool(self.theirs)
-        answers = merge(
-            [prediction_rows(t, _present(fields, t), columns, truth_elsewhere=elsewhere) for t in self.ours]
-        )
-        if not elsewhere:
-            return answers, None
-        return answers, merge([truth_rows(t, _present(true_fields, t), columns) for t in self.theirs])
+        read_predictions = partial(prediction_rows, columns=columns, truth_elsewhere=bool(self.theirs))
+        answers = merge([read_predictions(table, _present(fields, table)) for table in self.ours])
+        truths = [truth_rows(table, _present(true_fields, table), columns) for table in self.theirs]
+        return answers, merge(truths) if truths else None
 
     def stamped_options(self) -> Options:
         """The task and the settings that `eval` and `judge` write into their rows."""
@@ -83,8 +76,7 @@ class Inputs:
         if not (isinstance(stamp, dict) and "task" in stamp):
             return {}
         if as_name(version) != str(ROW_FORMAT):
-            cause = f"its rows are in format {version}, and this refeval reads format {ROW_FORMAT}"
-            raise RefevalError(cause, where=table.source, remedy="Upgrade refeval.")
+            raise unknown_format(version, ROW_FORMAT, table.source)
         return {key: Given(value, table.source) for key, value in stamp.items()}
 
     def infer_task(self, given_keys: Collection[str]) -> str:
@@ -136,13 +128,12 @@ def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple
     head = predictions.head(_ROWS_TO_INFER_FROM)
     columns = {*map(plain_name, map(str, head.columns)), *roles_among(head.columns), *options.field}
     columns |= {"query"} if not columns.isdisjoint(CONTEXT["query"]) else set()
-    has_masks = options.task == "mask" or any(
-        is_geometry(structure_in(v)) for c in head.columns.values() for v in first_values(c, 1)
-    )
+    first_row = (value for column in head.columns.values() for value in first_values(column, 1))
+    has_masks = options.task == "mask" or any(is_geometry(structure_in(value)) for value in first_row)
     copies = resolve.copies_for(name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub))
     asked = options.split or tuple(dict.fromkeys(filter(None, as_names(predictions.column("split") or ()))))
     paths, splits = resolve.find_truth(catalogue, copies, asked)
-    tables = [table for path in paths for table in read_source(path, "truth", None, None, (), splits)]
+    tables = [table for path in paths for table in read_source(path, "truth", splits=splits)]
     split_of_file = {file.name: file.split for file in catalogue.entries[name].files}
     for table in tables:
         if split := split_of_file.get(Path(table.source).name):
@@ -154,9 +145,8 @@ def _tables(data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, 
     if data is not None:
         return [table_in_memory(data, "the truth in memory" if role == "truth" else "the predictions in memory")]
     rows_at = options.rows if role == "prediction" else None
-    tables = [
-        table for path in paths for table in read_source(path, role, options.encoding, rows_at, skip, options.split)
-    ]
+    read = partial(read_source, role=role, encoding=options.encoding, rows_at=rows_at, skip=skip, splits=options.split)
+    tables = [table for path in paths for table in read(path)]
     add_splits_from_file_names(tables)
     return tables
 

@@ -13,7 +13,7 @@ from refeval.core.phrases import count
 from refeval.core.rows import Rows, locate_across
 from refeval.core.sample import Samples, Status
 from refeval.core.task import Task, Truth
-from refeval.formats.roles import stack
+from refeval.formats.shards import stack
 from refeval.formats.table import plain_name
 from refeval.formats.values import is_nothing
 from refeval.scoring.ids import Ids, made_up_ids, own_ids

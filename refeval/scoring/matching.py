@@ -35,9 +35,8 @@ def match(pairing: Pairing) -> Matching:
             rows = pairing.on_key(ids, theirs.ids(their_name), their_name, by_query=by_query)
             if not named:
                 # Under a telling id, a query may well be reworded. An image cannot be.
-                _check_contents(
-                    ours, theirs, rows, ids, our_name, queries_too=our_name != their_name or our_name in COUNTERS
-                )
+                is_telling = our_name == their_name and our_name not in COUNTERS
+                _check_contents(ours, theirs, rows, ids, our_name, queries_too=not is_telling)
         except RefevalError as problem:
             if named:
                 raise

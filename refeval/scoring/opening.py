@@ -34,12 +34,10 @@ def open_runs(sources: Sequence[Any], given: Options) -> list[Run]:
     runs = [_opened(source, for_each, options) for source in sources]
     names = [run.name for run in runs]
     # Two files called preds.jsonl are told apart by their paths.
-    return [
-        replace(run, name=str(source) if isinstance(source, str | os.PathLike) else f"{run.name} {number}")
-        if names.count(run.name) > 1
-        else run
-        for number, (run, source) in enumerate(zip(runs, sources, strict=True), 1)
-    ]
+    for place, (run, source) in enumerate(zip(runs, sources, strict=True)):
+        if names.count(run.name) > 1:
+            runs[place] = replace(run, name=str(source) if _is_path(source) else f"{run.name} {place + 1}")
+    return runs
 
 
 def named_warnings(runs: Sequence[Run]) -> list[Finding]:
@@ -52,16 +50,19 @@ def named_warnings(runs: Sequence[Run]) -> list[Finding]:
     ]
 
 
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def _is_scored(source: Any) -> bool:
-    if isinstance(source, str | os.PathLike):
+    if _is_path(source):
         return Path(source).name == SUMMARY_FILE or (Path(source) / SUMMARY_FILE).is_file()
     return isinstance(source, Run)
 
 
 def _opened(source: Any, given: Options, options: ScoreOptions) -> Run:
     if not _is_scored(source):
-        is_path = isinstance(source, str | os.PathLike)
-        return score_with(given | {"predictions": Given(source, "")}) if is_path else score_with(given, source)
+        return score_with(given | {"predictions": Given(source, "")}) if _is_path(source) else score_with(given, source)
     run = source if isinstance(source, Run) else load_run(source)
     if options.split and run.slices.get("split", {}).keys() - set(options.split):
         raise RefevalError("--split cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)

@@ -43,9 +43,8 @@ class Pairing:
         # A row that was reworded, but has the image and the true value of a sample, can take any such sample.
         taken = set(zip(self.ours.passes, rows.tolist(), strict=True))
         for row in np.flatnonzero(rows == UNPAIRED).tolist():
-            rows[row] = next(
-                (other for other in same_truth[row] if (self.ours.passes[row], other) not in taken), UNPAIRED
-            )
+            free = (other for other in same_truth[row] if (self.ours.passes[row], other) not in taken)
+            rows[row] = next(free, UNPAIRED)
             taken.add((self.ours.passes[row], int(rows[row])))
         return rows
 

@@ -22,9 +22,8 @@ from refeval.core.run import Run
 from refeval.core.sample import Samples, Status
 from refeval.core.task import Scores, Task
 from refeval.datasets.papers import Unit, split_findings
-from refeval.formats.roles import first_values
 from refeval.formats.table import find_column, find_key
-from refeval.formats.values import as_names
+from refeval.formats.values import as_names, first_values
 from refeval.scoring import summary
 from refeval.scoring.gates import Requirement, check_gates, parse_requirement, validate
 from refeval.scoring.inputs import read_inputs
@@ -36,6 +35,8 @@ from refeval.scoring.signature import sign
 from refeval.scoring.status_findings import status_findings
 from refeval.scoring.store import refuse_to_overwrite, save_run
 from refeval.tasks.table import entry, make_task, setting_names
+
+_SUFFIXES = re.compile(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy|parquet|xlsx))+$")
 
 
 def score(
@@ -140,9 +141,7 @@ def summarise(name: str, task: Task, joined: Joined, measured: list[Any], option
         headline=scores.headline,
         metrics=metrics,
         slices=summary.slices(task, slice_columns, scores.tallies, samples.statuses, groups, options.seed),
-        causes=summary.losses(task, scores.tallies, scores.ideal, outcomes.causes, scores.headline)
-        if scores.ideal
-        else [],
+        causes=summary.losses(task, scores, outcomes.causes),
         findings=warnings_first(findings),
         gates=[],
         outcomes=outcomes,
@@ -177,10 +176,7 @@ def _default_name(samples: Samples, paths: tuple[Path, ...]) -> str:
             return models.pop()
     if not paths or paths[0] == STANDARD_INPUT:
         return "predictions"
-    names = [
-        re.sub(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy|parquet|xlsx))+$", "", path.absolute().name)
-        for path in paths
-    ]
+    names = [_SUFFIXES.sub("", path.absolute().name) for path in paths]
     shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
     # In a C locale, Python hands over a name in UTF-8 as undecoded bytes.
     return os.fsencode(shared.rstrip("_-. ") or paths[0].absolute().parent.name).decode(errors="replace")

@@ -53,10 +53,8 @@ class Scorer:
             raise RefevalError(cause, remedy="Give class indices: take the argmax over the classes of scores first.")
         if not truths:
             return
-        tags = [
-            dict(zip(columns, row, strict=True))
-            for row in zip(*(_each(v, len(truths), k) for k, v in columns.items()), strict=True)
-        ] or [{} for _ in truths]
+        listed = {name: _each(value, len(truths), name) for name, value in columns.items()}
+        tags = [{name: values[number] for name, values in listed.items()} for number in range(len(truths))]
         rows, _ = self._task.arrange(self._rows(tags, predictions, truths, len(self._tags)), None)
         names = [f"image {len(self._tags) + number}" for number in range(len(truths))]
         batch = Batch(names, predictions, truths, np.full((len(truths), 2), np.nan), rows.tags)

@@ -11,9 +11,9 @@ from refeval.core.errors import RefevalError
 from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.formats.image_names import image_key
-from refeval.formats.roles import NO_COLUMN, first_values
+from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import plain_name
-from refeval.formats.values import as_names, as_numbers
+from refeval.formats.values import as_names, as_numbers, first_values
 from refeval.formats.vocabulary import IDS
 from refeval.scoring.queries import words
 

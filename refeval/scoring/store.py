@@ -1,6 +1,5 @@
 """A Run on disk: `run.json`, the summary, beside `outcomes.jsonl`, a line for each sample."""
 
-import json
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +14,9 @@ import numpy as np
 
 from refeval.core.atomic import replacing
 from refeval.core.column import Categories, Packed
-from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
 from refeval.core.finding import Finding
-from refeval.core.json_output import dumps
+from refeval.core.json_output import dumps, encode_lines
 from refeval.core.outcome import STATUS_NAMES, Outcomes
 from refeval.core.phrases import quote
 from refeval.core.progress import progress
@@ -95,19 +94,6 @@ def save_run(run: Run, folder: Path) -> None:
                 advance(len(chunk))
 
 
-def encode_lines(values: Sequence[Any]) -> bytes:
-    try:
-        return msgspec.json.Encoder(enc_hook=_plain).encode_lines(values)
-    except (UnicodeError, TypeError, OverflowError):
-        # A lone surrogate, which only an escape can spell.
-        lines = (json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)) for value in values)
-        return "".join(f"{line}\n" for line in lines).encode()
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run that was saved with `--out`, given its folder or its `run.json`."""
     file = Path(path) / SUMMARY_FILE if Path(path).is_dir() else Path(path)
@@ -141,8 +127,7 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
         summary = loads(content)
         version = summary.get("format") if isinstance(summary, dict) else None
         if isinstance(version, int) and version > FORMAT:
-            cause = f"it is in format {version}, and this refeval reads up to format {FORMAT}"
-            raise RefevalError(cause, where=file, remedy="Upgrade refeval.")
+            raise unknown_format(version, FORMAT, file)
         if version != FORMAT:
             raise ValueError("it has no format version")
         known = ("format", *_Summary.__struct_fields__)

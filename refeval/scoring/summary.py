@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Categories, Indices
+from refeval.core.column import Categories, Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, warning
 from refeval.core.outcome import STATUS_NAMES
@@ -15,7 +15,7 @@ from refeval.core.phrases import first_few, quote, suggest
 from refeval.core.run import Estimate, Loss, Slice
 from refeval.core.sample import Samples
 from refeval.core.tally import Sums, Tallies
-from refeval.core.task import Task
+from refeval.core.task import Scores, Task
 from refeval.formats.table import find_column
 from refeval.formats.values import as_names
 from refeval.metrics.bootstrap import interval, resampled_sums
@@ -38,11 +38,13 @@ def count_statuses(statuses: Indices) -> dict[str, int]:
 
 
 def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[str, Estimate]:
-    estimates = {}
-    for name, values in task.compute(Sums(tallies.names, resampled_sums(tallies, groups, seed))).items():
-        defined = bool(np.isfinite(values[0]))
-        estimates[name] = Estimate(float(values[0]), *interval(values[1:]) or ()) if defined else Estimate(None)
-    return estimates
+    resampled = task.compute(Sums(tallies.names, resampled_sums(tallies, groups, seed)))
+    return {name: estimate_of(values) for name, values in resampled.items()}
+
+
+def estimate_of(values: Floats) -> Estimate:
+    """From the actual value, followed by those of the resamples."""
+    return Estimate(float(values[0]), *interval(values[1:]) or ()) if np.isfinite(values[0]) else Estimate(None)
 
 
 def slice_columns(
@@ -100,14 +102,15 @@ def _paper_order(name: str) -> list[tuple[int, str]]:
     return [(len(part), part) if part.isdigit() else (0, part) for part in parts]
 
 
-def losses(task: Task, tallies: Tallies, ideal: Tallies, causes: Categories, headline: str) -> list[Loss]:
+def losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:
     """For each cause, the rise in the headline metric if its samples had perfect tallies."""
-    count = len(causes.names)
-    names = sorted({*tallies.names, *ideal.names})
-    actual, perfect = (_sums_by_cause(each, causes, names) for each in (tallies, ideal))
+    if scores.ideal is None:
+        return []
+    names = sorted({*scores.tallies.names, *scores.ideal.names})
+    actual, perfect = (_sums_by_cause(each, causes, names) for each in (scores.tallies, scores.ideal))
     total = actual.sum(axis=0)
-    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[headline]
-    counts = np.bincount(causes.codes, minlength=count).tolist()
+    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[scores.headline]
+    counts = np.bincount(causes.codes, minlength=len(causes.names)).tolist()
     found = [
         Loss(cause, number, float(value - values[0]))
         for cause, number, value in zip(causes.names, counts, values[1:], strict=True)
@@ -116,7 +119,7 @@ def losses(task: Task, tallies: Tallies, ideal: Tallies, causes: Categories, hea
     return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
 
 
-def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Any:
+def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Floats:
     sums = np.zeros((len(causes.names), len(names)))
     sums[:, np.searchsorted(names, tallies.names)] = tallies.sum_by(causes.codes, len(causes.names))
     return sums

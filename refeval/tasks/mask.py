@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Floats, Indices
+from refeval.core.column import Floats
 from refeval.core.errors import RefevalError
 from refeval.core.outcome import Outcomes
 from refeval.core.phrases import quote
@@ -17,7 +17,7 @@ from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Task, Truth
 from refeval.formats.labels.label import LabelError
 from refeval.formats.masks import Shape, SizeNeededError, is_polygon
-from refeval.formats.table import find_column
+from refeval.formats.table import find_column, like
 from refeval.formats.values import as_numbers, is_nothing, structure_in
 from refeval.metrics.boxes import reaches
 from refeval.metrics.ratios import ratio
@@ -54,7 +54,8 @@ class MaskTask(Task):
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         values = rows.roles["truth"]
         if (flags := find_column(rows.tags, "no_target")) is not None:
-            values = [[] if flag == 1 else value for value, flag in zip(values, as_numbers(flags), strict=True)]
+            flagged = zip(values, as_numbers(flags), strict=True)
+            values = like(values, ([] if flag == 1 else value for value, flag in flagged))
         for row, value in enumerate(values):
             if is_nothing(value):
                 remedy = "Give one. For a row whose object is not in the image, write [], or no_target: true."
@@ -63,7 +64,8 @@ class MaskTask(Task):
 
     def measure(self, batch: Batch) -> list[Overlap]:
         overlaps = []
-        for name, prediction, truth, (width, height) in zip(*batch[:4], strict=True):
+        rows = zip(batch.ids, batch.predictions, batch.truths, batch.sizes, strict=True)
+        for name, prediction, truth, (width, height) in rows:
             shape = (int(height), int(width)) if width > 0 else None
             if not shape and self.settings.resize == "none" and _is_polygons(truth):
                 shape = _canvas(prediction, truth)
@@ -72,20 +74,15 @@ class MaskTask(Task):
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         overlaps = Overlaps.of(samples, measured)
-        answered_empty = (overlaps.predicted == 0) & (overlaps.statuses < Status.missing)
         # To say that there is nothing is the right answer where there is nothing.
         rightly_empty = (overlaps.statuses == Status.unparsed) & (overlaps.true == 0)
         return Scores(
             statuses=np.where(rightly_empty, Status.scored, overlaps.statuses),
             readings=overlaps.readings(),
             item_scores=overlaps.ious,
-            tallies=_tallies(
-                overlaps.shared, overlaps.union, overlaps.ious, overlaps.true, answered_empty, overlaps.predicted
-            ),
+            tallies=_tallies(overlaps),
             causes=overlaps.causes(),
-            ideal=_tallies(
-                overlaps.true, overlaps.true, np.ones(len(samples)), overlaps.true, overlaps.true == 0, overlaps.true
-            ),
+            ideal=_tallies(overlaps.perfect()),
             headline="cIoU",
             settings={"resize": self.settings.resize},
             rules={"resize": self.settings.resize},
@@ -108,18 +105,15 @@ class MaskTask(Task):
         return same_true_areas(first, second)
 
 
-def _tallies(
-    shared: Indices, union: Indices, ious: Floats, true: Indices, said_empty: Any, predicted: Indices
-) -> Tallies:
-    columns: dict[str, Any] = {
-        "samples": np.ones(len(ious), dtype=bool),
-        "intersection": shared,
-        "union": union,
-        "IoU": ious,
-    }
+def _tallies(overlaps: Overlaps) -> Tallies:
+    ious = overlaps.ious
+    columns: dict[str, Any] = {"intersection": overlaps.shared, "union": overlaps.union, "IoU": ious}
+    columns["samples"] = np.ones(len(ious), dtype=bool)
     columns |= {name: reaches(ious, threshold) for name, threshold in _THRESHOLDS.items()}
-    if (no_target := true == 0).any():
-        columns |= {"no-target": no_target, "N_acc": no_target & said_empty, "T_acc": ~no_target & (predicted > 0)}
+    if (no_target := overlaps.true == 0).any():
+        said_empty = (overlaps.predicted == 0) & (overlaps.statuses < Status.missing)
+        columns |= {"no-target": no_target, "N_acc": no_target & said_empty}
+        columns["T_acc"] = ~no_target & (overlaps.predicted > 0)
     return Tallies.dense(columns)
 
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.rows import Rows
-from refeval.formats.masks import is_geometry
+from refeval.formats.masks import is_geometry, is_pixels
 from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ
 from refeval.formats.replies.boxes import read_answer
-from refeval.formats.roles import first_values
 from refeval.formats.table import find_column, plain_name
-from refeval.formats.values import structure_in
+from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import CLASS_COLUMNS, is_label_path
 
 
@@ -33,17 +32,6 @@ def _mostly(rows: Rows, role: str, test: Callable[[Any], bool]) -> bool:
 
 def _fit(truth_fits: bool, predictions_fit: bool, telling: bool = False) -> Fit:
     return Fit(truth_fits * (1 + predictions_fit * (1 + telling)))
-
-
-def is_pixels(value: Any) -> bool:
-    """A label file, an array, or rows of numbers that are neither a box nor polygons."""
-    if hasattr(value, "shape"):
-        return len(value.shape) > 1 and tuple(value.shape) != (1, 4)
-    rows = value if isinstance(value, list) and len(value) > 1 else []
-    is_grid = all(
-        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool) for row in rows
-    )
-    return is_label_path(value) or (bool(rows) and is_grid and not is_geometry(value))
 
 
 def _is_mask(value: Any) -> bool:
@@ -82,9 +70,8 @@ def caption(predictions: Rows, truth: Rows) -> Fit:
 
 def judge(predictions: Rows, _truth: Rows) -> Fit:
     named = plain_name(predictions.paths["prediction"]) == "checks"
-    return _fit(
-        named or _mostly(predictions, "prediction", lambda checks: "'verdict'" in str(checks)), True, telling=True
-    )
+    fits = named or _mostly(predictions, "prediction", lambda checks: "'verdict'" in str(checks))
+    return _fit(fits, fits, telling=True)
 
 
 def fewshot(predictions: Rows, truth: Rows) -> Fit:

@@ -62,7 +62,7 @@ def test_a_pickle_never_runs_code(tmp_path):
 
 
 def test_split_sizes():
-    assert not list(split_findings("refcoco", {"val": 10834}, by_object=False))
-    assert not list(split_findings(None, {"val": 12}, by_object=False))
-    (finding,) = split_findings(None, {"val": 25080}, by_object=False)
+    assert not list(split_findings("refcoco", {"val": 10834}, "expressions"))
+    assert not list(split_findings(None, {"val": 12}, "expressions"))
+    (finding,) = split_findings(None, {"val": 25080}, "expressions")
     assert_says(finding.message, "25,080", "10,834")

@@ -168,3 +168,8 @@ def test_the_reference_engine_agrees_even_on_awkward_input(monkeypatch):
     awkward = ["a dog\ron a mat", "plan B.", "The <a href='x", "café ||| ☕ 1 1/2'>", None, "..."]
     rows = [row | {"prediction": text} for row, text in zip(ROWS, awkward, strict=False)] + ROWS[len(awkward) :]
     assert values(score(rows, engine="pycocoevalcap")) == approx(values(score(rows)), abs=1e-12)
+
+
+def test_an_accent_matches_however_it_is_stored():
+    rows = [{"prediction": "a cafe\u0301", "references": ["a caf\u00e9"]}]
+    assert value(score(rows, metrics="ROUGE_L"), "ROUGE_L") == 1

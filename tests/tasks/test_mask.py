@@ -116,3 +116,8 @@ def test_a_scorer_of_masks():
     scorer.update(np.array([first(90), first(1)]), np.array([first(100), first(10)]), image=["a", "b"])
     files = score([{"prediction": rle(first(a)), "truth": rle(first(b))} for a, b in [(90, 100), (1, 10)]])
     assert (scorer.result().metrics, scorer.result().signature) == (files.metrics, files.signature)
+
+
+def test_a_size_that_is_stored_as_text():
+    rows = [{"prediction": {"size": ["2", "2"], "counts": [1, 3]}, "truth": {"size": "[2, 2]", "counts": [0, 4]}}]
+    assert score(rows).metrics["cIoU"].value == 3 / 4

@@ -56,18 +56,17 @@ def read_items(source: Any, image_folder: Path | None) -> list[Item]:
 
 def _items_in(table: Table, *, needs_images: bool) -> Iterator[Item]:
     by_plain_name = {plain_name(str(name).strip("{} ")): name for name in table.columns}
-    roles = {
-        role: next((by_plain_name[n] for n in names if n in by_plain_name), None) for role, names in _NAMES.items()
-    }
+    known = {role: [by_plain_name[name] for name in names if name in by_plain_name] for role, names in _NAMES.items()}
+    roles = {role: columns[0] for role, columns in known.items() if columns}
     for role in ("query", *["reply_imgs"] * needs_images):
-        if roles[role] is None:
+        if role not in roles:
             cause = f"it has no column {role}; the columns are {first_few(map(str, table.columns), 20)}"
             raise RefevalError(
                 cause, where=table.source, remedy="Add it. For a file of prompts alone, give --images DIR."
             )
     for number, values in enumerate(zip(*table.columns.values(), strict=True)):
         row = dict(zip(table.columns, values, strict=True))
-        name, query, images, sources, checks = (row.get(column) for column in roles.values())  # type: ignore[arg-type]
+        name, query, images, sources, checks = (row[roles[role]] if role in roles else None for role in _NAMES)
         if not (text := _text(query)):
             raise RefevalError("it has no query", where=table.locate(number), remedy="Give the prompt of the image.")
         try:
@@ -124,10 +123,10 @@ def _one_per_image(prompts: list[Item], folder: Path) -> Iterator[Item]:
         raise RefevalError("none of its images belongs to a prompt", where=folder, remedy=remedy)
     for prompt in prompts:
         files = found.get(plain(prompt.id), [])
-        for file in files if len(files) > 1 else ():
-            name = f"{prompt.id}/{file.relative_to(folder).as_posix().removeprefix(f'{prompt.id}/')}"
-            yield replace(prompt, id=name, images=[str(file.absolute())], tags=prompt.tags | {"prompt_id": prompt.id})
+        tagged = replace(prompt, tags=prompt.tags | {"prompt_id": prompt.id})
         if len(files) < 2:
-            yield replace(
-                prompt, images=[str(file.absolute()) for file in files], tags=prompt.tags | {"prompt_id": prompt.id}
-            )
+            yield replace(tagged, images=[str(file.absolute()) for file in files])
+            continue
+        for file in files:
+            name = file.relative_to(folder).as_posix().removeprefix(f"{prompt.id}/")
+            yield replace(tagged, id=f"{prompt.id}/{name}", images=[str(file.absolute())])

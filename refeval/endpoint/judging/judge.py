@@ -24,6 +24,7 @@ from refeval.endpoint.scoring import Scoring
 from refeval.endpoint.session import Session, open_session
 from refeval.formats.table import find_key
 from refeval.scoring.store import refuse_to_overwrite
+from refeval.scoring.summary import no_such_column
 from refeval.tasks.judge.checks import Check
 from refeval.tasks.judge.coze import result_str
 from refeval.tasks.judge.rubric import scores_of
@@ -77,18 +78,16 @@ def judge_with(given: Options, rows: Any = None) -> Run:
     options.require_endpoint()
     items = _items(options, rows)[: options.limit]
     columns = {"id", "query", *(name for item in items for name in item.tags)}
-    for name in (
-        name for name in scoring.options.by if find_key(dict.fromkeys(columns), name.partition(".")[0]) is None
-    ):
-        raise RefevalError(f"--by names {quote(name)}, and there is no such column", remedy=suggest(name, columns))
+    for field in scoring.options.by:  # Before the first request, not after the last.
+        if find_key(dict.fromkeys(columns), field.partition(".")[0]) is None:
+            raise no_such_column(field, sorted(columns))
     folder = options.folder_for("judge", options.items.stem if options.items else "items")
     refuse_to_overwrite(folder, [options.items] if options.items else [], ["verdicts.jsonl"])
     with open_session(options, folder) as session:
         asker = _Judge(session, options)
         queries = list(dict.fromkeys(item.query for item in items if not item.checks and item.images))
-        written = dict(
-            zip(queries, session.each(asker.checks_for, queries, len(queries), "Writing checks"), strict=True)
-        )
+        checks = session.each(asker.checks_for, queries, len(queries), "Writing checks")
+        written = dict(zip(queries, checks, strict=True))
         judged = session.each(lambda item: asker.row_for(item, written), items, len(items), "Judging")
         name = scoring.options.name or (options.items.stem if options.items else "image")
         return scoring.run(judged, folder / "verdicts.jsonl", lambda run: replace(session.with_usage(run), name=name))
@@ -147,14 +146,7 @@ class _Judge:
     def _verdicts(self, query: str, checks: list[Check], sources: list[bytes], image: bytes) -> list[Check]:
         asked, templates = [check for check in checks if sources or not check.needs_source], self.options.prompts
         if self.options.mode == "plain":
-            judged = [
-                self._ask(
-                    fill(templates.plain, question=c.question),
-                    [*sources * c.needs_source, image],
-                    partial(reading.yes_or_no, check=c),
-                )
-                for c in asked
-            ]
+            judged = [self._yes_or_no(check, [*sources, image] if check.needs_source else [image]) for check in asked]
         else:
             listed = "\n".join(as_data({"id": check.id, "question": check.question}) for check in asked)
             before = "The images before it are the sources that were to be edited. " if sources else ""
@@ -163,6 +155,10 @@ class _Judge:
             judged = self._ask(prompt, [*sources, image], read, prompts.VERDICTS_SCHEMA) if asked else []
         by_id = {check.id: check for check in judged}
         return [by_id.get(check.id) or replace(check, verdict="unverifiable") for check in checks]
+
+    def _yes_or_no(self, check: Check, images: list[bytes]) -> Check:
+        prompt = fill(self.options.prompts.plain, question=check.question)
+        return self._ask(prompt, images, partial(reading.yes_or_no, check=check))
 
     def _ask(
         self, prompt: str, images: list[bytes], read: Callable[[str], T], schema: Mapping[str, Any] | None = None
@@ -178,9 +174,8 @@ class _Judge:
 
         for _ in range(2):
             try:
-                return read(
-                    self.session.ask(identity, content, schema, lambda reply: read(reply.text or "")).text or ""
-                )
+                reply = self.session.ask(identity, content, schema, check=lambda reply: read(reply.text or ""))
+                return read(reply.text or "")
             except ValueError as error:
                 problem = str(error)
                 complaint = f"\n\nAn earlier reply could not be used: {problem}. Answer in the form that is asked for."

@@ -40,15 +40,8 @@ class Question:
 
     @property
     def identity(self) -> Any:
-        return [
-            self.row["dataset"],
-            self.row["split"],
-            self.row["id"],
-            self.prompt,
-            self.mode,
-            self.region,
-            hashlib.sha256(self.image).hexdigest(),
-        ]
+        sample = [self.row[key] for key in ("dataset", "split", "id")]
+        return [*sample, self.prompt, self.mode, self.region, hashlib.sha256(self.image).hexdigest()]
 
     def picture(self) -> bytes:
         if self.mode == "bbox_rec" and can_be_sent(self.image) and self.row["width"]:
@@ -78,13 +71,12 @@ def questions(parts: Sequence[Part], mode: Mode, prompt: str | None) -> Iterator
             width, height = image_size(image) or (None, None)
             x, y, w, h = each["bbox"]
             corners = [x, y, x + w, y + h]
-            row = {"id": name, "dataset": part.dataset, "split": part.split, "image": image_file(each["file_name"])}
-            row |= {"ann_id": each["question_id"], "width": width, "height": height}  # type: ignore[dict-item]
+            row: dict[str, Any] = {"id": name, "dataset": part.dataset, "split": part.split}
+            row |= {"image": image_file(each["file_name"]), "ann_id": each["question_id"]}
+            row |= {"width": width, "height": height}
             if mode != "bbox_rec":
-                text, region = (
-                    template.replace("{query}", each["question"] or ""),
-                    corners if mode == "bbox" else each["segmentation"],
-                )
+                text = template.replace("{query}", each["question"] or "")
+                region = corners if mode == "bbox" else each["segmentation"]
                 yield Question(row | {"references": each["answer"]}, text, image, mode, region)
                 continue
             for number, query in enumerate(each["answer"]):

@@ -34,29 +34,8 @@ _STEPS = [
     ]
 ]
 # WordNet's rules for nouns, verbs and adjectives: an ending, and what takes its place.
-_ENDINGS = [
-    rule.split(">")
-    for rule in [
-        "s>",
-        "ses>s",
-        "xes>x",
-        "zes>z",
-        "ches>ch",
-        "shes>sh",
-        "men>man",
-        "ies>y",
-        "es>e",
-        "es>",
-        "ed>e",
-        "ed>",
-        "ing>e",
-        "ing>",
-        "er>",
-        "est>",
-        "er>e",
-        "est>e",
-    ]
-]
+_DETACHMENTS = "s> ses>s xes>x zes>z ches>ch shes>sh men>man ies>y es>e es> ed>e ed> ing>e ing> er> est> er>e est>e"
+_ENDINGS = [rule.split(">") for rule in _DETACHMENTS.split()]
 
 
 def installed_file(name: str) -> Path:

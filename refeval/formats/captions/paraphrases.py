@@ -52,14 +52,12 @@ def _read_index(path: Path, table_size: int) -> Paraphrases:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     version, size, phrases, records, checksum = _HEADER.unpack_from(content)
     body = memoryview(content)[_HEADER.size :]
-    if (version, size, len(body)) != (_FORMAT, table_size, 12 * phrases + 4 + 4 * records) or zlib_ng.crc32(
-        body
-    ) != checksum:
+    expected = (_FORMAT, table_size, 12 * phrases + 4 + 4 * records, zlib_ng.crc32(body))
+    if (version, size, len(body), checksum) != expected:
         raise ValueError("the index is damaged, or is of another table")
+    hashes = np.frombuffer(body[: 8 * phrases], dtype=np.uint64)
     numbers = np.frombuffer(body[8 * phrases :], dtype=np.int32)
-    return Paraphrases(
-        np.frombuffer(body[: 8 * phrases], dtype=np.uint64), numbers[: phrases + 1], numbers[phrases + 1 :]
-    )
+    return Paraphrases(hashes, numbers[: phrases + 1], numbers[phrases + 1 :])
 
 
 def _build(table: Path) -> Paraphrases:

@@ -1,6 +1,7 @@
 """Captions to tokens as pycocoevalcap makes them: Penn Treebank rules, lower case, no punctuation."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 # pycocoevalcap's list also names brackets, but in capitals, so they stay as words: -lrb-, -rrb-.
@@ -22,7 +23,10 @@ _SPLIT_WORDS = re.compile("cannot|gonna|wanna|gotta|lemme|gimme")
 def cleaned(caption: str, *, by_character: bool = False) -> str:
     if by_character:
         caption = UNSPACED.sub(r" \g<0> ", _THEIR_PUNCTUATION.sub(" ", caption))
-    return caption if caption.isascii() and caption.isprintable() else _AS_SPACE.sub(" ", caption)
+    if caption.isascii() and caption.isprintable():
+        return caption
+    # An accent is the same accent whether or not it is stored apart from its letter.
+    return _AS_SPACE.sub(" ", unicodedata.normalize("NFC", caption))
 
 
 def tokenize(caption: str) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 from refeval.core.phrases import count
 from refeval.formats.labels.label import Form, Label, UnknownColoursError
 from refeval.formats.labels.palettes import BLACK, VOID, Legend, pack, unpack
-from refeval.metrics.pixels import Pixels, histogram, runs, sum_by_value
+from refeval.metrics.pixels import Pixels, histogram, sum_by_value
+from refeval.metrics.runs import runs
 
 _VOID_AS_BGR = pack(192, 224, 224)
 

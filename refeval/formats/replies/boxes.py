@@ -109,11 +109,8 @@ def _read_list(items: list[Any], depth: int) -> Scored:
         return _read_numbers(numbers)
     if len(items) == 2 and all(map(_is_pair, items)):
         return _read_list([*items[0], *items[1]], depth)
-    if (
-        len(items) == 4
-        and all(map(_is_pair, items))
-        and (box := from_outline([as_number(n) for i in items for n in i]))
-    ):
+    is_outline = len(items) == 4 and all(map(_is_pair, items))
+    if is_outline and (box := from_outline([as_number(number) for corner in items for number in corner])):
         return box, None
     scores = [item for item in items if isinstance(item, float) and 0 <= item <= 1]
     if len(items) <= 3 and len(scores) == 1:  # A box, its score and perhaps its label.

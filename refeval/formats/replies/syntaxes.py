@@ -21,6 +21,7 @@ _PAIR = f"{_OPEN}{_PAD}{_NUMBER}{_COMMA}{_NUMBER}{_PAD}{_CLOSE}"
 # Digits in names (`x1`, `bbox_2d`) and the tails of longer numbers are not coordinates.
 _STANDS_ALONE = r"(?<![A-Za-z_\d.])"
 _PROSE = r"(?:\D|(?<=[xy_])[12]){0,80}?"
+_IMAGE_SIZE = rf"(?i:size|resolution|dimensions)\D{{0,12}}?{_PAIR}"
 _POINT_KEY = r"""points?(?:_2d|_1)?["'>]?+\s*+[:=]?\s*+(?:\[\s*+)?"""
 _NAMES_BEFORE = r"[\[(]" + ", ?".join([r"([a-z]{1,7}\d?)"] * 4) + r"[\])][^\d.]{0,16}\Z"
 
@@ -95,9 +96,7 @@ def _pairs(gap: str) -> Callable[[str], Found]:
     """Two opposite corners, or all four, with `gap` between them."""
 
     def find(text: str) -> Found:
-        text = _compiled(rf"(?i:size|resolution|dimensions)\D{{0,12}}?{_PAIR}").sub(
-            lambda size: " " * len(size[0]), text
-        )
+        text = _compiled(_IMAGE_SIZE).sub(lambda size: " " * len(size[0]), text)
         match = _compiled(f"{_PAIR}{gap}{_PAIR}").search(text)
         if not match or _compiled(_POINT_KEY + r"\Z").search(text[max(match.start() - 30, 0) : match.start()]):
             return None

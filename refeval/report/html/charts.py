@@ -1,5 +1,6 @@
 """The numbers behind each chart. The template draws them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,12 +60,7 @@ def _item_scores(run: Run) -> Chart | None:
         return None
     step = 0.25 if run.headline == "CIDEr" else 0.1
     counts = np.bincount(np.minimum(scores // step, 9).astype(int), minlength=10).tolist()
-    bars = [
-        (
-            f"{100 * step * n:.0f} and up" if n == 9 else f"{100 * step * n:.0f} to {100 * step * (n + 1):.0f}",
-            items / len(scores),
-            f"{items:,}",
-        )
-        for n, items in enumerate(counts)
-    ]
+    edges = [f"{100 * step * number:.0f}" for number in range(10)]
+    labels = [*(f"{low} to {high}" for low, high in pairwise(edges)), f"{edges[-1]} and up"]
+    bars = [(label, items / len(scores), f"{items:,}") for label, items in zip(labels, counts, strict=True)]
     return {"kind": "bars", "title": f"Items by their own {run.headline}", "bars": bars}

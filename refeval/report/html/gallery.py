@@ -10,6 +10,7 @@ from refeval.core.run import Run
 from refeval.report.html.pictures import Photos, maps_of
 from refeval.report.samples import in_words, worst_first
 from refeval.scoring.summary import slice_columns
+from refeval.tasks.box.spaces import LARGEST_RATIO
 
 MOST_CARDS = 240
 _MOST_BYTES = 7_000_000
@@ -20,19 +21,15 @@ Card = dict[str, Any]
 
 def cards(run: Run, image_folders: Sequence[Path]) -> list[Card]:
     """The causes take turns, so that each is there; within each, the worst come first."""
-    codes, by_cause = run.outcomes.causes.codes.tolist(), dict[int, list[int]]()
-    for row in worst_first(run):
-        by_cause.setdefault(codes[row], []).append(row)
+    ranked = worst_first(run)
+    places = sorted(run.outcomes.causes.take(ranked).rows_by_name().items(), key=lambda each: each[1][0])
     # Of the samples that did not miss, a selection from worst to best says more than the worst alone.
-    queues = [
-        rows if run.outcomes.causes.names[code] else rows[:: len(rows) * len(by_cause) // MOST_CARDS + 1]
-        for code, rows in by_cause.items()
-    ]
+    queues = [ranked[at if cause else at[:: len(at) * len(places) // MOST_CARDS + 1]] for cause, at in places]
     chosen = (row for row in chain.from_iterable(zip_longest(*queues)) if row is not None)
     columns, photos = slice_columns(run.outcomes.samples, (), list(run.slices)), Photos(image_folders)
     made, size = [], 0
     for row in islice(chosen, MOST_CARDS):
-        card = _card(run, run.outcomes[row], photos)
+        card = _card(run, run.outcomes[int(row)], photos)
         card["slices"] = [
             f"{field}: {in_words(column.names[int(column.codes[row])], 80)}" for field, column in columns.items()
         ]
@@ -58,34 +55,27 @@ def _card(run: Run, outcome: Outcome, photos: Photos) -> Card:
     if run.task == "box":
         return card | {"reply": in_words(outcome.prediction, _LONGEST_TEXT), "frame": _frame(outcome, photo)}
     if run.task == "caption":
-        return card | {
-            "caption": in_words(outcome.prediction, _LONGEST_TEXT),
-            "references": [in_words(text, 500) for text in outcome.truth[:8]],
-        }
+        references = [in_words(text, 500) for text in outcome.truth[:8]]
+        return card | {"caption": in_words(outcome.prediction, _LONGEST_TEXT), "references": references}
     if run.task == "judge":
-        return card | {
-            "checks": [{key: in_words(value, 400) for key, value in check.items()} for check in reading["checks"][:40]]
-        }
+        checks = [{key: in_words(value, 400) for key, value in check.items()} for check in reading["checks"][:40]]
+        return card | {"checks": checks}
     return card | {"maps": maps_of(run, outcome)}
 
 
 def _frame(outcome: Outcome, photo: tuple[str, tuple[int, int]] | None) -> dict[str, Any]:
     reading = outcome.reading or {}
     shapes = {"truth": outcome.truth, "box": reading.get("box"), "point": reading.get("point")}
-    in_ratios = max(outcome.truth) <= 1.5
-    size = outcome.size or (photo and photo[1])
-    if not size:  # A frame that holds the true box, and the answer unless that is far out.
-        corners = [
-            outcome.truth,
-            *([shapes["box"]] if shapes["box"] and max(shapes["box"]) < 3 * max(outcome.truth) else []),
-        ]
-        size = (
-            (640, 480)
-            if in_ratios
-            else (max(640, *(box[2] for box in corners)), max(480, *(box[3] for box in corners)))
-        )
+    in_ratios = max(outcome.truth) <= LARGEST_RATIO
+    size = outcome.size or (photo and photo[1]) or _blank_frame(outcome.truth, None if in_ratios else shapes["box"])
     for name, numbers in shapes.items():
         # With a known size, the reading is in pixels already.
         if numbers and in_ratios and (name == "truth" or not outcome.size):
             shapes[name] = [number * size[axis % 2] for axis, number in enumerate(numbers)]
     return shapes | {"size": size}
+
+
+def _blank_frame(truth: Sequence[float], answer: Sequence[float] | None) -> tuple[float, float]:
+    """It holds the true box, and the answer unless that is far out."""
+    boxes = [truth, answer] if answer and max(answer) < 3 * max(truth) else [truth]
+    return max(640, *(box[2] for box in boxes)), max(480, *(box[3] for box in boxes))

@@ -14,7 +14,6 @@ from refeval.report.document import Document, Grid, Paragraph, as_text
 from refeval.report.html.charts import charts
 from refeval.report.html.gallery import cards
 from refeval.report.plain import printable
-from refeval.tasks.table import task_of_run
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -39,12 +38,11 @@ def plain_page(title: str, document: Document) -> str:
 
 
 def run_page(run: Run, image_folders: Sequence[Path]) -> str:
-    metrics = {metric.name: metric for metric in task_of_run(run).metrics}
+    metrics = run_report.metrics_of(run)
     metric, estimate = metrics[run.headline], run.metrics[run.headline]
-    title, *about = run_report.heading(run)
     return _render(
         title=run.name,
-        subtitle=as_text(title).text.removeprefix(f"{run.name}: "),  # type: ignore[arg-type]
+        subtitle=run_report.subtitle(run),
         headline={
             "name": metric.name,
             "value": run_report.figure(estimate.value, metric),
@@ -60,5 +58,5 @@ def run_page(run: Run, image_folders: Sequence[Path]) -> str:
         cards=cards(run, image_folders),
         total=len(run.outcomes),
         task=run.task,
-        about=about,
+        about=run_report.how_it_was_scored(run),
     )

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,20 @@ from PIL import Image, ImageColor
 from refeval.core.errors import RefevalError
 from refeval.core.outcome import Outcome
 from refeval.core.run import Run
-from refeval.datasets.classes import TRAIN_ID_OF_LABEL_ID
 from refeval.formats.image_names import image_key
 from refeval.formats.images import image_if_any
 from refeval.formats.labels.palettes import VOC_LEGEND, VOID
 from refeval.metrics.pixels import Pixels, histogram
 from refeval.tasks.segmentation.loading import fitted, load_pixels
 from refeval.tasks.segmentation.overlaps import read_mask
+from refeval.tasks.semantic.task import SemanticTask
 from refeval.tasks.table import task_of_run
 
 # Okabe and Ito's colours, which stay apart with any kind of colour blindness.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#f0e442", "#d55e00"]
-_BACKGROUND, _VOID, _OTHER = "#eef1f4", "#ffffff", "#555555"
+_BACKGROUND, _VOID, _OTHER, _ERROR = "#eef1f4", "#ffffff", "#555555", "#222222"
 _SIDE = 400
-_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 
 Maps = dict[str, Any]
 
@@ -43,20 +44,11 @@ class Photos:
         self._folders = folders
 
     @cached_property
-    def _by_key(self) -> dict[str, str]:
-        walks = (os.walk(folder) for folder in self._folders[:-1])
-        files = [
-            (name, place)
-            for walk in walks
-            for place, _, names in walk
-            for name in names
-            if name.lower().endswith(_PHOTO_SUFFIXES)
-        ]
+    def _by_key(self) -> dict[str, Path]:
+        walk = chain.from_iterable(map(os.walk, self._folders[:-1]))
+        files = [Path(place, name) for place, _, names in walk for name in names if name.lower().endswith(_SUFFIXES)]
         # A photograph is a JPEG, and its label a PNG of the same name.
-        return {
-            image_key(name): str(Path(place, name))
-            for name, place in sorted(files, key=lambda each: ".jp" in each[0].lower())
-        }
+        return {image_key(file.name): file for file in sorted(files, key=lambda file: ".jp" in file.name.lower())}
 
     def find(self, name: str | None) -> tuple[str, tuple[int, int]] | None:
         """The picture, and its size before it was reduced."""
@@ -78,50 +70,39 @@ def maps_of(run: Run, outcome: Outcome) -> Maps | None:
         return None
 
 
+def _reduced(pixels: Pixels) -> tuple[int, int]:
+    scale = min(1.0, _SIDE / max(pixels.shape))
+    return max(1, round(pixels.shape[0] * scale)), max(1, round(pixels.shape[1] * scale))
+
+
 def _painted(regions: Sequence[tuple[Pixels, str]]) -> str:
-    shape = regions[0][0].shape
-    scale = min(1.0, _SIDE / max(shape))
-    small = max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
-    indices = np.zeros(small, dtype=np.uint8)
+    indices = np.zeros(_reduced(regions[0][0]), dtype=np.uint8)
     for number, (region, _) in enumerate(regions, 1):
-        indices[fitted(region, small, "nearest", "")] = number
-    picture = Image.fromarray(indices)
-    picture.putpalette(
-        [channel for colour in (_BACKGROUND, *(c for _, c in regions)) for channel in ImageColor.getrgb(colour)]
-    )
+        indices[fitted(region, indices.shape, "nearest", "")] = number
+    picture, colours = Image.fromarray(indices), [_BACKGROUND, *(colour for _, colour in regions)]
+    picture.putpalette([channel for colour in colours for channel in ImageColor.getrgb(colour)])
     return _data_uri(picture, "png")
 
 
 def _class_maps(run: Run, outcome: Outcome) -> Maps:
-    classes = task_of_run(run).classes  # type: ignore[attr-defined]
-    label = load_pixels(outcome.truth, classes.legend, "").astype(np.int64)
-    predicted = np.full_like(label, -1)
-    if outcome.status == "scored":
-        predicted = fitted(load_pixels(outcome.prediction, classes.legend, ""), label.shape, "nearest", "").astype(
-            np.int64
-        )
-    sides = []
-    for pixels, mapping in ((label, classes.label_map), (predicted + run.settings.get("prediction_offset", 0), {})):
-        used = histogram(pixels)
-        mapping = TRAIN_ID_OF_LABEL_ID if classes.name == "cityscapes" and any(18 < v < 34 for v in used) else mapping
-        sides.append(np.select([pixels == value for value in used], [mapping.get(value, value) for value in used]))
-    label, predicted = sides
-    void, names = np.isin(label, classes.ignore), {row["id"]: row["name"] for row in run.classes}
+    task = task_of_run(run)
+    assert isinstance(task, SemanticTask)
+    label, predicted, void = task.class_maps(outcome, _reduced)
+    names = {row["id"]: row["name"] for row in run.classes}
     areas = histogram(np.concatenate([label[~void], predicted[~void], [-1]]))
-    objects = [
-        index
-        for index in sorted(areas, key=lambda each: -areas[each])
-        if names.get(index, "background") != "background"
-    ]
-    colours = dict(zip(objects, COLOURS, strict=False)) | dict.fromkeys(objects[len(COLOURS) :], _OTHER)
+    objects = sorted((i for i in areas if names.get(i, "background") != "background"), key=lambda i: -areas[i])
+    colours = dict(zip(objects, chain(COLOURS, repeat(_OTHER)), strict=False))
     panels = {
-        name: _painted([*((pixels == i, c) for i, c in colours.items()), (void, _VOID)])
-        for name, pixels in (("label", label), ("prediction", predicted))
+        "label": [(label == index, colour) for index, colour in colours.items()],
+        "prediction": [(predicted == index, colour) for index, colour in colours.items()],
+        "errors": [(label != predicted, _ERROR)],
     }
-    legend = [(names[index], colour) for index, colour in colours.items() if colour != _OTHER] + [("other", _OTHER)] * (
-        len(objects) > len(COLOURS)
-    )
-    return {"panels": panels | {"errors": _painted([(label != predicted, "#222222"), (void, _VOID)])}, "legend": legend}
+    legend = {colour: "other" if colour == _OTHER else names[index] for index, colour in colours.items()}
+    return _maps(panels, void, [(name, colour) for colour, name in legend.items()])
+
+
+def _maps(panels: dict[str, list[tuple[Pixels, str]]], void: Pixels, legend: list[tuple[str, str]]) -> Maps:
+    return {"panels": {name: _painted([*regions, (void, _VOID)]) for name, regions in panels.items()}, "legend": legend}
 
 
 def _mask_maps(run: Run, outcome: Outcome) -> Maps:
@@ -143,7 +124,4 @@ def _mask_maps(run: Run, outcome: Outcome) -> Maps:
         "prediction": [(predicted, extra)],
         "errors": [(true & ~predicted, missed), (predicted & ~true, extra)],
     }
-    return {
-        "panels": {name: _painted([*regions, (void, _VOID)]) for name, regions in panels.items()},
-        "legend": [("missed", missed), ("extra", extra)],
-    }
+    return _maps(panels, void, [("missed", missed), ("extra", extra)])

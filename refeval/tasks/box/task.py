@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -72,18 +72,15 @@ class BoxTask(Task):
         unplaced = answers.read & np.isnan(placed.boxes[:, 0])
         self._require_sizes(samples, placed, unplaced & ~placed.strays, unit_frame)
         as_zeros = samples.answered & ~answers.read & (self.settings.unparsed == "zero-box")
-        judged = judge(
-            np.where(as_zeros[:, None], 0.0, placed.boxes) if as_zeros.any() else placed.boxes,
-            truths,
-            answers,
-            self.settings.center,
-        )
+        boxes = np.where(as_zeros[:, None], 0.0, placed.boxes) if as_zeros.any() else placed.boxes
+        judged = judge(boxes, truths, answers, self.settings.center)
         ones = np.broadcast_to(True, len(samples))
         tallies = Tallies.dense(
             {"samples": ones, "IoU": judged.ious, "Center_ACC": judged.centred}
             | {name: reaches(judged.ious, threshold) for name, threshold in _THRESHOLDS.items()}
         )
         changed = {key: value for key in RULES if (value := getattr(self.settings, key)) != getattr(BoxSettings, key)}
+        applied = {key: value for key, value in vars(placed.settings).items() if value is not None and key not in RULES}
         return Scores(
             statuses=np.where(samples.answered & (unplaced | ~answers.read), Status.unparsed, samples.statuses),
             readings=_readings(answers, placed),
@@ -92,10 +89,7 @@ class BoxTask(Task):
             causes=causes_of_misses(placed.boxes, truths, answers, judged),
             ideal=Tallies.dense(dict.fromkeys(tallies.names, ones)),
             headline=judged.headline,
-            settings={
-                key: value for key, value in asdict(placed.settings).items() if value is not None and key not in RULES
-            }
-            | changed,
+            settings=applied | changed,
             rules={"center": self.settings.center} | changed,
             findings=[
                 *mismatch_findings(answers, truths, samples.truth_hashes, given, placed, judged),
@@ -124,19 +118,15 @@ class BoxTask(Task):
         )
         if lacking.sum() > 1:
             cause += f" and {int(lacking.sum()) - 1:,} more"
-        otherwise = (
-            "0-1000, say so with --coords 0-1000" if unit_frame[first] else "the truth's units, use --coords pixels"
-        )
-        raise RefevalError(
-            cause,
-            where=samples.locate(first),
-            remedy=GIVE_SIZES if padding else f"{GIVE_SIZES} If they are in {otherwise}.",
-        )
+        named = "0-1000, say so with --coords 0-1000" if unit_frame[first] else "the truth's units, use --coords pixels"
+        remedy = GIVE_SIZES if padding else f"{GIVE_SIZES} If they are in {named}."
+        raise RefevalError(cause, where=samples.locate(first), remedy=remedy)
 
 
 def _with_format_from_name(settings: BoxSettings, column: str) -> BoxSettings:
-    named = "xywh" if names_sizes(column) else "yxyx" if column == "box_2d" else None
-    return replace(settings, prediction_format=named) if named and settings.prediction_format == "auto" else settings  # type: ignore[arg-type]
+    if settings.prediction_format == "auto" and (names_sizes(column) or column == "box_2d"):
+        return replace(settings, prediction_format="yxyx" if column == "box_2d" else "xywh")
+    return settings
 
 
 def _truths_on_image(samples: Samples) -> tuple[Floats, Flags]:

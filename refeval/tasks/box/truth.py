@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _TOLERATED = 0.05
 _REMEDY = "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, y, width, height."
 
 
-def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
+def read_true_boxes(rows: Rows, sizes: Floats, truth_format: Literal["auto", BoxFormat]) -> Truth:
     findings: list[Finding] = []
     numbers, syntaxes = _read_numbers(rows)
     are_corners = syntaxes != Syntax.array
@@ -38,7 +38,7 @@ def read_true_boxes(rows: Rows, sizes: Floats, truth_format: str) -> Truth:
     frames = np.ones_like(sizes) if in_ratios else sizes
     box_format: BoxFormat = "xyxy"
     if truth_format != "auto":
-        box_format = truth_format  # type: ignore[assignment]
+        box_format = truth_format
     elif not are_corners.all():
         box_format = _choose_format(rows, numbers[~are_corners], frames[~are_corners], findings)
     boxes = in_order(np.where(are_corners[:, None], numbers, to_corners(numbers, box_format)))
@@ -81,9 +81,8 @@ def _as_matrix(values: list[Any]) -> Floats | None:
         matrix = np.array(values, dtype=float)
     except (ValueError, TypeError, OverflowError):
         return None
-    return (
-        matrix if matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() and largest(matrix).all() else None
-    )
+    are_boxes = matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() and largest(matrix).all()
+    return matrix if are_boxes else None
 
 
 def read_true_box(value: Any) -> tuple[list[float], Syntax] | None:

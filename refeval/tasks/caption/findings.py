@@ -18,10 +18,8 @@ def corpus_size(splits: Categories) -> Iterator[Finding]:
     sizes = dict(zip(splits.names, np.bincount(splits.codes).tolist(), strict=True))
     reason = "CIDEr weighs words by how rare they are among the references of their split"
     if alone := [name or "the file" for name, size in sizes.items() if size == 1]:
-        yield warning(
-            "corpus-too-small",
-            f"{reason}, so it is undefined for the one item of {first_few(alone)}. Score more together.",
-        )
+        message = f"{reason}, so it is undefined for the one item of {first_few(alone)}. Score more together."
+        yield warning("corpus-too-small", message)
     elif (smallest := min(sizes.values())) < _FEW_ITEMS:
         yield note("corpus-too-small", f"{reason}, so its value on {smallest} items is not comparable with papers'.")
 
@@ -54,6 +52,5 @@ def same_reply(captions: Sequence[str]) -> Iterator[Finding]:
     for caption, times in Counter(filter(None, captions)).most_common(1):
         if times >= 4 and 2 * times > len(captions):
             message = f"{times:,} of {len(captions):,} replies are {quote(caption)}."
-            yield warning(
-                "same-reply", f"{message} Check that the model gets the image, and that this is the right column."
-            )
+            remedy = "Check that the model gets the image, and that this is the right column."
+            yield warning("same-reply", f"{message} {remedy}")

@@ -77,11 +77,8 @@ class CaptionTask(Task):
             return references
         ids = rows.roles.get("id") or rows.tags.get("id")
         item = f"the item {quote(ids[row])}" if ids else "this item"
-        cause = (
-            f"{item} has no references"
-            if references == []
-            else f"the references of {item}, {quote(value)}, are not text"
-        )
+        wrong = f"the references of {item}, {quote(value)}, are not text"
+        cause = wrong if references is None else f"{item} has no references"
         raise RefevalError(cause, where=rows.locate(row), remedy="Give it a list of captions, or remove it.")
 
     def prepare(self, samples: Samples) -> Self:
@@ -120,11 +117,11 @@ class CaptionTask(Task):
     def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
         words = native.Words(*map(np.concatenate, zip(*(batch.words for batch in measured), strict=True)))
         tokens = [group for batch in measured for group in batch.tokens]
-        is_empty, unspaced = (np.concatenate([batch[field] for batch in measured]) for field in (3, 4))
+        is_empty = np.concatenate([batch.is_empty for batch in measured])
+        unspaced = np.concatenate([batch.unspaced for batch in measured])
         splits = Categories.of(as_names(samples.tags.get("split", [None] * len(samples))))
-        statistics = {
-            name: np.concatenate([batch.statistics[name] for batch in measured]) for name in measured[0].statistics
-        }
+        names = measured[0].statistics
+        statistics = {name: np.concatenate([batch.statistics[name] for batch in measured]) for name in names}
         wanted = {"bleu": not set(BLEUS).isdisjoint(self.settings.metrics), "cider": "CIDEr" in self.settings.metrics}
         statistics |= native.corpus_statistics(words, splits.codes, **wanted)
         if self.uses_java:

@@ -1,8 +1,7 @@
 """From rows of episodes and a folder of labels to rows that each carry their class, fold and label."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from refeval.core.column import ABSENT, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, note, warning
 from refeval.core.phrases import count, first_few, quote
-from refeval.core.rows import Rows, locate_across
+from refeval.core.rows import Locate, Rows, locate_across
 from refeval.datasets import voc
 from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.image_names import image_key
@@ -32,11 +31,9 @@ def arrange(rows: Rows, annotations: Rows | None, benchmark: Benchmark | None, e
     listed = read_episode_list(episode_file) if episode_file else None
     episodes = episodes_in(rows, listed.episodes if listed else ())
     benchmark = benchmark or _infer_benchmark([*episodes, *(listed.episodes if listed else ())])
-    episodes = _numbered(episodes, benchmark, rows)
+    episodes = _numbered(episodes, benchmark, rows.locate)
     if listed and episode_file:
-        listed = listed._replace(
-            episodes=_numbered(listed.episodes, benchmark, replace(rows, locate=lambda _: str(episode_file)))
-        )
+        listed = listed._replace(episodes=_numbered(listed.episodes, benchmark, lambda _: str(episode_file)))
         episodes += unanswered(rows, episodes, listed, episode_file)
     extra = len(episodes) - rows.size
     findings = [*rows.findings, *_fold_findings(episodes, benchmark)]
@@ -48,9 +45,8 @@ def arrange(rows: Rows, annotations: Rows | None, benchmark: Benchmark | None, e
     else:
         truths = rows.roles["truth"]
     ours = {"id", "fold", "seed", *CLASS_COLUMNS}
-    tags = {
-        name: concatenate([c, constant(ABSENT, extra)]) for name, c in rows.tags.items() if plain_name(name) not in ours
-    }
+    others = {name: column for name, column in rows.tags.items() if plain_name(name) not in ours}
+    tags = {name: concatenate([column, constant(ABSENT, extra)]) for name, column in others.items()}
     tags |= {"id": _ids(episodes), "class": [int(each.class_name) for each in episodes]}
     tags["fold"] = [each.fold or _fold_of(int(each.class_name), benchmark) for each in episodes]
     names = names_of(benchmark)
@@ -81,14 +77,14 @@ def _infer_benchmark(episodes: Sequence[Episode]) -> Benchmark:
     return "coco20i-contiguous" if contiguous and not interleaved else "coco20i"
 
 
-def _numbered(episodes: Sequence[Episode], benchmark: Benchmark, rows: Rows) -> list[Episode]:
+def _numbered(episodes: Sequence[Episode], benchmark: Benchmark, locate: Locate) -> list[Episode]:
     names = names_of(benchmark)
     numbers = {name: class_number(name, names) for name in {each.class_name for each in episodes}}
     for row, episode in enumerate(episodes):
         if numbers[episode.class_name] is None:
             cause = f"{quote(episode.class_name)} is no class of {benchmark}"
             remedy = f"Give its name, or its value in the labels: 1 to {len(names) - 1}, with 0 for the background."
-            raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+            raise RefevalError(cause, where=locate(row), remedy=remedy)
     return [each._replace(class_name=str(numbers[each.class_name])) for each in episodes]
 
 
@@ -121,10 +117,10 @@ def _labels_for(episodes: Sequence[Episode], annotations: Rows, findings: list[F
     """Each episode's label, and the folder that they are from."""
     root, source = annotations.header.get("voc_root"), annotations.source
     images = annotations.roles.get("image") or annotations.tags.get("id") or []
-    sets = [dict(zip(as_names(images), annotations.roles["truth"], strict=False))]
+    sets: list[Mapping[Any, Any]] = [dict(zip(as_names(images), annotations.roles["truth"], strict=False))]
     if root:
         folders = voc.label_folders(Path(root), augmented=True)
-        sets, source = [{**labels_under(folder)} for folder in folders], str(folders[0])  # type: ignore[dict-item]
+        sets, source = [labels_under(folder) for folder in folders], str(folders[0])
     keyed = [{image_key(name or ""): label for name, label in labels.items()} for labels in sets]
     wanted = [image_key(episode.image) for episode in episodes]
     truths = [next((labels[key] for labels in keyed if key in labels), None) for key in wanted]

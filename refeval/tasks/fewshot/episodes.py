@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from refeval.core.errors import RefevalError
+from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.phrases import count, first_few, quote
 from refeval.core.rows import Rows
 from refeval.datasets import class_names
@@ -64,14 +64,12 @@ def episodes_in(rows: Rows, listed: Sequence[Episode] = ()) -> list[Episode]:
 def read_episode_list(path: Path) -> EpisodeList:
     lines = [line for _, line in read_lines(path)]
     if lines and (first := _HSNET.fullmatch(lines[0])) and not first[1].startswith("{"):
-        return EpisodeList(
-            episodes_in(Rows(str(path), len(lines), lambda row: f"{path}, entry {row + 1}", {"id": lines}, {})), True
-        )
+        rows = Rows(str(path), len(lines), lambda row: f"{path}, entry {row + 1}", {"id": lines}, {})
+        return EpisodeList(episodes_in(rows), cycles=True)
     (table,) = read_tables([path])
     if (versions := set(as_names(table.column("format") or []))) - {str(FORMAT)}:
-        cause = f"it is in format {first_few(map(str, versions))}, and this refeval reads format {FORMAT}"
-        raise RefevalError(cause, where=path, remedy="Upgrade refeval.")
-    return EpisodeList(episodes_in(Rows(table.source, table.size, table.locate, {}, {}, table.columns)), False)
+        raise unknown_format(first_few(map(str, versions)), FORMAT, path)
+    return EpisodeList(episodes_in(Rows(table.source, table.size, table.locate, {}, {}, table.columns)), cycles=False)
 
 
 def class_number(class_name: str, names: Sequence[str]) -> int | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -70,8 +71,8 @@ class FewShotTask(Task):
 
     def measure(self, batch: Batch) -> list[Overlap]:
         legend = Legend(VOC_LEGEND.index_of_colour, len(names_of(self.settings.benchmark or "coco20i")) - 1)
-        overlaps = []
-        for name, prediction, truth, index in zip(*batch[:3], batch.tags["class"], strict=True):
+        overlaps, classes = [], batch.tags["class"]
+        for name, prediction, truth, index in zip(batch.ids, batch.predictions, batch.truths, classes, strict=True):
             where = place_of(truth, "truth", name)
             label = np.asfortranarray(load_pixels(truth, legend, where))
             if strange := [value for value in histogram(label.T) if not 0 <= value <= legend.highest and value != VOID]:
@@ -87,10 +88,7 @@ class FewShotTask(Task):
         findings = [*_coverage_findings(samples, overlaps, benchmark), *overlaps.emptiness_findings()]
         findings += inversion_findings("mIoU", self._miou(samples, overlaps), self._miou(samples, overlaps.inverted()))
         if benchmark == "pascal5i":
-            findings += void_findings(samples, overlaps.void > 0, lambda *some: self._rescore(samples, measured, *some))
-        perfect = replace(
-            overlaps, statuses=np.zeros_like(overlaps.statuses), shared=overlaps.true, predicted=overlaps.true
-        )
+            findings += void_findings(samples, overlaps.void > 0, partial(self._rescore, samples, measured))
         rules = {"benchmark": benchmark, "resize": self.settings.resize}
         return Scores(
             statuses=overlaps.statuses,
@@ -98,7 +96,7 @@ class FewShotTask(Task):
             item_scores=overlaps.ious,
             tallies=tallies,
             causes=overlaps.causes(),
-            ideal=_tallies(samples, perfect),
+            ideal=_tallies(samples, overlaps.perfect()),
             headline="mIoU",
             settings=rules,
             rules=rules,
@@ -143,24 +141,14 @@ def _tallies(samples: Samples, overlaps: Overlaps) -> Tallies:
     # A seed for each episode is a record of how it was drawn, not a repetition of the experiment.
     if len(set(seeds)) > max(10, len(samples) // 2):
         seeds = [None] * len(samples)
-    answered = overlaps.statuses < Status.missing
-    columns = (
-        overlaps.shared,
-        overlaps.union,
-        (overlaps.counted - overlaps.union) * answered,
-        overlaps.counted - overlaps.shared,
-    )
+    folds = (str(fold).replace(":", "") for fold in samples.tags["fold"])
+    groups = (f"{fold}:{seed or ''}" for fold, seed in zip(folds, seeds, strict=True))
+    # Everything else is right outside the union, and wrong everywhere if there is no answer.
+    rest_shared = (overlaps.counted - overlaps.union) * (overlaps.statuses < Status.missing)
+    areas = np.column_stack([overlaps.shared, overlaps.union, rest_shared, overlaps.counted - overlaps.shared])
     return Tallies.sparse(
         {f"shared:{index}:{group}": a, f"union:{index}:{group}": b, f"shared:0:{group}": c, f"union:0:{group}": d}
-        for index, group, a, b, c, d in zip(
-            samples.tags["class"],
-            (
-                f"{str(fold).replace(':', '')}:{seed or ''}"
-                for fold, seed in zip(samples.tags["fold"], seeds, strict=True)
-            ),
-            *(column.tolist() for column in columns),
-            strict=True,
-        )
+        for index, group, (a, b, c, d) in zip(samples.tags["class"], groups, areas.tolist(), strict=True)
     )
 
 

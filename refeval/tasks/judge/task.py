@@ -3,19 +3,19 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Categories, Floats
+from refeval.core.column import Categories, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import warning
+from refeval.core.finding import Finding, warning
 from refeval.core.phrases import count, quote
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples, Status
 from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Task, Truth
-from refeval.formats.roles import first_values
 from refeval.formats.values import as_names, is_nothing, structure_in
 from refeval.metrics.ratios import ratio
 from refeval.tasks.judge.checks import DIMENSIONS, Check, read_checks, with_inherited_failures
@@ -45,9 +45,8 @@ class JudgeTask(Task):
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """An image is held to its query."""
         queries = [query or "" for query in as_names(rows.roles["truth"])]
-        return Truth(
-            queries, np.array([zlib.crc32(query.encode(errors="replace")) for query in queries], dtype=np.uint64)
-        )
+        checksums = [zlib.crc32(query.encode(errors="replace")) for query in queries]
+        return Truth(queries, np.array(checksums, dtype=np.uint64))
 
     def measure(self, batch: Batch) -> list[dict[str, Any]]:
         return list(map(_reading, batch.ids, batch.truths, batch.predictions))
@@ -59,40 +58,25 @@ class JudgeTask(Task):
                 reading["images"] = images
         scores = {name: np.array([reading["scores"][name] for reading in readings], dtype=float) for name in SCORES}
         verdicts = [[check["verdict"] for check in reading["checks"]] for reading in readings]
-        passed, left_out = (
-            np.array([each.count(verdict) for each in verdicts]) for verdict in ("pass", "unverifiable")
-        )
+        passed = np.array([each.count("pass") for each in verdicts])
+        left_out = np.array([each.count("unverifiable") for each in verdicts])
         counted = np.array(list(map(len, verdicts))) - left_out
         has_score = ~np.isnan(scores["overall"])
-        lowest = (
-            next((d for d in DIMENSIONS if r["scores"][d] == r["scores"]["overall"] not in (None, 4)), None)
-            for r in readings
-        )
-        rules = {
-            name: "+".join(sorted(set(map(str, values))))
-            for name in RULES
-            if (values := first_values(samples.tags.get(name, ()), len(samples)))
-        }
-        message = f"Unverifiable, and so left out: {count(int(left_out.sum()), 'check')}"
-        message += f" of {samples.name_some(left_out > 0)}."
+        stated = {name: set(map(str, filterfalse(is_nothing, samples.tags.get(name, ())))) for name in RULES}
+        rules = {name: "+".join(sorted(values)) for name, values in stated.items() if values}
+        spread = {name: [int((values == level).sum()) for level in range(5)] for name, values in scores.items()}
         return Scores(
             statuses=np.where(has_score | (samples.statuses == Status.missing), samples.statuses, Status.failed),
             readings=readings,
             item_scores=scores["overall"],
             tallies=_tallies(scores, passed, counted),
-            causes=Categories.of(lowest),
+            causes=Categories.of(_weakest_dimension(reading["scores"]) for reading in readings),
             ideal=_tallies({name: values * 0 + 4 for name, values in scores.items()}, counted, counted),
             headline="overall",
             settings=rules,
             rules=rules,
-            findings=[warning("unverifiable-checks", f"{message} For an edit, give its source_imgs.")]
-            if left_out.any()
-            else [],
-            details={
-                "spread": {
-                    name: [int((values == level).sum()) for level in range(5)] for name, values in scores.items()
-                }
-            },
+            findings=[_unverifiable(samples, left_out)] if left_out.any() else [],
+            details={"spread": spread},
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
@@ -109,7 +93,17 @@ def _reading(name: str, query: str, value: Any) -> dict[str, Any]:
     return {"scores": scores_of(checks), "checks": effective, "result_str": result_str(query, checks)}
 
 
-def _tallies(scores: Mapping[str, Floats], passed: Any, counted: Any) -> Tallies:
+def _weakest_dimension(scores: Mapping[str, int | None]) -> str | None:
+    return next((name for name in DIMENSIONS if scores[name] == scores["overall"] not in (None, 4)), None)
+
+
+def _unverifiable(samples: Samples, left_out: Indices) -> Finding:
+    checks = f"{count(int(left_out.sum()), 'check')} of {samples.name_some(left_out > 0)}"
+    message = f"Unverifiable, and so left out: {checks}. For an edit, give its source_imgs."
+    return warning("unverifiable-checks", message)
+
+
+def _tallies(scores: Mapping[str, Floats], passed: Indices, counted: Indices) -> Tallies:
     columns: dict[str, Any] = {name: np.nan_to_num(values) for name, values in scores.items()}
     columns |= {f"{name}-items": ~np.isnan(values) for name, values in scores.items()}
     return Tallies.dense(columns | {"passed": passed, "checks": counted})

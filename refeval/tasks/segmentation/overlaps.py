@@ -1,12 +1,12 @@
 """A predicted mask against a true one, as areas. Masks and few-shot episodes are both measured so."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.column import ABSENT, Categories, Floats, Hashes, Indices
+from refeval.core.column import ABSENT, Categories, Computed, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.finding import Finding, warning
 from refeval.core.limits import LimitError
@@ -15,7 +15,7 @@ from refeval.core.phrases import first_few, percent
 from refeval.core.sample import Samples, Status
 from refeval.formats.labels.label import UnreadableError
 from refeval.formats.labels.palettes import VOC_LEGEND, VOID, Legend
-from refeval.formats.masks import Shape, SizeNeededError, is_geometry, read_geometry
+from refeval.formats.masks import Shape, SizeNeededError, is_geometry, is_pixels, read_geometry
 from refeval.formats.values import structure_in
 from refeval.metrics.boxes import reaches
 from refeval.metrics.hashing import hash_rows
@@ -23,7 +23,6 @@ from refeval.metrics.masks import Mask
 from refeval.metrics.misses import first_that_holds, ways_to_miss
 from refeval.metrics.pixels import histogram
 from refeval.metrics.ratios import ratio
-from refeval.tasks.recognition import is_pixels
 from refeval.tasks.segmentation.loading import Resize, fitted, load_pixels, place_of, refuse_other_size
 
 _MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
@@ -70,17 +69,10 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
 
 def _is_binary_grid(value: Any) -> bool:
     """Rows of 0 and 1, which would make no sense as polygons."""
-    rows = value if isinstance(value, list) else []
-    return (
-        bool(rows)
-        and all(
-            isinstance(row, list)
-            and len(row) == len(rows[0]) > 0
-            and all(type(n) in (int, bool) and n in (0, 1, VOID) for n in row)
-            for row in rows
-        )
-        and any(1 in row or not any(row) for row in rows)
-    )
+    if not isinstance(value, list) or not all(isinstance(row, list) and len(row) == len(value[0]) > 0 for row in value):
+        return False
+    is_binary = all(type(number) in (int, bool) and number in (0, 1, VOID) for row in value for number in row)
+    return is_binary and any(1 in row or not any(row) for row in value)
 
 
 def measure_overlap(
@@ -157,7 +149,10 @@ class Overlaps:
         scored = (self.statuses == Status.scored) & (self.counted > 0)
         shared = np.where(scored, self.true - self.shared, self.shared)
         predicted = np.where(scored, self.counted - self.predicted, self.predicted)
-        return Overlaps(self.statuses, shared, predicted, self.true, self.counted, self.void, self.hashes, self.errors)
+        return replace(self, shared=shared, predicted=predicted)
+
+    def perfect(self) -> "Overlaps":
+        return replace(self, statuses=np.full_like(self.statuses, Status.scored), shared=self.true, predicted=self.true)
 
     def causes(self) -> Categories:
         conditions = {
@@ -176,9 +171,13 @@ class Overlaps:
         )
         return [warning("masks-empty", message)]
 
-    def readings(self) -> list[dict[str, Any]]:
-        rows = zip(self.shared.tolist(), self.predicted.tolist(), self.true.tolist(), self.errors, strict=True)
-        return [{"error": error} if error else {"shared": a, "predicted": b, "true": c} for a, b, c, error in rows]
+    def readings(self) -> Sequence[dict[str, Any]]:
+        def stretch(start: int, stop: int) -> list[dict[str, Any]]:
+            areas = (column[start:stop].tolist() for column in (self.shared, self.predicted, self.true))
+            rows = zip(*areas, self.errors[start:stop], strict=True)
+            return [{"error": error} if error else {"shared": a, "predicted": b, "true": c} for a, b, c, error in rows]
+
+        return Computed(len(self.errors), stretch)
 
 
 def same_true_areas(first: Outcomes, second: Outcomes) -> bool:

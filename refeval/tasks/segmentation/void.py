@@ -1,5 +1,6 @@
 """The finding that VOC's labels have lost their void, and what that costs."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,9 +37,9 @@ def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[F
         f"every object, and a converter that drops it everywhere costs 3 to 5 points.{at_stake}"
     )
     if at_stake and folder and folder.name == voc.CLASS_LABELS:
-        return [warning("no-void", f"{message} Use --truth {folder.with_name(voc.AUGMENTED_LABELS)}")]
+        return [warning("no-void", f"{message} Use --truth {shlex.quote(str(folder.with_name(voc.AUGMENTED_LABELS)))}")]
     place = "VOC_DIR" if folder is None else folder.parent if voc.is_voc_root(folder.parent) else folder
-    return [warning("no-void", f"{message} Repair them with: refeval fix-labels {place}")]
+    return [warning("no-void", f"{message} Repair them with: refeval fix-labels {shlex.quote(str(place))}")]
 
 
 def _at_stake(samples: Samples, voidless: Indices, folder: Path, rescore: Rescore) -> str:
@@ -50,8 +51,6 @@ def _at_stake(samples: Samples, voidless: Indices, folder: Path, rescore: Rescor
         except RefevalError:  # Those labels are no better.
             continue
         if has_void:
-            gap = percent(abs(intact - now))
-            return (
-                f" With the intact ones of {other.name}, mIoU is {percent(intact)}, not {percent(now)}: {gap} points."
-            )
+            scores = f"mIoU is {percent(intact)}, not {percent(now)}"
+            return f" With the intact ones of {other.name}, {scores}: {percent(abs(intact - now))} points."
     return ""

@@ -83,32 +83,43 @@ class Names:
 
 
 def to_classes(raw: Indices, classes: Classes, offset: int, names: Names, findings: list[Finding]) -> Cells:
-    samples, truths, predictions, pixels, rims = raw
-    count, answered = len(classes.names), predictions != NO_PREDICTION
-    if classes.name == "cityscapes" and not classes.label_map:
-        by_name = str(names.truths[0]).endswith("labelIds.png")
-        truths = _as_train_ids(truths, "labels", findings, by_name)
-        predictions = _as_train_ids(predictions, "predictions", findings, False)
-    truths = _mapped(truths, classes.label_map)
-    ignored = np.isin(truths, classes.ignore)
-    # A void outside the classes is a mark, not a number to shift.
-    marks = [value for value in classes.ignore if not 0 <= value <= count]
-    predictions = np.where(answered & ~np.isin(predictions, marks), predictions + offset, predictions)
-    no_class = ~answered | np.isin(predictions, classes.ignore) | ((predictions == -1) & (offset < 0))
+    samples, true_values, predicted_values, pixels, rims = raw
+    truths, ignored = true_classes(true_values, classes, names.truths[0], findings)
+    predictions, no_class = predicted_classes(predicted_values, classes, offset, findings)
+    count = len(classes.names)
     for role, values, excused in (("truth", truths, ignored), ("prediction", predictions, no_class)):
         if (wrong := ~excused & ((values < 0) | (values >= count))).any():
             raise _outside(role, int(samples[wrong][0]), int(values[wrong][0]), classes, names)
     has_void = np.bincount(samples[ignored], minlength=len(names.ids)) > 0
-    columns = (samples, truths, np.where(no_class, count, predictions), pixels, rims)
-    return Cells(classes, len(names.ids), *(column[~ignored] for column in columns), has_void=has_void)  # type: ignore[arg-type, misc]
+    counted = np.array([samples, truths, np.where(no_class, count, predictions), pixels, rims])[:, ~ignored]
+    samples, truths, predictions, pixels, rims = counted
+    return Cells(classes, len(names.ids), samples, truths, predictions, pixels, rims, has_void)
 
 
-def _as_train_ids(values: Indices, side: str, findings: list[Finding], by_name: bool) -> Indices:
+def true_classes(values: Indices, classes: Classes, file: object, findings: list[Finding]) -> tuple[Indices, Flags]:
+    """The class of each value of a label, and whether it is ignored."""
+    if classes.name == "cityscapes" and not classes.label_map:
+        values = _as_train_ids(values, "labels", findings, by_name=str(file).endswith("labelIds.png"))
+    values = _mapped(values, classes.label_map)
+    return values, np.isin(values, classes.ignore)
+
+
+def predicted_classes(values: Indices, classes: Classes, offset: int, findings: list[Finding]) -> tuple[Indices, Flags]:
+    """The class of each value of a prediction, and whether it stands for none."""
+    answered = values != NO_PREDICTION
+    if classes.name == "cityscapes" and not classes.label_map:
+        values = _as_train_ids(values, "predictions", findings)
+    # A void outside the classes is a mark, not a number to shift.
+    marks = [value for value in classes.ignore if not 0 <= value <= len(classes.names)]
+    values = np.where(answered & ~np.isin(values, marks), values + offset, values)
+    return values, ~answered | np.isin(values, classes.ignore) | ((values == -1) & (offset < 0))
+
+
+def _as_train_ids(values: Indices, side: str, findings: list[Finding], *, by_name: bool = False) -> Indices:
     if not by_name and not ((values > 18) & (values < 34)).any():
         return values
-    findings.append(
-        note("label-ids", f"The {side} hold Cityscapes' 34 label ids, and were mapped to its 19 train ids.")
-    )
+    message = f"The {side} hold Cityscapes' 34 label ids, and were mapped to its 19 train ids."
+    findings.append(note("label-ids", message))
     return _mapped(values, TRAIN_ID_OF_LABEL_ID)
 
 

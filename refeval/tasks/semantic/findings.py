@@ -26,14 +26,18 @@ def pooled(confusion: Indices) -> float:
     return float(mean_of_defined(class_ious(confusion)))
 
 
+def classes_inferred(classes: Classes, *, by_names: bool) -> Finding:
+    what = f"{classes.name}, from the files' names" if by_names else f"0 to {len(classes.names) - 1}, from the values"
+    ignored = ", ".join(map(str, classes.ignore)) or "nothing"
+    message = f"The classes are taken to be {what}, with {ignored} ignored. --classes names them."
+    return note("classes-inferred", message)
+
+
 def wrong_numbering(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
     now, size = pooled(confusion), len(confusion)
     if confusion[:, size].any() and not confusion[:, 1:size].any() and confusion[:, 0].any() and size == 2:
-        return [
-            warning(
-                "only-background", "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
-            )
-        ]
+        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
+        return [warning("only-background", message)]
     if size == 2:
         return inversion_findings("mIoU", now, pooled(confusion[:, [1, 0, 2]]))
     for step in (-1, 1):

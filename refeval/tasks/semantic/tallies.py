@@ -10,8 +10,8 @@ from refeval.core.tally import Entries, Sums, Tallies
 from refeval.datasets.folds import fold_classes
 from refeval.metrics.hashing import hash_rows
 from refeval.metrics.misses import first_that_holds
-from refeval.metrics.pixels import runs
 from refeval.metrics.ratios import mean_of_defined, ratio
+from refeval.metrics.runs import runs
 from refeval.tasks.semantic.cells import Cells
 from refeval.tasks.semantic.settings import Absent, SemanticSettings
 

@@ -1,7 +1,8 @@
 """The semantic task: mIoU, pooled and per image, and its relatives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,34 +10,33 @@ import numpy as np
 
 from refeval.core.column import Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, note
-from refeval.core.outcome import Outcomes
-from refeval.core.phrases import count, first_few
+from refeval.core.finding import Finding
+from refeval.core.outcome import Outcome, Outcomes
 from refeval.core.rows import Rows
 from refeval.core.sample import Samples
 from refeval.core.tally import Sums, Tallies
 from refeval.core.task import Batch, Metric, Scores, Task, Truth
 from refeval.datasets import voc
 from refeval.datasets.classes import BUILT_IN, Classes
-from refeval.formats.id_lists import read_ids
-from refeval.formats.labels.folders import label_id
 from refeval.formats.labels.palettes import UNKNOWN_LEGEND
-from refeval.formats.table import find_column
-from refeval.formats.values import as_names
+from refeval.metrics.pixels import Pixels
 from refeval.metrics.ratios import ratio
-from refeval.tasks.segmentation.loading import read_label_truth
+from refeval.tasks.segmentation.loading import fitted, load_pixels, read_label_truth
 from refeval.tasks.segmentation.void import void_findings
 from refeval.tasks.semantic import findings as why
+from refeval.tasks.semantic.arranging import only_listed
 from refeval.tasks.semantic.cells import (
     Cells,
     Names,
     classes_by_names,
     classes_by_values,
     joined,
+    predicted_classes,
     to_classes,
+    true_classes,
     with_overrides,
 )
-from refeval.tasks.semantic.counting import Counted, count_batch
+from refeval.tasks.semantic.counting import NO_PREDICTION, Counted, count_batch
 from refeval.tasks.semantic.settings import SemanticSettings
 from refeval.tasks.semantic.tallies import PerClass, compute
 
@@ -54,26 +54,7 @@ class SemanticTask(Task):
         self.classes = with_overrides(known, settings) if known else None
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
-        """Keep the ids of the list. A VOC root means its val list."""
-        root = annotations.header.get("voc_root") if annotations else None
-        if not (path := self.settings.list or (voc.val_list(Path(root)) if root else None)):
-            return predictions, annotations
-        listed = set(map(label_id, read_ids(path)))
-        labelled = set(_ids(annotations or predictions))
-        if lacking := listed - labelled:
-            cause = f"{len(lacking):,} of its {count(len(listed), 'id')} have no label: {first_few(lacking)}"
-            raise RefevalError(cause, where=path, remedy="Give the list that belongs to these labels with --list.")
-        # A prediction that has no label at all stays, and is then reported as unknown.
-        kept = np.flatnonzero([name in listed or name not in labelled for name in _ids(predictions)])
-        if not len(kept):
-            raise RefevalError("none of its ids has a prediction", where=path, remedy="Choose another with --list.")
-        message = f"{path} does not list {count(predictions.size - len(kept), 'prediction')}, so they are not scored."
-        notes = [note("not-listed", message)] if len(kept) < predictions.size else []
-        predictions = replace(predictions.take(kept), findings=[*predictions.findings, *notes])
-        if annotations:
-            annotations = annotations.take(np.flatnonzero([name in listed for name in _ids(annotations)]))
-            annotations = replace(annotations, header={**annotations.header, "list": str(path)})
-        return predictions, annotations
+        return only_listed(predictions, annotations, self.settings.list)
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         return read_label_truth(rows)
@@ -87,9 +68,8 @@ class SemanticTask(Task):
     def measure(self, batch: Batch) -> Counted:
         label_map = (self.classes.label_map if self.classes else self.settings.label_map) or {}
         merged = dict(label_map) if "Boundary_IoU" in self.settings.metrics else None
-        counted = count_batch(
-            batch, self.classes.legend if self.classes else UNKNOWN_LEGEND, self.settings.resize, merged
-        )
+        legend = self.classes.legend if self.classes else UNKNOWN_LEGEND
+        counted = count_batch(batch, legend, self.settings.resize, merged)
         if self.classes:  # A wrong value should stop the run now, not at its end.
             self._cells([counted], Names(batch.ids, batch.truths, batch.predictions), [])
         return counted
@@ -106,22 +86,9 @@ class SemanticTask(Task):
         if self.settings.fold is not None and len(classes.names) != len(BUILT_IN["voc"].names):
             raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy="Use --classes voc, or leave it out.")
         if not self.settings.classes:
-            what = (
-                f"{classes.name}, from the files' names"
-                if self.classes
-                else f"0 to {len(classes.names) - 1}, from the values"
-            )
-            ignored = ", ".join(map(str, classes.ignore)) or "nothing"
-            findings.append(
-                note(
-                    "classes-inferred",
-                    f"The classes are taken to be {what}, with {ignored} ignored. --classes names them.",
-                )
-            )
+            findings.append(why.classes_inferred(classes, by_names=bool(self.classes)))
         if classes.name == "voc" or (classes.name == "21" and classes_by_names(samples.ids) is BUILT_IN["voc"]):
-            findings += void_findings(
-                samples, cells.has_void, lambda rows, paths: self._rescore(samples, cells, rows, paths)
-            )
+            findings += void_findings(samples, cells.has_void, partial(self._rescore, samples, cells))
         findings += why.wrong_numbering(confusion, self.settings)
         findings += why.averaging(samples, per_class, confusion, classes, self.settings)
         findings += why.absent_classes(confusion, classes)
@@ -135,7 +102,7 @@ class SemanticTask(Task):
             causes=per_class.causes(),
             ideal=per_class.perfect().tallies(self.settings),
             headline="mIoU",
-            settings=rules | self._readings(),
+            settings=rules | self._other_settings(),
             rules=rules,
             findings=findings,
             truth_hashes=per_class.hashes([shape for batch in measured for shape in batch.shapes]),
@@ -149,16 +116,28 @@ class SemanticTask(Task):
         """The same pixels may have another path, so a saved label is known by the areas of its classes."""
         return _true_areas(first) == _true_areas(second)
 
+    def class_maps(self, outcome: Outcome, shape_for: Callable[[Pixels], tuple[int, int]]) -> tuple[Pixels, ...]:
+        """To draw a finished run's sample: each pixel's true class, its predicted one, and whether it is ignored."""
+        assert self.classes
+        label = load_pixels(outcome.truth, self.classes.legend, "")
+        answer = load_pixels(outcome.prediction, self.classes.legend, "") if outcome.status == "scored" else None
+        values, predicted = (
+            fitted(pixels, shape_for(label), "nearest", "").astype(np.int64)
+            for pixels in (label, np.array([[NO_PREDICTION]]) if answer is None else answer)
+        )
+        true, ignored = true_classes(values, self.classes, outcome.truth, [])
+        return true, predicted_classes(predicted, self.classes, self.settings.prediction_offset, [])[0], ignored
+
     def _rules(self, classes: Classes) -> dict[str, Any]:
         settings = self.settings
-        rules = {"classes": classes.name, "ignore": ",".join(map(str, classes.ignore)) or "none"}
+        rules: dict[str, Any] = {"classes": classes.name, "ignore": ",".join(map(str, classes.ignore)) or "none"}
         rules |= {"absent": settings.absent, "resize": settings.resize}
-        return rules | (
-            {} if settings.fold is None else {"fold": settings.fold, "background_is_base": settings.background_is_base}
-        )
+        if settings.fold is not None:
+            rules |= {"fold": settings.fold, "background_is_base": settings.background_is_base}
+        return rules
 
-    def _readings(self) -> dict[str, Any]:
-        """The other settings that were given."""
+    def _other_settings(self) -> dict[str, Any]:
+        """Those that were given, and are no rule."""
         defaults, names = SemanticSettings(), ("metrics", "prediction_offset", "label_map")
         return {name: value for name in names if (value := getattr(self.settings, name)) != getattr(defaults, name)}
 
@@ -174,15 +153,6 @@ class SemanticTask(Task):
 def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
     entries = {name: each for name, each in outcomes.tallies.entries.items() if name.startswith("true:")}
     return Tallies(len(outcomes), entries).stretch(0, len(outcomes))
-
-
-def _ids(rows: Rows) -> list[str]:
-    column = rows.roles.get("id") or find_column(rows.tags, "id") or rows.roles.get("image")
-    if column is None:
-        raise RefevalError(
-            "a list needs ids, and its rows have none", where=rows.source, remedy="Use --field id=COLUMN."
-        )
-    return [name or "" for name in as_names(column)]
 
 
 def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:

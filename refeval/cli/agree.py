@@ -1,0 +1,28 @@
+"""`refeval agree`."""
+
+import click
+
+from refeval.cli import flags
+from refeval.cli.command import command
+from refeval.cli.console import Console, exit_status
+from refeval.core.options import Options
+
+
+@command(
+    click.argument("file", required=False, type=flags.PATH),
+    flags.value("--human", "FIELD", "The column of people's ratings."),
+    flags.value("--score", "FIELD", "The column of scores. Default: the rubric's overall, from the verdicts."),
+    flags.output_format,
+    flags.name,
+    flags.require,
+    flags.strict,
+)
+def agree(options: Options, console: Console) -> int:
+    """Measure how well a judge agrees with people."""
+    from refeval.report.agree_report import agreement_document
+    from refeval.report.view import View
+    from refeval.scoring.agree import agree_with
+
+    result = agree_with(options)
+    console.show(View(result.summary, lambda: agreement_document(result), result.name, result.gates))
+    return exit_status(passed=all(gate.passed for gate in result.gates))

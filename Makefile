@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-live fuzz lint dist bench
+.PHONY: install demo test test-oldest test-live fuzz lint dist bench
 
 # Compiled ahead, as a wheel is, for machines that set PYTHONDONTWRITEBYTECODE.
 install: $(INSTALLED)
@@ -21,6 +21,13 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Each dependency at the lowest version that pyproject.toml admits.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/oldest/pins.txt
+	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/pins.txt --editable '.[cluster,test]'
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4
 
 # Downloads a small vision model and its server. ITEMS=FILE also judges images that have a `human` rating.
 test-live: install

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,18 @@ from pathlib import Path
 
 import pytest
 
+from refeval.cli.app import app
+from refeval.core.options import Display, gather, keys_of
+from refeval.endpoint.judging.judge import JudgeOptions
+from refeval.endpoint.refcoco.options import EvalOptions
+from refeval.labels.episodes import EpisodeOptions
+from refeval.labels.fetch import FetchOptions
+from refeval.labels.repair import RepairOptions
+from refeval.report.reporting import ReportOptions
+from refeval.scoring.agree import METRICS, AgreeOptions
+from refeval.scoring.compare import CompareOptions
+from refeval.scoring.options import ScoreOptions
+from refeval.tasks.table import TASKS, make_task, setting_names
 from tests.helpers import ROOT, cli
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
@@ -17,7 +30,7 @@ EVERY_PAGE = [ROOT / "README.md", *PAGES]
 
 def blocks(page):
     found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
-    return [(language, code) for language, code in found if language == "sh" or '"examples/' in code]
+    return [(language, code) for language, code in found if language == "sh" or "import " in code]
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
@@ -35,14 +48,46 @@ def test_the_readme_shows_real_output():
     assert cli("score", ROOT / "examples/boxes.jsonl").stdout in (ROOT / "README.md").read_text()
 
 
+def test_commands_that_need_a_server_are_spelled_rightly():
+    commands = [line for page in EVERY_PAGE for line in re.findall(r"(?m)^\$ refeval (.*)", page.read_text())]
+    assert len(commands) > 5
+    for name, *arguments in map(shlex.split, commands):
+        app.commands[name].make_context(name, arguments)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text()) if page.suffix == ".md" else []
+    return {"", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)}
+
+
 def test_links_lead_somewhere():
-    links = [(page, link) for page in EVERY_PAGE for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    found = [(page, link) for page in EVERY_PAGE for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())]
+    links = [
+        (page.parent / (name or page.name), anchor) for page, link in found for name, _, anchor in [link.partition("#")]
+    ]
+    assert [(path, anchor) for path, anchor in links if not path.exists() or anchor not in anchors_of(path)] == []
+    assert [page for page in PAGES if page not in dict(links)] == []
+
+
+def named_in(page):
+    return set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text()))
+
+
+def test_each_key_is_in_the_reference():
+    commands = [ScoreOptions, ReportOptions, CompareOptions, RepairOptions, EpisodeOptions, FetchOptions]
+    keys = keys_of(*commands, EvalOptions, JudgeOptions, AgreeOptions, Display)
+    keys += [key for task in TASKS for key in setting_names(task)]
+    assert {key.rstrip("_") for key in keys} - named_in("config.md") == set()
+
+
+def test_each_metric_is_defined():
+    everything = gather(None, metrics="all", fold=0)
+    metrics = [*METRICS, *(metric for task in TASKS for metric in make_task(task, everything).metrics)]
+    assert {metric.name for metric in metrics} - named_in("metrics.md") == set()
 
 
 def test_each_finding_is_explained():
     source = "".join(path.read_text() for path in ROOT.glob("refeval/**/*.py"))
     codes = set(re.findall(r'\b(?:warning|note|Finding)\(\s*"([a-z-]+)"', source))
     assert "recorded-score-differs" in codes
-    assert codes - set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/findings.md").read_text())) == set()
+    assert codes - named_in("findings.md") == set()

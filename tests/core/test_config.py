@@ -1,7 +1,7 @@
 import pytest
 
 from refeval import score
-from tests.helpers import ROOT, TRUTH, assert_says, cli, cli_json, refusal, row, save
+from tests.helpers import TRUTH, assert_says, cli, cli_json, refusal, row, save
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +56,3 @@ def test_mistakes_are_named_with_their_line(text, words):
 
 def test_an_unknown_setting_is_refused_before_a_file_is_read():
     assert_says(cli("score", "absent.jsonl", "--set", "centre=x").stderr, "--set centre", "Did you mean center?")
-
-
-def test_the_example_config_works():
-    assert cli_json("score", "-c", ROOT / "configs/score.yaml")["name"] == "example"

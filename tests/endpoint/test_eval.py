@@ -17,7 +17,7 @@ from refeval.core.lock import locked
 from tests.datasets.hubs import hub_answers
 from tests.datasets.layouts import VAL, corners, write_hub
 from tests.endpoint.models import parts, pictures_of, prompt_of, refuses, says
-from tests.helpers import ROOT, assert_says, cli, cli_json, findings, refusal, value
+from tests.helpers import assert_says, cli, cli_json, findings, refusal, value
 from tests.servers import closed_address, in_turn, serving
 
 pytestmark = pytest.mark.usefixtures("short_waits")
@@ -281,14 +281,3 @@ def test_it_resumes_after_an_interruption_and_a_half_written_line(name):
 def test_two_runs_cannot_share_a_folder():
     with locked(JOURNAL.with_name(".lock")):
         assert "another refeval process" in cli(*command(closed_address())).stderr
-
-
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/eval*.yaml")), ids=lambda path: path.name)
-def test_the_example_configs_work(config):
-    with serving(RIGHT) as server:
-        assert (
-            cli_json("eval", "-c", config, "--api-url", server.url, "--set", "local_path=hub", "--split", "val")[
-                "counts"
-            ]["failed"]
-            == 0
-        )

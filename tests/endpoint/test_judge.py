@@ -6,27 +6,11 @@ import pytest
 from PIL import Image
 
 from refeval import judge, score
-from tests.endpoint.models import pictures_of, prompt_of, refuses, says
+from tests.endpoint.models import CHECKS, observer, pictures_of, prompt_of, refuses, says
 from tests.helpers import ROOT, assert_says, cli, cli_json, findings, refusal, save, value
 from tests.servers import serving
 
 pytestmark = pytest.mark.usefixtures("short_waits")
-
-CHECKS = [
-    {"id": "1", "dimension": "subject", "question": "Is there a square?"},
-    {"id": "2", "dimension": "attribute", "question": "Is it red?", "parents": ["1"]},
-]
-
-
-def observer(request):
-    """Writes CHECKS, and sees whether the picture is red."""
-    if not (pictures := pictures_of(request.body)):
-        return says(f"<think>{{}}</think>```json\n{json.dumps({'checks': CHECKS})}\n```")(request)
-    is_red = pictures[-1].convert("RGB").getpixel((0, 0))[2] < 100
-    if "yes or no" in prompt_of(request.body):
-        return says("Yes." if is_red else "No, it is blue.")(request)
-    verdicts = [{"id": 1, "verdict": "pass"}, {"id": 2, "verdict": "pass" if is_red else "fail", "evidence": "颜色"}]
-    return says(json.dumps({"verdicts": verdicts}))(request)
 
 
 @pytest.fixture(autouse=True)

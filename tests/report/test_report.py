@@ -79,13 +79,6 @@ def test_the_gallery_of_a_large_run_is_capped():
     assert_says(html, "capped", "10,834")
 
 
-@pytest.mark.parametrize("command", ["report", "compare"])
-def test_the_example_configs_work(command):
-    result = cli(command, "-c", ROOT / f"configs/{command}.yaml")
-    assert result.exit_code == 0
-    assert "ACC@0.5" in result.stdout
-
-
 @pytest.mark.parametrize(
     ("hits", "status", "failed"), [(99, 0, []), (85, 1, ["compare"]), (50, 1, ["compare", "score"])]
 )

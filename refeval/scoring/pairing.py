@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -29,17 +29,14 @@ class Pairing:
         self, our_keys: Sequence[Hashable], their_keys: Sequence[Hashable], name: str, *, by_query: bool
     ) -> Indices:
         """For each prediction, its row of the truth."""
-        our_splits, their_splits = self._splits
-        row_of = {key: row for row, key in enumerate(zip(their_keys, their_splits, strict=True))}
-        if not by_query and len(row_of) == len(their_keys) and len(set(our_keys)) == len(our_keys):
-            return np.array([row_of.get(key, UNPAIRED) for key in zip(our_keys, our_splits, strict=True)])
-        under_key: dict[Hashable, list[int]] = defaultdict(list)
-        for row, key in enumerate(zip(their_keys, their_splits, strict=True)):
-            under_key[key].append(row)
-        offers = [under_key.get(key, []) for key in zip(our_keys, our_splits, strict=True)]
+        if not by_query and (rows := self._one_to_one(our_keys, their_keys)) is not None:
+            return rows
+        offers = self._under_same_key(our_keys, their_keys)
         same_truth = self._with_same_truth(offers)
         offers = [alike or offer for alike, offer in zip(same_truth, offers, strict=True)]
         rows = self._in_order(self._with_query(offers) if by_query else offers, name, by_query)
+        if not (rows == UNPAIRED).any():
+            return rows
         # A row that was reworded, but has the image and the true value of a sample, can take any such sample.
         taken = set(zip(self.ours.passes, rows.tolist(), strict=True))
         for row in np.flatnonzero(rows == UNPAIRED).tolist():
@@ -48,10 +45,26 @@ class Pairing:
             taken.add((self.ours.passes[row], int(rows[row])))
         return rows
 
+    def _one_to_one(self, our_keys: Sequence[Hashable], their_keys: Sequence[Hashable]) -> Indices | None:
+        """None where a key repeats."""
+        our_splits, their_splits = self._splits
+        row_of = {key: row for row, key in enumerate(zip(their_keys, their_splits, strict=True))}
+        if len(row_of) < len(their_keys) or len(set(our_keys)) < len(our_keys):
+            return None
+        return np.array([row_of.get(key, UNPAIRED) for key in zip(our_keys, our_splits, strict=True)])
+
+    def _under_same_key(self, our_keys: Sequence[Hashable], their_keys: Sequence[Hashable]) -> list[list[int]]:
+        our_splits, their_splits = self._splits
+        under_key: dict[Hashable, list[int]] = defaultdict(list)
+        for row, key in enumerate(zip(their_keys, their_splits, strict=True)):
+            under_key[key].append(row)
+        return [under_key.get(key, []) for key in zip(our_keys, our_splits, strict=True)]
+
     @cached_property
     def _splits(self) -> tuple[list[str], list[str]]:
         """Splits take part where both files name them alike."""
-        ours, theirs = ([(name or "").casefold() for name in side.names("split")] for side in (self.ours, self.theirs))
+        folded = cache(lambda name: (name or "").casefold())
+        ours, theirs = (list(map(folded, side.names("split"))) for side in (self.ours, self.theirs))
         if set(ours) <= set(theirs):
             return ours, theirs
         usual = {name: (split_named_in(name) or "").rpartition("/")[2] for name in {*ours, *theirs}}
@@ -82,10 +95,13 @@ class Pairing:
 
     def _in_order(self, offers: list[list[int]], name: str, by_query: bool) -> Indices:
         """Repeats go in order of occurrence. Each seed is a pass of its own over the truth."""
+        rows = np.array([offer[0] if offer else UNPAIRED for offer in offers])
+        # Only a row that shares its offer, or has a choice, needs a closer look.
+        in_demand = (np.bincount(rows + 1)[rows + 1] > 1).tolist()
         claims: dict[tuple[str | None, tuple[int, ...]], list[int]] = defaultdict(list)
         for row, (seed, offer) in enumerate(zip(self.ours.passes, offers, strict=True)):
-            claims[seed, tuple(offer)].append(row)
-        rows = np.full(len(offers), UNPAIRED)
+            if in_demand[row] or len(offer) > 1:
+                claims[seed, tuple(offer)].append(row)
         for (_, offered), claimants in claims.items():
             if offered and len(claimants) + len(offered) > 2:
                 self._refuse_unclear(claimants, offered, name, by_query)

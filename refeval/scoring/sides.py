@@ -1,7 +1,7 @@
 """A Side: the predictions or the truth, with the columns that identify a row cleaned for use."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,12 +44,11 @@ class Side:
 
     @cached_property
     def image_keys(self) -> list[str]:
-        known: dict[str | None, str] = {None: ""}
-        return [known.get(image) or known.setdefault(image, image_key(image or "")) for image in self.images]
+        return list(map(cache(lambda image: image_key(image or "")), self.images))
 
     @cached_property
     def query_words(self) -> list[str]:
-        return [words(query or "") for query in self.queries]
+        return list(map(lru_cache(1 << 16)(lambda query: words(query or "")), self.queries))
 
     @cached_property
     def id_columns(self) -> dict[str, Sequence[Any]]:

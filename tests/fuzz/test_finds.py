@@ -1,8 +1,10 @@
 """What fuzzing found. Damaged MATLAB files are in test_matlab.py."""
 
+import numpy as np
 import pytest
 
 from refeval import score
+from tests.helpers import refusal
 
 LABEL = [[0, 1, 1], [1, 1, 0]]
 
@@ -11,3 +13,8 @@ LABEL = [[0, 1, 1], [1, 1, 0]]
 def test_a_path_that_no_file_can_have(path):
     run = score([{"prediction": path, "truth": LABEL}], task="semantic")
     assert run.counts["failed"] == 1
+
+
+def test_a_signalling_nan_is_refused_without_a_warning():
+    scores = np.full((2, 3), 0x7F800001, dtype=np.uint32).view(np.float32)
+    assert "holds scores" in refusal([{"prediction": scores, "truth": LABEL}], task="semantic")

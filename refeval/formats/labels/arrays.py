@@ -17,7 +17,9 @@ def as_indices(values: Any) -> Pixels:
     while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
         array = array[0] if array.shape[0] == 1 else array[..., 0]
     if array.dtype.kind == "f":
-        if (fractional := ~(np.abs(array) < np.float64(2**31)) | (array != np.round(array))).any():
+        with np.errstate(invalid="ignore"):
+            fractional = ~(np.abs(array) < np.float64(2**31)) | (array != np.round(array))
+        if fractional.any():
             cause = f"it holds scores, such as {array[fractional][0]:.4g}, where labels belong"
             raise NotLabelsError(cause, remedy="Take the argmax over the classes, or apply a threshold, first.")
         array = array.astype(np.int32)

@@ -15,9 +15,10 @@ $(INSTALLED): pyproject.toml
 	@touch $@
 
 demo: install
-	$(BIN)/refeval score examples/boxes.jsonl
-	@rm -rf build/voc && mkdir -p build && cp -R examples/voc build/voc && echo
+	@rm -rf build/voc && mkdir -p build && cp -R examples/voc build/voc
 	$(BIN)/refeval fix-labels build/voc --preview build/voc/preview.png
+	@echo
+	$(BIN)/refeval score examples/boxes.jsonl
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4

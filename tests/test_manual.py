@@ -30,10 +30,10 @@ EVERY_PAGE = [ROOT / "README.md", *PAGES]
 
 def blocks(page):
     found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
-    return [(language, code) for language, code in found if language == "sh" or "import " in code]
+    return [(language, code) for language, code in found if not code.startswith("make ")]
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, EVERY_PAGE)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_work(page):
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, folder)

@@ -1,5 +1,7 @@
 """`refeval agree`."""
 
+from functools import partial
+
 import click
 
 from refeval.cli import flags
@@ -10,11 +12,11 @@ from refeval.core.options import Options
 
 @command(
     click.argument("file", required=False, type=flags.PATH),
-    flags.value("--human", "FIELD", "The column of people's ratings."),
+    flags.value("--human", "FIELD", "The column of people's ratings. Several, as a,b, are averaged."),
     flags.value("--score", "FIELD", "The column of scores. Default: the rubric's overall, from the verdicts."),
     flags.output_format,
     flags.name,
-    flags.require,
+    flags.require("'Spearman.low>0.3'"),
     flags.strict,
 )
 def agree(options: Options, console: Console) -> int:
@@ -24,5 +26,6 @@ def agree(options: Options, console: Console) -> int:
     from refeval.scoring.agree import agree_with
 
     result = agree_with(options)
-    console.show(View(result.summary, lambda: agreement_document(result), result.name, result.gates))
+    document = partial(agreement_document, result)
+    console.show(View(result.summary, document, result.name, result.gates, findings=result.findings))
     return exit_status(passed=all(gate.passed for gate in result.gates))

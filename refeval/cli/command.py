@@ -19,6 +19,18 @@ Body = Callable[[Options, Console], int]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            key = error.option_name.lstrip("-").replace("-", "_")
+            hint = f"A setting that has no flag is given as --set {key}=VALUE."
+            if key in ("out", "output", "o"):
+                hint = "To save what a command prints, end it with `> FILE`."
+            raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from error
+
+
 def command(*parameters: flags.Decorator) -> Callable[[Body], click.Command]:
     """Make a command of a function that takes its options and returns its exit status."""
 
@@ -28,7 +40,7 @@ def command(*parameters: flags.Decorator) -> Callable[[Body], click.Command]:
 
         for parameter in reversed([*parameters, *flags.COMMON]):
             parameter(callback)
-        return click.command(body.__name__.replace("_", "-"), help=body.__doc__)(callback)
+        return click.command(body.__name__.replace("_", "-"), cls=_Command, help=body.__doc__)(callback)
 
     return make
 

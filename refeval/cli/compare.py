@@ -12,7 +12,7 @@ from refeval.core.options import Options
     *flags.SCORING,
     flags.by,
     flags.output_format,
-    flags.require,
+    flags.require("'ACC@0.5>=-0.01' allows a loss of one point"),
     flags.strict,
 )
 def compare(options: Options, console: Console) -> int:

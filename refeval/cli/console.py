@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.core.errors import explaining_os_errors
+from refeval.core.finding import Finding
 from refeval.core.options import Display
 from refeval.core.progress import Advance
 from refeval.report.plain import printable
@@ -39,6 +40,8 @@ class Console:
         from refeval.report.view import render
 
         self.write(render(view, self.display.format, _terminal()))
+        if self.display.format in ("csv", "junit"):
+            self.say_findings(finding for finding in view.findings if finding.level == "warning")
 
     def show_run(self, run: "Run", beside: Path = Path()) -> int:
         """`beside` is where the rows' own paths to pictures start from."""
@@ -50,6 +53,10 @@ class Console:
     def say(self, message: str) -> None:
         """A line on standard error, for what is no part of the result."""
         print(printable(message), file=sys.stderr)
+
+    def say_findings(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self.say(f"{finding.level} {finding.code}: {finding.message}")
 
     def write(self, text: str) -> None:
         encoding = sys.stdout.encoding or "utf-8"

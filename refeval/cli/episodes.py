@@ -27,7 +27,6 @@ def episodes(options: Options, console: Console) -> int:
     drawn = draw_episodes(options)
     if not drawn.file:
         console.write(drawn.text)
-    for finding in drawn.findings:
-        console.say(f"{finding.level} {finding.code}: {finding.message}")
+    console.say_findings(drawn.findings)
     console.say(f"{count(drawn.size, 'episode')} from {drawn.labels}" + (f", in {drawn.file}" if drawn.file else ""))
     return DONE

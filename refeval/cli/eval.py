@@ -14,7 +14,12 @@ from refeval.report.document import Grid, Text
     flags.value("--datasets", "NAME...", "refcoco, refcoco+ or refcocog.", multiple=True),
     # EvalScope's flag takes several names, which a flag here cannot.
     click.argument("more_datasets", nargs=-1, metavar=""),
-    flags.value("--mode", "MODE", "bbox (the default) or seg: caption a region. bbox_rec: find an expression's box."),
+    flags.value(
+        "--mode",
+        "MODE",
+        "bbox (the default) or seg: caption a region. bbox_rec: find an expression's box.",
+        among=("bbox", "seg", "bbox_rec"),
+    ),
     flags.split,
     flags.value("--limit", "N", "Objects for each split."),
     flags.coords,

@@ -2,14 +2,14 @@
 
 import click
 
-from refeval.cli import flags
+from refeval.cli import completion, flags
 from refeval.cli.command import command
 from refeval.cli.console import DONE, Console, exit_status
 from refeval.core.options import Options
 
 
 @command(
-    click.argument("name", required=False),
+    click.argument("name", required=False, shell_complete=completion.among(completion.data_sets)),
     flags.split,
     flags.value("--dataset", "NAME", "For coco-images: the data set whose images to fetch."),
     flags.value("--from", "FILE", "Take an archive or a file that you already have.", multiple=True, type=flags.PATH),

@@ -11,11 +11,21 @@ from refeval.core.options import Options
 @command(
     click.argument("voc_dir", required=False, type=flags.PATH),
     flags.value("--sbd", "DIR", "SBD's benchmark_RELEASE, dataset or cls, if it is not near VOC.", type=flags.PATH),
-    flags.value("--boundary", "sbd|band|none", "The void for labels that have none. Default: SBD's own boundary."),
+    flags.value(
+        "--boundary",
+        "sbd|band|none",
+        "The void for labels that have none. Default: SBD's own boundary.",
+        among=("sbd", "band", "none"),
+    ),
     flags.switch("palette", "Write VOC's palette, not grey. Default: the form that the output folder has."),
     flags.switch("check", "Write nothing, and exit 1 on damage."),
     flags.switch("undo", "Restore the replaced files and remove the created ones."),
-    flags.value("--preview", "FILE.png", "Draw the most changed labels, before and after.", type=flags.PATH),
+    flags.value(
+        "--preview",
+        "FILE.png",
+        "Also draw the most changed labels. With --check, nothing is repaired.",
+        type=flags.PATH,
+    ),
     flags.value("--out", "DIR", "Where to write. Default: SegmentationClassAug.", type=flags.PATH),
     flags.output_format,
     flags.workers,

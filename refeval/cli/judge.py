@@ -15,9 +15,18 @@ from refeval.core.options import Options
     flags.value("--query", "TEXT", "With --image, in place of ITEMS."),
     flags.value("--image", "FILE", "A path or an address.", multiple=True, type=flags.PATH),
     flags.value("--source-image", "FILE", "The image that was edited.", multiple=True, type=flags.PATH),
-    flags.value("--mode", "json|plain", "plain asks one yes/no question at a time, for models that write no JSON."),
+    flags.value(
+        "--mode",
+        "json|plain",
+        "plain asks one yes/no question at a time, for models that write no JSON.",
+        among=("json", "plain"),
+    ),
     flags.value("--limit", "N", "Only the first items."),
-    *flags.RESULT,
+    flags.by,
+    flags.output_format,
+    flags.name,
+    flags.require("'overall>=3', 'pass_rate.low>80%'"),
+    flags.strict,
 )
 def judge(options: Options, console: Console) -> int:
     """Judge generated images against their prompts, from 0 to 4.

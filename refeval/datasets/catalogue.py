@@ -107,6 +107,8 @@ class Catalogue:
             words += ["--dataset-hub", self.options.dataset_hub]
         if self.options.data_dir:
             words += ["--data-dir", shlex.quote(str(self.options.data_dir))]
+        if name in self.options.catalogue:
+            words += ["-c", "THIS_CONFIG"]
         return " ".join(words)
 
 

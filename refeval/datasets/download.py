@@ -40,10 +40,9 @@ def download(
             else:
                 part.replace(target)
                 return
-    remedy = "Run it again to resume, or get the file another way and pass it with --from FILE."
-    raise IncompleteError(
-        f"{file.name} could not be fetched. {'; '.join(reasons) or 'It has no mirror'}", remedy=remedy
-    )
+    retry = "Run it again to resume" if _size(part) else "Try again later"
+    cause = f"{file.name} could not be fetched. {'; '.join(reasons) or 'It has no mirror'}"
+    raise IncompleteError(cause, remedy=f"{retry}, or get the file another way and pass it with --from FILE.")
 
 
 def _size(path: Path) -> int:

@@ -21,6 +21,7 @@ Content = list[dict[str, Any]]
 _QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|quota.{0,20}exhausted|billing|out of credit", re.I)
 _NO_SUCH_MODEL = re.compile(r"model.{0,100}(not found|not exist|not_found)|(unknown|invalid|no such) model", re.I)
 _NAMES_JSON = re.compile(r"response_format|json_schema|json_object|guided|grammar", re.I)
+_TOO_MANY_TOKENS = re.compile(r"too large|context length|less than or equal|at most|exceed", re.I)
 _JSON_MODES = ("json_schema", "json_object", "text")
 # So many samples in a row, each after its retries, mean that the endpoint is down.
 _FAILURES_TO_GIVE_UP = 20
@@ -90,6 +91,9 @@ class Client:
         if response.status_code == 200:
             return self._read(response, seconds)
         said = self._redacted(_error_text(response))[:300]
+        if response.status_code in (400, 422) and "tokens" in said and _TOO_MANY_TOKENS.search(said):
+            remedy = "Ask for less with --generation-config max_tokens=N."
+            raise NoReplyError(f"it needs more tokens than the model has. {remedy} The server said: {said}")
         if response.status_code in (400, 422) and self._adapt(request, parameters, json_mode, said):
             return None
         self._refuse_hopeless(response, said)

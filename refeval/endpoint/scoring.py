@@ -1,12 +1,14 @@
 """A run's rows, saved and scored by the same code that scores anyone's file."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from refeval.core.atomic import replacing
 from refeval.core.json_output import encode_lines
 from refeval.core.options import Display, Given, Options, build, keys_of, refuse_unknown
+from refeval.core.progress import announce
 from refeval.core.run import Run
 from refeval.scoring.inputs import ROW_FORMAT
 from refeval.scoring.options import ScoreOptions
@@ -30,7 +32,18 @@ class Scoring:
         self._stamp = {"format": ROW_FORMAT, "scoring": {"task": task, **settings}}
 
     def run(self, rows: Sequence[dict[str, Any]], file: Path, amend: Callable[[Run], Run]) -> Run:
+        earlier = _rows_in(file)
         with replacing(file) as stream:
             stream.write(encode_lines([row | self._stamp for row in rows]))
         places = {"predictions": Given(file, ""), "out": Given(file.parent, "")}
-        return score_with(self._options | places, amend=amend)
+        run = score_with(self._options | places, amend=amend)
+        announce(f"Saved in {file.parent}")
+        if earlier > len(rows):
+            announce(f"It replaces a run of {earlier:,} samples there. Its command makes it again from the journal.")
+        return run
+
+
+def _rows_in(file: Path) -> int:
+    with suppress(OSError), file.open("rb") as stream:
+        return sum(1 for _ in stream)
+    return 0

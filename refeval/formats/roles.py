@@ -97,7 +97,8 @@ def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *
     else:
         finder.find("prediction", [("answer",), ("result",)])
         finder.find("truth", columns.either_side if "prediction" in finder.paths else [])
-    _require(finder, "prediction", "Name it with --field prediction=COLUMN.")
+    or_truth = "" if truth_elsewhere or "truth" in finder.paths else ", or give the annotations with --truth FILE"
+    _require(finder, "prediction", f"Name it with --field prediction=COLUMN{or_truth}.")
     if not truth_elsewhere:
         finder.find("truth", columns.either_side, nested=True)
         finder.find("truth", [columns.last_resort_truths])

@@ -101,6 +101,8 @@ def _read_folder(folder: Path, encoding: str | None, reshape: Reshape, skip: Seq
     shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
     if not shards:
         remedy = "Name the file itself, or the folder that holds the shards."
+        if next(folder.glob("*.[jJ][pP]*[gG]"), None):
+            remedy = "JPEG changes the values of a label or a mask, so those files are not read. Save them as PNG."
         raise RefevalError("it holds neither tables nor labels", where=folder, remedy=remedy)
     tables = [read_table(folder / name, encoding, reshape) for name in shards]
     others = [table for table in tables if table.size and not _holds_samples(table)]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from refeval.core.atomic import replacing
 from refeval.formats.images import image_if_any, load_image
@@ -31,9 +31,8 @@ def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path
             if picture is None:
                 pen.text((left, top + _CAPTION + 3), "(no readable picture)", fill="grey", font_size=15)
                 continue
-            # Smoothing keeps a line of one pixel visible.
-            picture.thumbnail((_WIDTH, _HEIGHT), Image.Resampling.BOX)
-            sheet.paste(picture, (left, top + _CAPTION))
+            # In reducing, this keeps a line of one pixel visible. In enlarging, it keeps edges sharp.
+            sheet.paste(ImageOps.contain(picture, (_WIDTH, _HEIGHT), Image.Resampling.BOX), (left, top + _CAPTION))
     with replacing(path) as file:
         sheet.save(file, "PNG")
 

@@ -100,6 +100,7 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
         void_share={when: totals.void[when] / totals.pixels if totals.pixels else None for when in ("before", "after")},
         train_list={"path": str(train_list.path), "ids": train_list.size} if train_list else None,
         findings=[*_findings(totals, no_void, options.boundary), *(train_list.findings if train_list else [])],
+        preview=str(options.preview) if options.preview else None,
     )
 
 

@@ -38,6 +38,7 @@ class LabelResult:
     void_share: dict[str, float | None] = field(default_factory=dict)
     train_list: dict[str, Any] | None = None
     findings: list[Finding] = field(default_factory=list)
+    preview: str | None = None
 
     @property
     def complete(self) -> bool:

@@ -16,15 +16,16 @@ def agreement_document(result: Agreement) -> Document:
         + ([figure(result.constant[name], metrics[name]) if name in result.constant else ""] if result.constant else [])
         for name, each in result.metrics.items()
     ]
+    texts = ["id", "query"] if any(each["query"] for each in result.disagreements) else ["id"]
     worst = [
-        [each["id"], each["query"] or "", f"{each['score']:.3g}", f"{each['human']:.3g}"]
+        [*(each[key] or "" for key in texts), f"{each['score']:.3g}", f"{each['human']:.3g}"]
         for each in result.disagreements
     ]
     return [
         [Text(title, "strong")],
         [Grid(["metric", "value", "95% interval", *(["a constant answer"] if result.constant else [])], rows)],
         [] if result.constant else [Text(_OTHER_SCALES, "faint")],
-        [Grid(["largest disagreements", "query", "score", "human"], worst, 2)] if worst else [],
+        [Grid(["largest disagreements", *texts[1:], "score", "human"], worst, len(texts))] if worst else [],
         finding_section(result.findings),
         gate_section(result.gates),
     ]

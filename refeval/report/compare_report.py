@@ -28,9 +28,8 @@ def comparison_view(result: Comparison) -> View:
         sections = (section for each in result.comparisons for section in _sections(result, each, metrics))
         return [*sections, finding_section(result.findings), gate_section(result.gates)]
 
-    return View(
-        result.summary, document, f"compared with {result.baseline}", result.gates, records, complete=result.complete
-    )
+    title = f"compared with {result.baseline}"
+    return View(result.summary, document, title, result.gates, records, None, result.complete, result.findings)
 
 
 def _signed(value: float | None, metric: Metric) -> str:

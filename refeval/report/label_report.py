@@ -65,13 +65,15 @@ def _outcome(result: LabelResult) -> Section:
     done = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in result.counts.items() if n and name != "labels")
     if result.action == "undo":
         return [Text(f"Undone: {done or 'nothing'}.", "strong")]
-    lead = "Nothing was written. A repair would give" if result.action == "check" else "Done"
-    blocks: list[Block] = [Text(f"{lead}, in {result.form}: {done}.", "strong")]
+    lead = "No label was written. A repair would give" if result.action == "check" else "Done"
+    blocks: list[Block] = [Text(f"{lead}: {done}, as {result.form} PNGs.", "strong")]
     before, after = result.void_share["before"], result.void_share["after"]
     if before is not None and after is not None:
         blocks.append(_line("void:", f"{before:.2%} of the pixels before, {after:.2%} after"))
     if result.train_list:
         blocks.append(_line("list:", f"{result.train_list['path']} ({count(result.train_list['ids'], 'id')})"))
+    if result.preview:
+        blocks.append(_line("preview:", result.preview))
     if result.backup:
         blocks.append(_line("backup:", f"{result.backup} (for --undo)"))
     return blocks

@@ -30,7 +30,8 @@ def run_view(
 
         return run_page(run, image_folders)
 
-    return View(summary, document, run.name, run.gates, lambda: records([run]), None if in_full else page, run.complete)
+    html = None if in_full else page
+    return View(summary, document, run.name, run.gates, lambda: records([run]), html, run.complete, run.findings)
 
 
 def records(runs: Sequence[Run]) -> list[list[Any]]:

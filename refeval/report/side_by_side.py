@@ -40,7 +40,7 @@ def side_by_side(runs: Sequence[Run], *, strict: bool) -> View:
         return [*([grid] for grid in _paper_tables(runs)), finding_section(findings), gate_section(gates)]
 
     title, complete = " and ".join(run.name for run in runs), all(run.complete for run in runs)
-    return View(summary, document, title, gates, lambda: records(runs), complete=complete)
+    return View(summary, document, title, gates, lambda: records(runs), complete=complete, findings=findings)
 
 
 def _signatures_differ(runs: Sequence[Run]) -> Finding:

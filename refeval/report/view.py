@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from refeval.core.finding import Finding
 from refeval.core.json_output import dumps
 from refeval.core.run import Gate
 from refeval.report.document import Document, Grid, as_text
@@ -23,6 +24,8 @@ class View:
     page: Callable[[], str] | None = None
     """Without one, HTML is the document."""
     complete: bool = True
+    findings: Sequence[Finding] = ()
+    """For the formats that have no place for them."""
 
 
 def render(view: View, output_format: str, terminal: Terminal) -> str:

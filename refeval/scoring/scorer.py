@@ -34,6 +34,7 @@ class Scorer:
     def __init__(self, task: str = "semantic", **options: Any) -> None:
         if task not in _TASKS:
             remedy = "Collect the rows of other tasks in a list, and pass that to refeval.score."
+            remedy = remedy if isinstance(task, str) else "Name the argument: Scorer(classes=21)."
             raise RefevalError(f"a Scorer is for {', '.join(_TASKS)}, not {quote(task)}", remedy=remedy)
         with within_limits(gather(None, **options)) as given:
             self._name, self._options, self._task = task, score_options(given), task_for(task, given)
@@ -47,6 +48,8 @@ class Scorer:
         `columns` give each image its `id`, `image` or tags: one value, or one for each image of the batch.
         A few-shot episode needs its `class_id`.
         """
+        if self._name == "fewshot" and not columns:
+            raise RefevalError("an episode needs its class", remedy="Give it as update(..., class_id=N).")
         predictions, truths = _images(prediction), _images(truth)
         if len(predictions) != len(truths):
             cause = f"this batch has {len(predictions)} predictions and {len(truths)} labels"

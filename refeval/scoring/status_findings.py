@@ -23,7 +23,7 @@ def status_findings(outcomes: Outcomes, *, as_misses: bool) -> Iterator[Finding]
         yield warning("missing-predictions", f"{account(rows, 'have no prediction')} {remedy}")
     if (rows := samples.statuses == Status.failed).any():
         errors = _errors(outcomes.take(np.flatnonzero(rows)))
-        remedy = (f"{min(errors).rstrip('.')}. " if errors else "") + "Run the model on them again."
+        remedy = f"{min(errors).rstrip('.')}. Mend that, and run them again." if errors else "Run them again."
         yield warning("failed-samples", f"{account(rows, 'got no answer because of an error')} {remedy}")
     if (rows := samples.statuses == Status.unparsed).mean() >= _MANY_UNPARSED:
         causes = sorted(

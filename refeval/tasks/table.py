@@ -6,7 +6,7 @@ from importlib import import_module
 
 from refeval.core.errors import RefevalError
 from refeval.core.options import Given, Options, build, keys_of
-from refeval.core.phrases import quote, suggest
+from refeval.core.phrases import quote
 from refeval.core.rows import Rows
 from refeval.core.run import Run
 from refeval.core.task import Task
@@ -56,7 +56,7 @@ TASKS = {
 
 def entry(name: str) -> Entry:
     if name not in TASKS:
-        raise RefevalError(f"unknown task {quote(name)}", remedy=suggest(name, TASKS))
+        raise RefevalError(f"unknown task {quote(name)}", remedy=f"Choose from: {', '.join(TASKS)}.")
     return TASKS[name]
 
 

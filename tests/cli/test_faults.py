@@ -169,6 +169,22 @@ print(json.dumps(refeval.score(**{options!r}).summary()["metrics"]))
     assert rounded(json.loads(printed)) == rounded(refeval.score(**options | {"workers": 1}).summary()["metrics"])
 
 
-def test_shell_completion():
-    asked = {"_REFEVAL_COMPLETE": "bash_complete", "COMP_WORDS": "refeval compare --fail", "COMP_CWORD": "2"}
-    assert process(env=os.environ | asked).stdout == "plain,--fail-on-regression\n"
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("compare --fail", "--fail-on-regression"),
+        ("score --task f", "fewshot"),
+        ("score --coords ge", "gemini"),
+        ("score --classes a", "ade20k"),
+        ("report --format h", "html"),
+        ("eval --mode s", "seg"),
+        ("fetch sb", "sbd"),
+    ],
+)
+def test_shell_completion(typed, offered):
+    asked = {
+        "_REFEVAL_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"refeval {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    assert process(env=os.environ | asked).stdout == f"plain,{offered}\n"

@@ -73,3 +73,17 @@ def test_progress_shows_on_a_terminal_only(on_terminal):
     assert (b"Reading" in os.read(reader, 65536)) == on_terminal
     os.close(reader)
     os.close(writer)
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"), [("score --truth-format xywh", "--set truth_format=VALUE"), ("report --out a.html", "> FILE")]
+)
+def test_a_flag_that_does_not_exist_gets_a_hint(command, hint):
+    result = cli(*command.split())
+    assert (result.exit_code, hint in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("output_format", ["csv", "junit"])
+def test_a_warning_is_not_lost_in_a_format_without_words(output_format):
+    result = cli("score", ROOT / "examples/boxes.jsonl", "--format", output_format)
+    assert result.stderr.startswith("warning recorded-score-differs: ")

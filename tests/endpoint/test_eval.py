@@ -281,3 +281,21 @@ def test_it_resumes_after_an_interruption_and_a_half_written_line(name):
 def test_two_runs_cannot_share_a_folder():
     with locked(JOURNAL.with_name(".lock")):
         assert "another refeval process" in cli(*command(closed_address())).stderr
+
+
+def test_a_smaller_run_says_what_it_replaces_and_the_larger_comes_back_for_free():
+    with serving(RIGHT) as server:
+        assert cli(*command(server.url, limit=3)).stderr == f"Saved in {JOURNAL.parent}\n"
+        assert "replaces a run of 6 samples" in cli(*command(server.url)).stderr
+        assert (cli_json(*command(server.url, limit=3))["counts"]["scored"], len(server.seen)) == (6, 6)
+
+
+def test_a_context_that_is_too_short_is_not_taken_for_a_renamed_parameter():
+    with serving(refuses(400, "'max_tokens' or 'max_completion_tokens' is too large: 4096.")) as server:
+        summary = cli_json(*command(server.url), status=3)
+    assert [each["code"] for each in summary["findings"]] == ["failed-samples"]
+    assert "--generation-config max_tokens=N" in summary["findings"][0]["message"]
+
+
+def test_a_setting_of_boxes_points_to_their_mode():
+    assert "--mode bbox_rec" in cli(*command(closed_address(), "--coords", "0-1000", mode="bbox")).stderr

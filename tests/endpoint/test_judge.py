@@ -143,3 +143,9 @@ def test_the_examples_work():
     assert cli_json("score", ROOT / "examples/judge/verdicts.jsonl")["spread"]["overall"] == [2, 0, 1, 1, 1]
     with serving(observer) as server:
         assert cli_json("judge", "-c", ROOT / "configs/judge.yaml", "--api-url", server.url)["counts"]["scored"] == 5
+
+
+def test_one_image_does_not_replace_the_run_of_a_file():
+    judged(save("data/items.jsonl", [item("red.png"), item("blue.png")]))
+    judged(None, query="a red square", image="data/red.png")
+    assert score("runs/m-judge-items/verdicts.jsonl").counts["total"] == 2

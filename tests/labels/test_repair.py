@@ -182,7 +182,8 @@ def test_the_preview_shows_the_void_coming_back():
     fix_labels("data", check=True, preview="preview.png")
     with Image.open("preview.png") as image:
         void = (np.array(image)[:340] == PALETTE[255]).all(axis=2)
-    assert (void[:, 410:820].sum(), void[:, 820:].sum()) == (0, (VOC["val"] == 255).sum())
+    enlarged = (VOC["val"] == 255).sum() * (400 / 160) ** 2
+    assert (void[:, 410:820].sum(), void[:, 820:].sum()) == (0, pytest.approx(enlarged, rel=0.01))
 
 
 @pytest.mark.parametrize(

@@ -100,3 +100,22 @@ def test_a_scripts_stand_in_for_no_box_is_unparsed(stand_in):
 
 def test_points_are_not_held_against_a_recorded_iou():
     assert warnings(score([row([100, 100], iou=0)])) == []
+
+
+def rescaled(row, extent):
+    sides = [row["width"], row["height"]] * 2
+    return [extent * number / side for number, side in zip(row["truth"], sides, strict=True)]
+
+
+def test_thousandths_without_sizes_are_noticed_though_none_comes_near_1000():
+    rows = [each for each in box_rows(300) if each["height"] == 480 and max(rescaled(each, 1000)) < 870]
+    run = score([{"truth": each["truth"], "prediction": rescaled(each, 1000)} for each in rows])
+    assert_says(findings(run)["coords-mismatch"].message, "0.64 across and 0.48 down", "100.00", "0-1000")
+
+
+def test_swapped_image_sides_are_noticed():
+    rows = [
+        {"truth": each["truth"], "prediction": rescaled(each, 1), "width": each["height"], "height": each["width"]}
+        for each in box_rows(60)
+    ]
+    assert "with width and height swapped it would be 100.00" in findings(score(rows))["coords-mismatch"].message

@@ -173,3 +173,15 @@ def test_the_reference_engine_agrees_even_on_awkward_input(monkeypatch):
 def test_an_accent_matches_however_it_is_stored():
     rows = [{"prediction": "a cafe\u0301", "references": ["a caf\u00e9"]}]
     assert value(score(rows, metrics="ROUGE_L"), "ROUGE_L") == 1
+
+
+@pytest.mark.parametrize(
+    ("prediction", "words"),
+    [(["a", "red", "car"], "lists of words"), ("<start> a red car <pad>", "markers"), ("[5, 10, 30, 40]", "boxes")],
+)
+def test_what_is_no_caption_is_pointed_out(prediction, words):
+    def found(each):
+        return findings(score([{"prediction": each, "references": ["a car"]}], task="caption", metrics="ROUGE_L"))
+
+    assert words in found(prediction)["not-a-caption"].message
+    assert found(["a red car", "a car", "car"]) == found("buses 1, 2, 3, 4") == {}

@@ -81,7 +81,8 @@ def judge_with(given: Options, rows: Any = None) -> Run:
     for field in scoring.options.by:  # Before the first request, not after the last.
         if find_key(dict.fromkeys(columns), field.partition(".")[0]) is None:
             raise no_such_column(field, sorted(columns))
-    folder = options.folder_for("judge", options.items.stem if options.items else "items")
+    source = options.items.stem if options.items else "image" if options.image else "items"
+    folder = options.folder_for("judge", source)
     refuse_to_overwrite(folder, [options.items] if options.items else [], ["verdicts.jsonl"])
     with open_session(options, folder) as session:
         asker = _Judge(session, options)

@@ -71,6 +71,9 @@ def evaluate(given: Options) -> Run | DryRun:
     options = build(EvalOptions, given)
     catalogue = Catalogue(options)
     chosen, mode = choices(options, catalogue)
+    if mode != "bbox_rec" and (key := next((key for key in setting_names("box") if key in given), None)):
+        cause = f"{key} is for boxes, and the mode {mode} asks for captions"
+        raise RefevalError(cause, where=given[key].where, remedy="To have the model find boxes, use --mode bbox_rec.")
     scoring = Scoring("box" if mode == "bbox_rec" else "caption", given, EvalOptions)
     unit: Unit = "expressions" if mode == "bbox_rec" else "objects"
     if mode == "bbox_rec" and options.prompt and "{query}" not in options.prompt:

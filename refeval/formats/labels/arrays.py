@@ -16,6 +16,7 @@ def as_indices(values: Any) -> Pixels:
     array = np.asarray(values)
     while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
         array = array[0] if array.shape[0] == 1 else array[..., 0]
+    kind = array.dtype
     if array.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
             fractional = ~(np.abs(array) < np.float64(2**31)) | (array != np.round(array))
@@ -24,7 +25,7 @@ def as_indices(values: Any) -> Pixels:
             raise NotLabelsError(cause, remedy="Take the argmax over the classes, or apply a threshold, first.")
         array = array.astype(np.int32)
     if array.ndim != 2 or array.dtype.kind not in "biu" or not array.size:
-        cause = f"it is an array of {array.dtype} with the shape {array.shape}, not height x width integers"
+        cause = f"it is an array of {kind} with the shape {array.shape}, not height x width integers"
         raise NotLabelsError(cause, remedy="Give one class index for each pixel; take the argmax of scores first.")
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 

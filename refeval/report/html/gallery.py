@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.outcome import Outcome
+from refeval.core.progress import announce
 from refeval.core.run import Run
 from refeval.report.html.pictures import Photos, maps_of
 from refeval.report.samples import in_words, worst_first
@@ -36,6 +37,8 @@ def cards(run: Run, image_folders: Sequence[Path]) -> list[Card]:
         if (size := size + len(str(card))) > _MOST_BYTES:
             break
         made.append(card)
+    if len(image_folders) > 1 and not any(card["photo"] for card in made):
+        announce(f"No picture in {image_folders[0]} has the name of a sample's image, so the gallery has none.")
     return made
 
 

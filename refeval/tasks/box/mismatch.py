@@ -19,8 +19,10 @@ from refeval.tasks.box.spaces import QWEN_PATCH, largest
 
 Change = dict[str, Any]
 
+# A change that is no setting: the columns of width and height trade places.
+_SWAPPED = "swapped"
 _FAR_HIGHER = 0.10
-_SCREENED_ROWS = 256
+_SCREENED_ROWS, _FEWEST_TO_FIT = 256, 10
 _INPUT_SIDES = (224, 336, 448, 512, 840, 896, 1024)
 _PATCH_BUDGETS = (256, 512, 1024, 1280)
 
@@ -33,13 +35,17 @@ def mismatch_findings(
     finding = (
         _better_reading(answers, truths, hashes, given, placed, judged)
         or _other_scale_without_sizes(answers, truths, placed, judged)
+        or _fitted_scale_without_sizes(answers, truths, placed, judged)
         or _qwen_resize(answers, truths, given, placed, judged)
     )
     return [finding] if finding else []
 
 
 def _judge_with(change: Change, answers: Answers, truths: Floats, given: BoxSettings) -> Judged:
-    return judge(place(answers, replace(given, **change)).boxes, truths, answers, given.center)
+    if _SWAPPED in change:
+        answers = replace(answers, sizes=answers.sizes[:, ::-1])
+    settings = replace(given, **{key: value for key, value in change.items() if key != _SWAPPED})
+    return judge(place(answers, settings).boxes, truths, answers, given.center)
 
 
 def _changes(placed: Placed) -> Iterator[Change]:
@@ -51,6 +57,7 @@ def _changes(placed: Placed) -> Iterator[Change]:
     formats = [name for name in ("xyxy", "yxyx", "xywh", "cxcywh") if name != placed.settings.prediction_format]
     pads = [name for name in ("none", "center", "corner") if name != placed.settings.pad]
     yield from spaces
+    yield from (space | {_SWAPPED: True} for space in spaces)
     yield from (space | {"prediction_format": name} for name in formats for space in spaces)
     yield from (space | {"pad": name} for name in pads for space in spaces)
     yield from resized
@@ -69,16 +76,23 @@ def _better_reading(
     best = max(merit for merit, _ in merits)
     change = next(change for merit, change in merits if merit >= best - 0.02)
     other = _judge_with(change, answers, truths, given) if change else judged
+    if not _is_far_higher(other, judged, answers):
+        return None
+    remedy = "If that is how the model answers, add it."
+    if _SWAPPED in change:
+        remedy = "Many scripts store the height first; name each with --field width=COLUMN and height=COLUMN."
+    message = (
+        f"Read as {_describe(placed.settings)}, {judged.headline} is {percent(judged.hits.mean())}; "
+        f"with {_flags(change)} it would be {percent(other.hits.mean())}. {remedy}"
+    )
+    return warning("coords-mismatch", message)
+
+
+def _is_far_higher(other: Judged, judged: Judged, answers: Answers) -> bool:
     fixed, broken = (other.hits & ~judged.hits).sum(), (judged.hits & ~other.hits).sum()
     # Among dozens of readings, one will beat a few rows by luck. It will not fit them closely, though.
     beyond_luck = fixed - broken >= 3 * np.sqrt(fixed + broken) or other.ious[answers.read].mean() >= 0.85
-    if other.hits.mean() - judged.hits.mean() < _FAR_HIGHER or not beyond_luck:
-        return None
-    message = (
-        f"Read as {_describe(placed.settings)}, {judged.headline} is {percent(judged.hits.mean())}; "
-        f"with {_flags(change)} it would be {percent(other.hits.mean())}. If that is how the model answers, add it."
-    )
-    return warning("coords-mismatch", message)
+    return bool(other.hits.mean() - judged.hits.mean() >= _FAR_HIGHER and beyond_luck)
 
 
 def _merit(judged: Judged) -> float:
@@ -92,6 +106,8 @@ def _describe(settings: BoxSettings) -> str:
 
 def _flags(change: Change) -> str:
     def flag(key: str, value: Any) -> str:
+        if key == _SWAPPED:
+            return "width and height swapped"
         if key == "input_size":
             value = value[0] if value else "none"
         return f"--coords {value}" if key == "coords" else f"--set {key}={value}"
@@ -112,6 +128,23 @@ def _other_scale_without_sizes(answers: Answers, truths: Floats, placed: Placed,
     message = (
         f"The replies reach {reach:.0f} and the true boxes {true_reach:.0f}, so the replies are probably in {scale}. "
         f"Read as pixels, {judged.headline} is {percent(judged.hits.mean())}. {GIVE_SIZES} Then use --coords {scale}."
+    )
+    return warning("coords-mismatch", message)
+
+
+def _fitted_scale_without_sizes(answers: Answers, truths: Floats, placed: Placed, judged: Judged) -> Finding | None:
+    """No other space can be tried without sizes. But most images of a data set have much the same size."""
+    rows = np.isnan(answers.sizes[:, 0]) & (placed.boxes[:, 2:] > 0).all(axis=1)
+    if placed.settings.coords != "pixels" or rows.sum() < _FEWEST_TO_FIT or judged.hits.mean() > 0.5:
+        return None
+    scale = np.median(truths[rows, 2:] / placed.boxes[rows, 2:], axis=0)
+    other = judge(placed.boxes * np.tile(scale, 2), truths, answers, placed.settings.center)
+    if not _is_far_higher(other, judged, answers) or other.hits.mean() < 2 * judged.hits.mean():
+        return None
+    message = (
+        f"Read as pixels, {judged.headline} is {percent(judged.hits.mean())}; scaled by {scale[0]:.2f} across and "
+        f"{scale[1]:.2f} down it would be {percent(other.hits.mean())}. So the replies are probably in 0-1000, or in "
+        f"pixels of a resized image. {GIVE_SIZES}"
     )
     return warning("coords-mismatch", message)
 

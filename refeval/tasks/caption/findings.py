@@ -1,7 +1,9 @@
 """Why a caption score is not what was expected."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,21 @@ from refeval.core.finding import Finding, note, warning
 from refeval.core.phrases import count, first_few, percent, quote
 from refeval.core.sample import Samples
 from refeval.metrics.sentences import Layout
+from refeval.tasks.caption.texts import caption_in, is_list_of_words
 
 _FEW_ITEMS = 30
+_FLAWED_SHARE = 0.2
+
+_MARKER = re.compile(r"(?i)<(?:/?s|start|end|pad|[bes]os|\|\w{1,20}\|)>|\[(?:CLS|SEP|PAD)\]")
+_FOUR_NUMBERS = re.compile(r"\A\W*+(?:[\d.]++[ ,()]++){3}[\d.]++\W*+\Z")
+_WORD_LISTS = "are lists of words, of which only the first is scored"
+_MARKERS = "hold a tokenizer's markers, such as <pad>, which count as words"
+_BOXES = "are boxes, and are scored as captions"
+_REMEDIES = {
+    _WORD_LISTS: "Join each list with spaces.",
+    _MARKERS: "Decode with skip_special_tokens=True.",
+    _BOXES: "For grounding, use --task box, or --mode bbox_rec in eval.",
+}
 
 
 def corpus_size(splits: Categories) -> Iterator[Finding]:
@@ -48,9 +63,26 @@ def long_replies(layout: Layout, statistics: Mapping[str, Floats], read: Flags) 
     yield warning("replies-too-long", f"{message} Ask the model for a short caption.")
 
 
-def same_reply(captions: Sequence[str]) -> Iterator[Finding]:
-    for caption, times in Counter(filter(None, captions)).most_common(1):
-        if times >= 4 and 2 * times > len(captions):
-            message = f"{times:,} of {len(captions):,} replies are {quote(caption)}."
+def same_reply(samples: Samples, tokens: Sequence[str]) -> Iterator[Finding]:
+    for commonest, times in Counter(filter(None, tokens)).most_common(1):
+        if times >= 4 and 2 * times > len(tokens):
+            caption = min(caption_in(r) for r, own in zip(samples.predictions, tokens, strict=True) if own == commonest)
             remedy = "Check that the model gets the image, and that this is the right column."
-            yield warning("same-reply", f"{message} {remedy}")
+            yield warning("same-reply", f"{times:,} of {len(tokens):,} replies are {quote(caption)}. {remedy}")
+
+
+def not_captions(samples: Samples) -> Iterator[Finding]:
+    """What a script wrote in place of a caption. Each kind scores far too low."""
+    kinds = Categories.of(map(_flaw, samples.predictions))
+    for flaw, rows in sorted(kinds.rows_by_name().items()):
+        if flaw and len(rows) >= _FLAWED_SHARE * len(samples):
+            named = samples.name_some(kinds.codes == kinds.names.index(flaw))
+            message = f"{len(rows):,} of {len(samples):,} predictions {flaw}: {named}. {_REMEDIES[flaw]}"
+            yield warning("not-a-caption", message)
+
+
+def _flaw(reply: Any) -> str:
+    if is_list_of_words(reply):
+        return _WORD_LISTS
+    caption = caption_in(reply)
+    return _MARKERS if _MARKER.search(caption) else _BOXES if _FOUR_NUMBERS.search(caption[:60]) else ""

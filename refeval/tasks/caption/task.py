@@ -131,7 +131,8 @@ class CaptionTask(Task):
         found = [
             *findings.unspaced_scripts(samples, unspaced),
             *findings.long_replies(Layout(words.lengths, words.group_sizes), statistics, ~is_empty),
-            *findings.same_reply([group[0] for group in tokens]),
+            *findings.not_captions(samples),
+            *findings.same_reply(samples, [group[0] for group in tokens]),
             *(findings.corpus_size(splits) if wanted["cider"] else ()),
         ]
         statistics.pop("unpenalised", None)

@@ -30,6 +30,13 @@ def caption_in(reply: Any, depth: int = 0) -> str:
     return str(reply) if type(reply) in (int, float) and not is_nothing(reply) else ""
 
 
+def is_list_of_words(reply: Any) -> bool:
+    """A list is taken for several captions, of which the first counts. This one looks more like one, in tokens."""
+    items = _stored(reply)
+    is_long_list = isinstance(items, list | tuple) and len(items) > 2
+    return is_long_list and all(isinstance(each, str) and each.isascii() and " " not in each for each in items)
+
+
 def references_in(truth: Any) -> list[str] | None:
     """None where the value is no text and no list of texts."""
     truth = _stored(truth)

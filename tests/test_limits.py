@@ -85,6 +85,14 @@ def zip_bomb(name, stated_size):
     return [name]
 
 
+def repeated_string():
+    with zipfile.ZipFile("p.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * MB}</t></si></sst>")
+        cells = (f'<row><c r="A{number}" t="s"><v>0</v></c></row>' for number in range(1, 5000))
+        archive.writestr("xl/worksheets/sheet1.xml", "".join(cells))
+    return ["p.xlsx"]
+
+
 def masks(mask, **more):
     return [save("m.jsonl", [{"id": "m1", "prediction": mask, "truth": mask} | more])]
 
@@ -104,6 +112,7 @@ HOSTILE = {
     "first line": (lambda: gzipped("p.jsonl.gz", '{"prediction": "', b"a", 450), ["line 1", "max_line_bytes"]),
     "csv line": (lambda: gzipped("p.csv.gz", "id,prediction\n1,", b"a", 450), ["line 2", "max_line_bytes"]),
     "reply": (lambda: [save("p.jsonl", [row("[1, " * 5 * MB)])], ["row 1", "max_reply_chars"]),
+    "wrapped reply": (lambda: [save("p.jsonl", [row([{"content": "(1," * 5 * MB}])])], ["max_reply_chars"]),
     "depth": (lambda: nested(101), ["line 2", "max_depth"]),
     "depth past Python's": (lambda: nested(MB), ["line 2", "max_depth"]),
     "yaml depth": (lambda: ["-c", save("c.yaml", "by: " + "[" * MB)], ["line 1", "max_depth"]),
@@ -113,12 +122,14 @@ HOSTILE = {
     "rle size": (lambda: masks({"size": [MB, MB], "counts": [0, MB * MB]}), ["m1", "max_image_pixels"]),
     "rle runs": (lambda: masks({"size": [9, 9], "counts": "1" * 30 * MB}), ["m1", "max_rle_runs"]),
     "polygon": (lambda: masks([[0, 0, 9000, 9000] * 50_000], width=9000, height=9000), ["m1", "max_rle_runs"]),
+    "polygons": (lambda: masks([[0, 0, 9000, 0] * 100] * 2000, width=9000, height=9000), ["m1", "max_rle_runs"]),
     "gzip": (lambda: gzipped("p.jsonl.gz", ROW, b"\n", 2000), ["p.jsonl.gz", "max_unpacked_bytes"]),
     "xlsx": (lambda: zip_bomb("p.xlsx", 2000 * MB), ["p.xlsx", "max_unpacked_bytes"]),
     "xlsx that understates": (lambda: zip_bomb("p.xlsx", 100), ["p.xlsx", "not a readable Excel file"]),
-    "xlsx with a far cell": (lambda: workbook("XFD1048576"), ["p.xlsx", "stray cell"]),
+    "xlsx with a far cell": (lambda: workbook("CA1048576"), ["79 columns", "max_sheet_cells", "stray cell"]),
+    "xlsx that repeats a string": (repeated_string, ["p.xlsx", "max_unpacked_bytes"]),
     "mat": (mat_bomb, ["a.mat", "max_unpacked_bytes"]),
-    "aliases": (lambda: aliases(10), ["c.yaml, line 2", "max_yaml_alias_chars"]),
+    "aliases": (lambda: aliases(10), ["c.yaml, line 2", "max_yaml_chars"]),
 }
 
 # An ordinary input, a limit that it passes, and one that it keeps to.
@@ -134,8 +145,9 @@ ORDINARY = {
     "rle runs": (lambda: masks({"size": [2, 2], "counts": [1, 2, 1]}), "max_rle_runs", 2, 3),
     "gzip": (lambda: [save("p.gz", gzip.compress(ROW.encode()))], "max_unpacked_bytes", len(ROW) - 1, len(ROW)),
     "xlsx": (workbook, "max_unpacked_bytes", 1000, "1MB"),
+    "sheet": (workbook, "max_sheet_cells", 3, 4),
     "mat": (small_mat, "max_unpacked_bytes", 1600, 2000),
-    "aliases": (lambda: aliases(0), "max_yaml_alias_chars", 5, 6),
+    "aliases": (lambda: aliases(0), "max_yaml_chars", 36, 37),
 }
 
 

@@ -1,5 +1,6 @@
 """Run a function over many jobs on a Dask cluster, whose workers read the same files as this process."""
 
+import asyncio
 import hashlib
 import json
 import logging
@@ -10,7 +11,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -75,7 +76,7 @@ class Cluster:
     @property
     def threads(self) -> int:
         with self._explaining_errors():
-            return sum(self._client.nthreads().values())
+            return sum(self._client.nthreads(callback_timeout=self._patience).values())
 
     def spread(
         self, function: Callable[[Job], Result], jobs: Iterable[Job], files_of: Callable[[Job], Sequence[str]]
@@ -165,20 +166,37 @@ def connect(scheduler: str, patience: float) -> Iterator[Cluster]:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
     try:
         from distributed import Client
-        from distributed.comm import resolve_address
     except ImportError as error:
         remedy = "Install the extra: pip install '.[cluster]' in refeval's folder, or pip install 'dask[distributed]'."
         raise RefevalError("--scheduler needs Dask", remedy=remedy) from error
     address = _address_in(Path(scheduler)) if scheduler.endswith(".json") else scheduler
     with _without_dask_logs():
         try:
-            resolve_address(address)  # A Client that fails on this complains again at exit.
+            _require_scheduler(address, patience)
             client = Client(address, timeout=patience, set_as_default=False, name="refeval")
         except Exception as error:  # Each of its transports has errors of its own.
+            cause = f"no Dask scheduler answers ({str(error) or f'no reply in {patience:g} s'})"
             remedy = "Check that `dask scheduler` is running, and give the address that it prints: tcp://HOST:8786."
-            raise RefevalError(f"no Dask scheduler answers ({error})", where=address, remedy=remedy) from error
-        with client:
+            raise RefevalError(cause, where=address, remedy=remedy) from error
+        try:
             yield Cluster(client, address, patience)
+        finally:
+            with suppress(TimeoutError):
+                client.close(timeout=_SECONDS_BETWEEN_CHECKS)
+
+
+def _require_scheduler(address: str, patience: float) -> None:
+    """A Client waits for ever on a port that is open and silent, as a dashboard's is."""
+    from distributed import Security, rpc
+
+    async def identify() -> Any:
+        async with rpc(address, timeout=patience, connection_args=Security().get_connection_args("client")) as peer:
+            return await asyncio.wait_for(peer.identity(), patience)
+
+    with ThreadPoolExecutor(1) as thread:  # A notebook has an event loop running in this one.
+        kind = thread.submit(asyncio.run, identify()).result()["type"]
+    if "Scheduler" not in kind:
+        raise ValueError(f"it is a {kind}")
 
 
 def _address_in(path: Path) -> str:
@@ -194,10 +212,13 @@ def _address_in(path: Path) -> str:
 @contextmanager
 def _without_dask_logs() -> Iterator[None]:
     """It logs a traceback for each fault that we explain ourselves."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    names = [name for name in logging.root.manager.loggerDict if name.startswith("distributed")]
+    loggers = list(map(logging.getLogger, names))
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -37,8 +37,7 @@ def convert(value: Any, hint: Any, folder: Path = Path()) -> Any:
             raise ValueError(f"must be a mapping of names to values, not {quote(value)}")
         return {str(key): convert(item, arguments[1], folder) for key, item in value.items()}
     if hint is Path:
-        path = Path(os.path.expanduser(_text(value)))  # noqa: PTH111 (pathlib raises on an unknown user)
-        return path if path == STANDARD_INPUT else folder / path
+        return _path(value, folder)
     return _SCALARS[hint](value)
 
 
@@ -82,6 +81,19 @@ def _text(value: Any) -> str:
     if not isinstance(value, str | int | float | os.PathLike):
         raise ValueError(f"must be a single value, not {quote(value)}")
     return str(value)
+
+
+def _path(value: Any, folder: Path) -> Path:
+    path = Path(os.path.expanduser(_text(value)))  # noqa: PTH111 (pathlib raises on an unknown user)
+    if path == STANDARD_INPUT:
+        return path
+    try:
+        (folder / path).stat()
+    except (FileNotFoundError, NotADirectoryError):
+        pass  # Whoever opens it knows whether it has to exist.
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot be {quote(str(value))} ({getattr(error, 'strerror', error)})") from error
+    return folder / path
 
 
 def _boolean(value: Any) -> bool:

@@ -32,9 +32,10 @@ class Limits:
     max_reply_chars: Positive = 2_000_000
     max_depth: Positive = 100
     max_columns: Positive = 2000
+    max_sheet_cells: Positive = 10_000_000
     max_image_pixels: Positive = 200_000_000
     max_rle_runs: Positive = 2_000_000
-    max_yaml_alias_chars: Positive = 1_000_000
+    max_yaml_chars: Positive = 1_000_000
 
 
 class LimitError(RefevalError):

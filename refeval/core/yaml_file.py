@@ -22,7 +22,7 @@ class _Loader(yaml.BaseLoader):
 
     def __init__(self, content: bytes | str, source: str) -> None:
         super().__init__(content)
-        self._source, self._depth, self._chars, self._aliased = source, 0, 0, 0
+        self._source, self._depth, self._chars = source, 0, 0
         self._sizes: dict[yaml.Node, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> yaml.Node:
@@ -36,12 +36,12 @@ class _Loader(yaml.BaseLoader):
         if not isinstance(event, yaml.AliasEvent):
             self._chars += 1 + len(getattr(event, "value", ""))
             self._sizes[node] = self._chars - before
-            return node
-        if node not in self._sizes:
+        elif node in self._sizes:
+            self._chars += self._sizes[node]
+        else:
             raise RefevalError("this value contains itself", where=where, remedy="Remove the alias.")
-        self._chars, self._aliased = self._chars + self._sizes[node], self._aliased + self._sizes[node]
-        if self._aliased > limits.current().max_yaml_alias_chars:
-            raise limits.exceeded("max_yaml_alias_chars", "its aliases stand for more than {} characters", where)
+        if self._chars > limits.current().max_yaml_chars:
+            raise limits.exceeded("max_yaml_chars", "with any aliases written out, it has over {} characters", where)
         return node
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.formats.csv_text import column_names
-from refeval.formats.packed_sizes import check_workbook
 from refeval.formats.vocabulary import roles_among
 
 _ROWS_TO_FIND_HEADER = 30
@@ -55,6 +54,8 @@ def workbook_sheets(path: Path) -> dict[str, list[dict[str, Any]]]:
 
     from python_calamine import CalamineError, CalamineWorkbook
 
+    from refeval.formats.workbook_size import check_workbook
+
     try:
         if zipfile.is_zipfile(path):
             check_workbook(path)
@@ -62,9 +63,6 @@ def workbook_sheets(path: Path) -> dict[str, list[dict[str, Any]]]:
             sheets = {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
     # zipfile raises the last three for encrypted, cut and misnamed members.
     except (CalamineError, OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
-        if "Cell limit" in str(error):
-            remedy = "Delete the stray cell far from the table (Ctrl+End finds it), or save the sheet as CSV."
-            raise RefevalError(f"a sheet spans too many cells ({error})", where=path, remedy=remedy) from error
         raise _damaged(path, "Excel", error) from error
     return {name: rows for name, cells in sheets.items() if (rows := _sheet_rows(cells, path))}
 

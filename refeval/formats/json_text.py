@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -78,17 +79,24 @@ def _is_json(line: bytes) -> bool:
 
 
 def _read_lines(table: Table, blocks: Iterable[bytes]) -> None:
+    rows: list[dict[str, Any]] = []
+    lines: list[int] = []
     for numbers, block in whole_lines(blocks, table.source):
-        lines: Iterable[int] = numbers
-        try:
-            rows = _decode_lines(block)
-        except (msgspec.DecodeError, RecursionError):
-            rows = []
-        if len(rows) != len(numbers):
-            filled = filter(lambda line: line[1], enumerate(block.split(b"\n"), numbers[0])) if block.strip() else ()
-            numbered = [(number, row) for number, line in filled for row in _rows_of(line, table.source, number)]
-            lines, rows = [number for number, _ in numbered], [row for _, row in numbered]
-        _add_without_summary(table, rows, list(lines))
+        more_rows, more_lines = _rows_in_block(block, numbers, table.source)
+        rows, lines = rows + more_rows, [*lines, *more_lines]
+        if table.size or len(rows) > 1:  # It takes a second row to tell whether the first is one.
+            _add_without_summaries(table, rows, lines, {0, len(rows) - 1} if rows else ())
+            rows, lines = [], []
+    table.add_rows(rows, lines)
+
+
+def _rows_in_block(block: bytes, numbers: range, source: str) -> tuple[list[dict[str, Any]], Iterable[int]]:
+    with suppress(msgspec.DecodeError, RecursionError):
+        if len(rows := _decode_lines(block)) == len(numbers):
+            return rows, numbers
+    lines = enumerate(block.split(b"\n"), numbers[0]) if block.strip() else ()
+    numbered = [(number, row) for number, line in lines if line for row in _rows_of(line, source, number)]
+    return [row for _, row in numbered], [number for number, _ in numbered]
 
 
 def _rows_of(line: bytes, source: str, number: int) -> list[dict[str, Any]]:
@@ -109,16 +117,17 @@ def _as_rows(value: Any, source: str, line: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _add_without_summary(table: Table, rows: list[dict[str, Any]], lines: list[int]) -> None:
-    """Scripts write their settings before the rows and their score after them."""
-    for end in (0, -1):
-        if len(rows) + table.size > 1 and rows and not table.dialect and not roles_among(rows[end]):
-            neighbour = table.columns or rows[-1 - end]
-            if rows[end] and roles_among(neighbour) and rows[end].keys().isdisjoint(neighbour):
-                summary, line = rows.pop(end), lines.pop(end)
-                table.header |= summary
-                message = f"{table.source}, line {line} holds {first_few(summary)}, and is not a sample."
-                table.findings.append(note("not-a-sample", message))
+def _add_without_summaries(table: Table, rows: list[dict[str, Any]], lines: list[int], places: Iterable[int]) -> None:
+    """Scripts write their settings before the rows and their score after them. `places` is where to look."""
+    keys = table.columns or next(filter(roles_among, rows[:4]), {})
+    suspects = sorted(places) if roles_among(keys) and not table.dialect else []
+    summaries = [at for at in suspects if rows[at] and rows[at].keys().isdisjoint(keys) and not roles_among(rows[at])]
+    for place in summaries:
+        table.header |= rows[place]
+        message = f"{table.source}, line {lines[place]} holds {first_few(rows[place])}, and is not a sample."
+        table.findings.append(note("not-a-sample", message))
+    for place in reversed(summaries):
+        del rows[place], lines[place]
     table.add_rows(rows, lines)
 
 
@@ -162,7 +171,7 @@ def _add_whole_document(table: Table, content: bytearray, first_line: int, resha
         if len(values) != 1:
             numbered = ((line, row) for line, value in values for row in _as_rows(value, table.source, line))
             while chunk := list(islice(numbered, 4096)):
-                _add_without_summary(table, [row for _, row in chunk], [line for line, _ in chunk])
+                _add_without_summaries(table, [row for _, row in chunk], [line for line, _ in chunk], range(len(chunk)))
             return
         document, content = values[0][1], bytearray(b"{}")
     if is_keyed(document):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core import limits
+from refeval.core.column import Floats
 from refeval.core.phrases import quote
 from refeval.formats.values import as_numbers, structure_in, unwrapped
 from refeval.formats.vocabulary import is_label_path
@@ -18,6 +19,10 @@ Shape = tuple[int, int]
 _MOST_DRAWN_PIXELS, _LONGEST_CODE = 2**31, 7
 # The characters after which a number goes on.
 _CONTINUING = bytes(range(80, 112))
+
+
+class SizeNeededError(ValueError):
+    pass
 
 
 def is_rle(value: Any) -> bool:
@@ -51,15 +56,19 @@ def is_pixels(value: Any) -> bool:
 
 def read_geometry(value: Any, shape: Shape | None) -> Mask:
     """Several parts are united, so pixels that two of them cover count once."""
-    if is_rle(value):
-        return _read_rle(value)
-    if is_polygon(value):
-        return _read_polygon(value, shape)
+    parts, runs = [], 0.0
     # COCO has a few polygons of one or two points, which cover nothing.
-    parts, runs = [], 0
-    for part in (part for part in value if is_rle(part) or is_polygon(part)):
-        parts.append(read_geometry(part, shape))
-        _check_runs(runs := runs + len(parts[-1].edges))
+    for part in [value] if is_rle(value) or is_polygon(value) else value:
+        if is_rle(part):
+            parts.append(_read_rle(part))
+            _check_runs(runs := runs + len(parts[-1].edges))
+        elif is_polygon(part):
+            if shape is None:
+                raise SizeNeededError("a polygon needs the size of its image")
+            corners = _corners(part, shape)
+            # The rasteriser walks along each edge, and a step may start a run.
+            _check_runs(runs := runs + np.abs(corners[2:] - corners[:-2]).sum())
+            parts.append(_drawn(corners, shape))
     if len({part.shape for part in parts}) != 1:
         raise ValueError("its parts differ in size")
     return Mask.union(parts)
@@ -114,24 +123,20 @@ def _decompressed(code: bytes) -> NDArray[np.int64]:
     return lengths
 
 
-class SizeNeededError(ValueError):
-    pass
-
-
-def _read_polygon(points: Any, shape: Shape | None) -> Mask:
-    from pycocotools.mask import frPyObjects
-
-    if shape is None:
-        raise SizeNeededError("a polygon needs the size of its image")
+def _corners(points: Any, shape: Shape) -> Floats:
     try:
         numbers = np.array(points, dtype=float).ravel()
     except (TypeError, ValueError, OverflowError):
         raise ValueError("its polygon holds more than numbers") from None
+    if not (np.abs(numbers) <= 4 * max(shape)).all():
+        raise ValueError("its polygon lies far outside the image")
+    return numbers
+
+
+def _drawn(corners: Floats, shape: Shape) -> Mask:
+    from pycocotools.mask import frPyObjects
+
     limits.check_pixels(*shape[::-1])
     if shape[0] * shape[1] >= _MOST_DRAWN_PIXELS:
         raise ValueError("its image is too large to draw a polygon on")
-    # The rasteriser walks along each edge, however far that goes, and a step may start a run.
-    if not (np.abs(numbers) <= 4 * max(shape)).all():
-        raise ValueError("its polygon lies far outside the image")
-    _check_runs(np.abs(numbers[2:] - numbers[:-2]).sum())
-    return _read_rle(frPyObjects([numbers.tolist()], *shape)[0])
+    return _read_rle(frPyObjects([corners.tolist()], *shape)[0])

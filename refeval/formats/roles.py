@@ -1,5 +1,6 @@
 """Which column is which: a Table's columns, sorted into roles."""
 
+import marshal
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -105,14 +106,15 @@ def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *
         _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
     rows = _rows(finder, columns)
     if columns.in_words:
-        _refuse_long_replies(rows)
+        _refuse_long_replies(rows, parsed=not table.in_memory)
     return rows
 
 
-def _refuse_long_replies(rows: Rows) -> None:
+def _refuse_long_replies(rows: Rows, *, parsed: bool) -> None:
+    """A reply that a file holds as a list or a mapping is measured as it is stored."""
     most = limits.current().max_reply_chars
     for row, reply in enumerate(rows.roles["prediction"]):
-        if type(reply) is str and len(reply) > most:
+        if (len(reply) if type(reply) is str else len(marshal.dumps(reply, 2)) if parsed else 0) > most:
             raise limits.exceeded("max_reply_chars", "the reply has more than {} characters", rows.locate(row))
 
 

@@ -2,11 +2,12 @@
 
 import codecs
 import io
+import os
 import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,9 +16,9 @@ from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.finding import Finding, note
 from refeval.core.progress import Advance, progress
-from refeval.formats.packed_sizes import check_gzip
 
 _BLOCK = 1 << 19
+_BEST_DEFLATE_RATIO = 1032
 
 # UTF-32's mark starts with UTF-16's, so it goes first.
 _MARKS = {
@@ -82,10 +83,17 @@ def line_too_long(source: str, number: int) -> RefevalError:
 
 
 def _unpacking(packed: BinaryIO, source: str) -> Any:
-    import gzip
+    """Its bytes are counted before any is parsed. The size in its trailer wraps at 4 GB, and is of one member only."""
+    from gzip import GzipFile
 
-    check_gzip(packed, source)
-    return gzip.GzipFile(fileobj=packed, mode="rb")
+    packed_size, size = packed.seek(0, os.SEEK_END), 0
+    if packed_size * _BEST_DEFLATE_RATIO > limits.most_unpacked(packed_size):
+        packed.seek(0)
+        with suppress(EOFError, OSError, zlib.error), GzipFile(fileobj=packed, mode="rb") as stream:
+            while chunk := stream.read(_BLOCK):
+                limits.check_unpacked(size := size + len(chunk), packed_size, source)
+    packed.seek(0)
+    return GzipFile(fileobj=packed, mode="rb")
 
 
 def _chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> Iterator[bytes]:
@@ -169,8 +177,9 @@ def _checked(blocks: Iterator[bytes], source: str, findings: list[Finding]) -> I
 
 
 def _from_windows_1252(block: bytes, source: str, findings: list[Finding]) -> bytes:
-    """Western text has a non-ASCII byte here and there. Longer runs are a script that we cannot guess."""
-    runs = re.findall(rb"[\x80-\xff]+", block)
+    """Western text has a non-ASCII byte here and there, or two inside a word. Other scripts we cannot guess."""
+    inside_words = rb"(?<=[A-Za-z])[\xe0-\xff]{2}(?=[a-z])"
+    runs = re.findall(rb"[\x80-\xff]+", re.sub(inside_words, b"\xe0", block))
     if sum(map(len, runs)) > 1.5 * len(runs):
         remedy = "Name its encoding, as in --set encoding=gbk, or save it as UTF-8."
         raise RefevalError("it is not UTF-8 text", where=source, remedy=remedy)

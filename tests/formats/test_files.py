@@ -248,3 +248,18 @@ def test_lines_that_are_longer_than_a_block(small_pieces, end):
     rows = [row(TRUTH, id=n, note="猫" * (100 + n)) for n in range(9)]
     path = save("p.jsonl", "".join(json.dumps(each, ensure_ascii=False) + end for each in rows))
     assert [each.tags["note"] for each in score(path).outcomes] == [each["note"] for each in rows]
+
+
+def test_a_line_of_settings_before_a_very_long_row(small_pieces):
+    run = score(save("p.jsonl", [{"model": "m"}, row(TRUTH, id=1, picture="a" * 999), row(TRUTH, id=2)]))
+    assert (run.name, run.counts["total"]) == ("m", 2)
+
+
+def test_indented_shards_with_their_scores_between_them():
+    parts = [row(TRUTH, id=1), row(TRUTH, id=2), {"accuracy": 1}, row(TRUTH, id=3), {"accuracy": 1}]
+    assert score(save("p.json", "".join(json.dumps(each, indent=2) for each in parts))).counts["total"] == 3
+
+
+def test_two_accents_in_a_row_are_still_western():
+    content = json.dumps([row(TRUTH, query="informações")], ensure_ascii=False).encode("cp1252")
+    assert score(save("p.json", content)).outcomes[0].query == "informações"

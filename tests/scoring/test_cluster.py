@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -143,10 +146,12 @@ def test_a_worker_that_is_killed_midway_changes_nothing(dask):
     assert rounded(run.summary()) == rounded(score(rows).summary())
 
 
-def test_a_scheduler_that_is_lost_midway(dask):
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP"])
+def test_a_scheduler_that_is_lost_midway(dask, how):
     dask.workers()
-    with after_batch(10, dask.scheduler.kill), pytest.raises(RefevalError, match="scheduler was lost") as caught:
-        score(many_masks(), scheduler=dask.address, cluster_timeout=2)
+    lose = partial(dask.scheduler.send_signal, getattr(signal, how))
+    with after_batch(10, lose), pytest.raises(RefevalError, match="scheduler was lost") as caught:
+        score(many_masks(), scheduler=dask.address, cluster_timeout=3)
     assert caught.value.exit_status == 3
 
 
@@ -156,10 +161,12 @@ def test_a_cluster_without_workers(dask):
     assert_says(result.stderr, "Waiting for workers", "no workers for 2 s", "dask worker")
 
 
-@pytest.mark.parametrize("address", ["closed", "http://127.0.0.1:9", "127.0.0.1", "absent.json"])
-def test_an_unreachable_scheduler(address):
-    address = closed_address().replace("http", "tcp") if address == "closed" else address
-    done = process("score", MASKS, "--scheduler", address, "--set", "cluster_timeout=1")
+@pytest.mark.parametrize("form", ["closed", "tcp://{}", "tls://{}", "http://{}", "127.0.0.1", "absent.json"])
+def test_an_unreachable_scheduler(form):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        place = f"127.0.0.1:{silent.getsockname()[1]}"
+        address = closed_address().replace("http", "tcp") if form == "closed" else form.format(place)
+        done = process("score", MASKS, "--scheduler", address, "--set", "cluster_timeout=1", timeout=100)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert done.stderr.startswith(f"error: {address}: ")
 

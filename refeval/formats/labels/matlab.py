@@ -19,7 +19,7 @@ _MATRIX, _COMPRESSED = 14, 15
 _NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 _CELL, _STRUCT, _SPARSE, _NUMERIC = 1, 2, 5, range(6, 16)
 _IS_COMPLEX = 0x800
-_DEEPEST = 4
+_DEEPEST, _MOST_ELEMENTS = 4, 10_000
 _STEP = 1 << 14
 
 
@@ -66,7 +66,9 @@ def _inflated(packed: memoryview) -> Iterator[bytes]:
 
 def _elements(view: memoryview, order: str) -> Iterator[_Element]:
     position = 0
-    while position + 8 <= len(view):
+    for _ in range(_MOST_ELEMENTS):
+        if position + 8 > len(view):
+            return
         kind, length = struct.unpack_from(f"{order}II", view, position)
         start = position + 8
         if kind >> 16:  # Up to four bytes share the tag's place.
@@ -75,6 +77,7 @@ def _elements(view: memoryview, order: str) -> Iterator[_Element]:
             raise ValueError("it is cut off")
         yield _Element(kind, view[start : start + length], order)
         position = start + length + (0 if kind == _COMPRESSED else -(start + length - position) % 8)
+    raise ValueError("it has far more parts than a label does")
 
 
 def _matrix(element: _Element, depth: int) -> tuple[str, Any]:

@@ -17,6 +17,7 @@ import pytest
 from examples.generate.segmentation import object_rows
 from refeval import RefevalError, score
 from refeval.core import progress
+from refeval.core.cluster import connect
 from tests.helpers import ROOT, assert_says, cli, cli_json, process, refusal, rounded, save
 from tests.servers import closed_address
 
@@ -153,6 +154,14 @@ def test_a_scheduler_that_is_lost_midway(dask, how):
     with after_batch(10, lose), pytest.raises(RefevalError, match="scheduler was lost") as caught:
         score(many_masks(), scheduler=dask.address, cluster_timeout=3)
     assert caught.value.exit_status == 3
+
+
+def test_a_batch_that_ends_its_workers(monkeypatch, request):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
+    dask = request.getfixturevalue("dask")
+    dask.workers(2)
+    with connect(dask.address, 15) as cluster, pytest.raises(RefevalError, match="one batch ended several workers"):
+        list(cluster.spread(os._exit, [1], lambda _: []))
 
 
 def test_a_cluster_without_workers(dask):

@@ -21,6 +21,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 # Never the user's own cache. This one stays between runs, since the paraphrase index takes seconds to build.
 os.environ["REFEVAL_CACHE"] = str(Path(__file__).parent.parent / "build/test-cache")
+# The tests run side by side already, and idle BLAS threads spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # No test may reach a real hub, or the user's token. Those that need one start their own.
 for name in ("HF_ENDPOINT", "MODELSCOPE_ENDPOINT"):
     os.environ[name] = "http://127.0.0.1:9"

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import struct
 import sys
 import zipfile
@@ -161,7 +160,7 @@ def capped():
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize(("write", "words"), HOSTILE.values(), ids=HOSTILE)
 def test_a_hostile_input_is_refused_under_a_cap_on_memory_and_time(write, words):
-    done = process("score", *write(), preexec_fn=capped, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    done = process("score", *write(), preexec_fn=capped)
     assert done.returncode == 2, done.stderr
     assert_says(done.stderr, *words)
 

@@ -62,7 +62,7 @@ def test_intervals_cover_and_equal_models_are_rarely_called_different():
     covered = difference_covered = different = 0
     for _ in range(trials):
         hits = chance.random((2, images * rows)) < chance.beta(0.4, 0.4, (2, images)).repeat(rows, axis=1)
-        old, new = (refeval.score(model(each, rows)) for each in hits)
+        old, new = (refeval.score(model(each, rows), task="box") for each in hits)
         [found] = accuracy(old, new)
         covered += old.metrics["ACC@0.5"].low <= 0.5 <= old.metrics["ACC@0.5"].high
         difference_covered += found.low <= 0 <= found.high

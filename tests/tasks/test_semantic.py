@@ -152,6 +152,7 @@ def test_a_voc_root_means_its_val_list():
     assert {"not-listed", "classes-inferred"} <= findings(run).keys()
     assert score("predictions", "VOC2012", list=save("two.txt", "0\n3\n")).counts["total"] == 2
     assert "have no label: 9" in refusal("predictions", "VOC2012", list=save("bad.txt", "0\n9\n"))
+    assert "lists no ids" in refusal("predictions", "VOC2012", list=save("empty.txt", "# val\n"))
 
 
 def test_cityscapes_by_its_names_and_ids():

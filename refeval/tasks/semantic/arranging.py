@@ -21,7 +21,8 @@ def only_listed(predictions: Rows, annotations: Rows | None, id_list: Path | Non
     root = annotations.header.get("voc_root") if annotations else None
     if not (path := id_list or (voc.val_list(Path(root)) if root else None)):
         return predictions, annotations
-    listed = set(map(label_id, read_ids(path)))
+    if not (listed := set(map(label_id, read_ids(path)))):
+        raise RefevalError("it lists no ids", where=path, remedy="Give a file with one id a line with --list.")
     labelled = set(_ids(annotations or predictions))
     if lacking := listed - labelled:
         cause = f"{len(lacking):,} of its {count(len(listed), 'id')} have no label: {first_few(lacking)}"

@@ -114,7 +114,13 @@ def _refuse_long_replies(rows: Rows, *, parsed: bool) -> None:
     """A reply that a file holds as a list or a mapping is measured as it is stored."""
     most = limits.current().max_reply_chars
     for row, reply in enumerate(rows.roles["prediction"]):
-        if (len(reply) if type(reply) is str else len(marshal.dumps(reply, 2)) if parsed else 0) > most:
+        if type(reply) is str:
+            length = len(reply)
+        elif parsed:
+            length = len(marshal.dumps(reply, 2))
+        else:
+            continue  # The caller's own objects, such as arrays, have no limit.
+        if length > most:
             raise limits.exceeded("max_reply_chars", "the reply has more than {} characters", rows.locate(row))
 
 

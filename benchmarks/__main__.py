@@ -12,9 +12,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--boxes", type=Path, help="a real JSON Lines file to repeat, in place of generated rows")
+    parser.add_argument(
+        "--boxes", type=Path, help="a real JSON Lines file to repeat, in place of generated rows"
+    )
     parser.add_argument("--labels", type=Path, help="a folder of real VOC labels, likewise")
-    parser.add_argument("--captions", type=Path, nargs="+", help="real JSON Lines files of captions")
+    parser.add_argument(
+        "--captions", type=Path, nargs="+", help="real JSON Lines files of captions"
+    )
     arguments = parser.parse_args()
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores; medians of {arguments.repeats} alternating runs"

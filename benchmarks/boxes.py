@@ -13,7 +13,11 @@ MOST_MEGABYTES = 400
 def write_rows(path: Path, count: int, real: Path | None) -> None:
     from examples.generate.boxes import box_rows
 
-    rows = [json.loads(line) for line in real.read_text().splitlines()] if real else box_rows(2000, wordy=True)
+    rows = (
+        [json.loads(line) for line in real.read_text().splitlines()]
+        if real
+        else box_rows(2000, wordy=True)
+    )
     with path.open("w") as file:
         for number in range(count):
             lap, index = divmod(number, len(rows))
@@ -25,8 +29,16 @@ def run(folder: Path, arguments: Namespace) -> None:
     path = folder / "boxes.jsonl"
     for count, most in MOST_TIMES.items():
         aside(write_rows, path, count, arguments.boxes)
-        ours, bare = race([[REFEVAL, "score", path, "--format", "json"], baseline("boxes", path)], arguments.repeats)
-        require_same("ACC@0.5", json.loads(ours.output)["metrics"]["ACC@0.5"]["value"], float(bare.output), 1e-3)
+        ours, bare = race(
+            [[REFEVAL, "score", path, "--format", "json"], baseline("boxes", path)],
+            arguments.repeats,
+        )
+        require_same(
+            "ACC@0.5",
+            json.loads(ours.output)["metrics"]["ACC@0.5"]["value"],
+            float(bare.output),
+            1e-3,
+        )
         times = ours.seconds / bare.seconds
         print(
             f"boxes, {count:,} rows: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, the bare script "

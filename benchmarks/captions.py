@@ -12,8 +12,14 @@ from benchmarks.timing import REFEVAL, aside, baseline, race, require_same, time
 def write_rows(path: Path, source: Path | None, times: int) -> None:
     from examples.generate.captions import caption_rows
 
-    rows = [json.loads(line) for line in source.read_text().splitlines()] if source else caption_rows(5000)
-    path.write_text("".join(json.dumps(row | {"id": number}) + "\n" for number, row in enumerate(rows * times)))
+    rows = (
+        [json.loads(line) for line in source.read_text().splitlines()]
+        if source
+        else caption_rows(5000)
+    )
+    path.write_text(
+        "".join(json.dumps(row | {"id": number}) + "\n" for number, row in enumerate(rows * times))
+    )
 
 
 def run(folder: Path, arguments: Namespace) -> None:
@@ -27,7 +33,9 @@ def run(folder: Path, arguments: Namespace) -> None:
         aside(write_rows, path, source, 1)
         if not number:
             first = time_once(command)
-            print(f"captions, first run, which builds the index: {first.seconds:.1f} s in {first.megabytes:.0f} MB")
+            print(
+                f"captions, first run, which builds the index: {first.seconds:.1f} s in {first.megabytes:.0f} MB"
+            )
         ours, theirs = race([command, baseline("captions", path)], arguments.repeats)
         for (name, metric), value in zip(
             json.loads(ours.output)["metrics"].items(), json.loads(theirs.output), strict=True

@@ -12,7 +12,9 @@ from benchmarks.timing import REFEVAL, aside, time_once, verdict
 
 LATENCY, IN_FLIGHT, REQUESTS = 0.2, 32, 4000
 LEAST_SHARE, MOST_MEGABYTES = 0.9, 400
-BODY = json.dumps({"choices": [{"message": {"content": "[0.1, 0.2, 0.3, 0.4]"}, "finish_reason": "stop"}]}).encode()
+BODY = json.dumps(
+    {"choices": [{"message": {"content": "[0.1, 0.2, 0.3, 0.4]"}, "finish_reason": "stop"}]}
+).encode()
 
 
 def serve(listener: socket.socket) -> None:
@@ -41,8 +43,12 @@ def write_data(folder: Path) -> None:
     from examples.generate.refcoco import objects, write_shard
 
     grain = np.random.default_rng(0).integers(0, 256, (120, 160, 3), dtype=np.uint8)
-    Image.fromarray(grain).resize((640, 480), Image.Resampling.BICUBIC).save(file := io.BytesIO(), "JPEG", quality=88)
-    write_shard(folder / "data/val-00000-of-00001.parquet", objects(REQUESTS, (640, 480)), file.getvalue())
+    Image.fromarray(grain).resize((640, 480), Image.Resampling.BICUBIC).save(
+        file := io.BytesIO(), "JPEG", quality=88
+    )
+    write_shard(
+        folder / "data/val-00000-of-00001.parquet", objects(REQUESTS, (640, 480)), file.getvalue()
+    )
 
 
 def run(folder: Path, arguments: Namespace) -> None:
@@ -50,11 +56,35 @@ def run(folder: Path, arguments: Namespace) -> None:
     with socket.create_server(("127.0.0.1", 0), backlog=128) as listener:
         server = Process(target=serve, args=(listener,), daemon=True)
         server.start()
-        command = [REFEVAL, "eval", "--model", "m", "--api-url", f"http://127.0.0.1:{listener.getsockname()[1]}/v1"]
-        command += ["--datasets", "refcoco", "--set", f"local_path={folder}", "--concurrency", str(IN_FLIGHT)]
+        command = [
+            REFEVAL,
+            "eval",
+            "--model",
+            "m",
+            "--api-url",
+            f"http://127.0.0.1:{listener.getsockname()[1]}/v1",
+        ]
+        command += [
+            "--datasets",
+            "refcoco",
+            "--set",
+            f"local_path={folder}",
+            "--concurrency",
+            str(IN_FLIGHT),
+        ]
         for mode, limit in (("bbox", REQUESTS), ("bbox_rec", REQUESTS // 2)):
             timing = time_once(
-                [*command, "--mode", mode, "--limit", str(limit), "--out", folder / mode, "--format", "json"]
+                [
+                    *command,
+                    "--mode",
+                    mode,
+                    "--limit",
+                    str(limit),
+                    "--out",
+                    folder / mode,
+                    "--format",
+                    "json",
+                ]
             )
             assert json.loads(timing.output)["usage"]["requests"] == REQUESTS
             share = REQUESTS / timing.seconds / (IN_FLIGHT / LATENCY)

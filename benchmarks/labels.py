@@ -58,7 +58,9 @@ def run(folder: Path, arguments: Namespace) -> None:
         labels = folder / form
         aside(write_labels, labels, LABELS, form, arguments.labels)
         repair = [REFEVAL, "fix-labels", labels, "--out", out / "ours"]
-        converters = [baseline("converter", labels, out / str(count), str(count)) for count in (CONVERTED, 0)]
+        converters = [
+            baseline("converter", labels, out / str(count), str(count)) for count in (CONVERTED, 0)
+        ]
         ours, theirs, start_up = race([repair, *converters], arguments.repeats, clear)
         aside(check_outputs, out / "ours", out / str(CONVERTED))
         each, usual = ours.seconds / LABELS, (theirs.seconds - start_up.seconds) / CONVERTED
@@ -69,4 +71,6 @@ def run(folder: Path, arguments: Namespace) -> None:
         )
     aside(write_labels, folder / "many", 10 * LABELS, "palette", arguments.labels)
     many = time_once([REFEVAL, "fix-labels", folder / "many", "--out", out / "many"])
-    print(f"labels, {10 * LABELS:,} in palette: {many.seconds / LABELS * 100:.2f} ms each in {many.megabytes:.0f} MB")
+    print(
+        f"labels, {10 * LABELS:,} in palette: {many.seconds / LABELS * 100:.2f} ms each in {many.megabytes:.0f} MB"
+    )

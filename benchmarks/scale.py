@@ -34,7 +34,9 @@ def write_masks(folder: Path, count: int) -> None:
     from examples.generate.segmentation import object_rows, without
 
     rows = enumerate(islice(cycle(without(object_rows(), "class")), count))
-    write_lines(folder / "predictions", (row | {"id": number, "image": number // 3} for number, row in rows))
+    write_lines(
+        folder / "predictions", (row | {"id": number, "image": number // 3} for number, row in rows)
+    )
 
 
 def write_episodes(folder: Path, count: int) -> None:
@@ -68,7 +70,16 @@ TASKS = {
 def time_commands(folder: Path, task: str, repeats: int) -> dict[str, Timing]:
     run, labels = folder / "run", ["--truth", folder / "labels"] * (folder / "labels").exists()
     commands = {
-        "score --out": [REFEVAL, "score", folder / "predictions", *labels, "--task", task, "--out", run],
+        "score --out": [
+            REFEVAL,
+            "score",
+            folder / "predictions",
+            *labels,
+            "--task",
+            task,
+            "--out",
+            run,
+        ],
         "report --format html": [REFEVAL, "report", run, "--format", "html"],
         "compare": [REFEVAL, "compare", run, run],
     }
@@ -84,7 +95,9 @@ def run(folder: Path, arguments: Namespace) -> None:
         return time_commands(data, task, repeats)
 
     for task, (count, write) in TASKS.items():
-        usual, tenfold = (measured(task, write, size, arguments.repeats) for size in (count, 10 * count))
+        usual, tenfold = (
+            measured(task, write, size, arguments.repeats) for size in (count, 10 * count)
+        )
         for name in usual:
             small, large = usual[name], tenfold[name]
             times = large.seconds / small.seconds
@@ -93,7 +106,9 @@ def run(folder: Path, arguments: Namespace) -> None:
                 f"as many {large.seconds:.2f} s and {large.megabytes:.0f} MB: {times:.1f} times as long",
                 flush=True,
             )
-    for name, timing in measured("box", partial(write_boxes, real=arguments.boxes), 1_000_000, 1).items():
+    for name, timing in measured(
+        "box", partial(write_boxes, real=arguments.boxes), 1_000_000, 1
+    ).items():
         print(
             f"a million boxes, {name}: {timing.seconds:.0f} s and {timing.megabytes:.0f} MB "
             f"(at most {MILLION_MEGABYTES:,}: {verdict(timing.megabytes <= MILLION_MEGABYTES)})"

@@ -28,9 +28,24 @@ def run(folder: Path, arguments: Namespace) -> None:
             pairs = folder / "pairs"
             aside(write_pairs, pairs, count, form, arguments.labels)
             predictions, labels = pairs / "predictions", pairs / "labels"
-            command = [REFEVAL, "score", predictions, "--truth", labels, "--classes", "voc", "--format", "json"]
+            command = [
+                REFEVAL,
+                "score",
+                predictions,
+                "--truth",
+                labels,
+                "--classes",
+                "voc",
+                "--format",
+                "json",
+            ]
             ours, usual = race([command, baseline("miou", predictions, labels)], arguments.repeats)
-            require_same("mIoU", json.loads(ours.output)["metrics"]["mIoU"]["value"], float(usual.output), 1e-9)
+            require_same(
+                "mIoU",
+                json.loads(ours.output)["metrics"]["mIoU"]["value"],
+                float(usual.output),
+                1e-9,
+            )
             times = usual.seconds / ours.seconds
             print(
                 f"semantic, {count:,} pairs, {form} predictions: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, the "

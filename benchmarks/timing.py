@@ -39,17 +39,25 @@ def time_once(command: Command) -> Timing:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+        return Timing(
+            seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read()
+        )
 
 
-def race(commands: Sequence[Command], repeats: int, before_each: Callable[[], object] = tuple) -> list[Timing]:
+def race(
+    commands: Sequence[Command], repeats: int, before_each: Callable[[], object] = tuple
+) -> list[Timing]:
     """The commands take turns, so that a busy moment of the machine slows them alike."""
     rounds = []
     for _ in range(repeats):
         before_each()
         rounds.append([time_once(command) for command in commands])
     return [
-        Timing(statistics.median(t.seconds for t in runs), max(t.megabytes for t in runs), runs[0].output)
+        Timing(
+            statistics.median(t.seconds for t in runs),
+            max(t.megabytes for t in runs),
+            runs[0].output,
+        )
         for runs in zip(*rounds, strict=True)
     ]
 

@@ -7,13 +7,13 @@ from refeval.core.errors import RefevalError
 from refeval.core.version import __version__
 
 if TYPE_CHECKING:
+    from refeval.commands.compare import compare
+    from refeval.commands.eval import TaskConfig, run_task
+    from refeval.commands.judge import judge
+    from refeval.commands.score import score
+    from refeval.commands.scorer import Scorer
     from refeval.core.run import Run
-    from refeval.endpoint.judging.judge import judge
-    from refeval.endpoint.refcoco.evaluation import TaskConfig, run_task
     from refeval.labels.repair import fix_labels
-    from refeval.scoring.compare import compare
-    from refeval.scoring.pipeline import score
-    from refeval.scoring.scorer import Scorer
     from refeval.scoring.store import load_run
 
 __all__ = [
@@ -33,14 +33,14 @@ __all__ = [
 # Imported on first use, so that `refeval --help` does not wait for numpy.
 _HOMES = {
     "Run": "refeval.core.run",
-    "Scorer": "refeval.scoring.scorer",
-    "TaskConfig": "refeval.endpoint.refcoco.evaluation",
-    "run_task": "refeval.endpoint.refcoco.evaluation",
-    "judge": "refeval.endpoint.judging.judge",
-    "compare": "refeval.scoring.compare",
+    "Scorer": "refeval.commands.scorer",
+    "TaskConfig": "refeval.commands.eval",
+    "run_task": "refeval.commands.eval",
+    "judge": "refeval.commands.judge",
+    "compare": "refeval.commands.compare",
     "fix_labels": "refeval.labels.repair",
     "load_run": "refeval.scoring.store",
-    "score": "refeval.scoring.pipeline",
+    "score": "refeval.commands.score",
 }
 
 

@@ -6,7 +6,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -40,4 +45,4 @@ def empty_cache(monkeypatch, tmp_path):
 
 @pytest.fixture
 def short_waits(monkeypatch):
-    monkeypatch.setattr("refeval.core.http.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("refeval.runtime.http.FIRST_WAIT", 0.001)

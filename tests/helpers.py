@@ -15,7 +15,9 @@ ELSEWHERE = [400, 300, 600, 450]
 
 
 def cli(*arguments, stdin=None):
-    return CliRunner().invoke(app, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
+    return CliRunner().invoke(
+        app, [str(each) for each in arguments], input=stdin, catch_exceptions=False
+    )
 
 
 def cli_json(*arguments, status=0, stdin=None):

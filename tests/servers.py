@@ -15,7 +15,9 @@ class Request(BaseHTTPRequestHandler):
     def do_GET(self):
         address = urlsplit(self.path)
         self.route, self.query = unquote(address.path), dict(parse_qsl(address.query))
-        self.body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        self.body = json.loads(
+            self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null"
+        )
         self.server.seen.append((self.route, dict(self.headers), self.body))
         with suppress(ConnectionError):
             self.server.answer(self)
@@ -36,9 +38,14 @@ class Request(BaseHTTPRequestHandler):
     def send_file(self, content, headers=(), cut_at=None):
         """Honours a range."""
         start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
-        span = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if start else {}
+        span = (
+            {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if start else {}
+        )
         self.send(
-            content[start:], 416 if start >= len(content) else 206 if start else 200, span | dict(headers), cut_at
+            content[start:],
+            416 if start >= len(content) else 206 if start else 200,
+            span | dict(headers),
+            cut_at,
         )
 
     def drop(self):
@@ -59,7 +66,11 @@ class Server(ThreadingHTTPServer):
 @contextmanager
 def serving(answer):
     with Server(("127.0.0.1", 0), Request) as server:
-        server.answer, server.seen, server.url = answer, [], f"http://127.0.0.1:{server.server_port}"
+        server.answer, server.seen, server.url = (
+            answer,
+            [],
+            f"http://127.0.0.1:{server.server_port}",
+        )
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:

@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 
 from refeval.cli.app import app
+from refeval.commands.agree import METRICS, AgreeOptions
+from refeval.commands.compare import CompareOptions
+from refeval.commands.fetch import FetchOptions
+from refeval.commands.judge import JudgeOptions
+from refeval.commands.report import ReportOptions
 from refeval.core.options import Display, gather, keys_of
-from refeval.endpoint.judging.judge import JudgeOptions
-from refeval.endpoint.refcoco.options import EvalOptions
+from refeval.endpoint.eval_options import EvalOptions
 from refeval.labels.episodes import EpisodeOptions
-from refeval.labels.fetch import FetchOptions
 from refeval.labels.repair import RepairOptions
-from refeval.report.reporting import ReportOptions
-from refeval.scoring.agree import METRICS, AgreeOptions
-from refeval.scoring.compare import CompareOptions
 from refeval.scoring.options import ScoreOptions
-from refeval.tasks.table import TASKS, make_task, setting_names
+from refeval.tasks.registry import TASKS, make_task, setting_names
 from tests.helpers import ROOT, cli
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
@@ -37,10 +37,14 @@ def blocks(page):
 def test_the_commands_of_a_page_work(page):
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, folder)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
     for language, code in blocks(page):
         command = ["bash", "-e"] if language == "sh" else [sys.executable]
-        done = subprocess.run([*command, "-c", code], env=environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [*command, "-c", code], env=environment, capture_output=True, text=True, check=False
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
@@ -49,7 +53,11 @@ def test_the_readme_shows_real_output():
 
 
 def test_commands_that_need_a_server_are_spelled_rightly():
-    commands = [line for page in EVERY_PAGE for line in re.findall(r"(?m)^\$ refeval (.*)", page.read_text())]
+    commands = [
+        line
+        for page in EVERY_PAGE
+        for line in re.findall(r"(?m)^\$ refeval (.*)", page.read_text())
+    ]
     assert len(commands) > 5
     for name, *arguments in map(shlex.split, commands):
         app.commands[name].make_context(name, arguments)
@@ -57,15 +65,28 @@ def test_commands_that_need_a_server_are_spelled_rightly():
 
 def anchors_of(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text()) if page.suffix == ".md" else []
-    return {"", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)}
+    return {
+        "",
+        *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings),
+    }
 
 
 def test_links_lead_somewhere():
-    found = [(page, link) for page in EVERY_PAGE for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())]
-    links = [
-        (page.parent / (name or page.name), anchor) for page, link in found for name, _, anchor in [link.partition("#")]
+    found = [
+        (page, link)
+        for page in EVERY_PAGE
+        for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())
     ]
-    assert [(path, anchor) for path, anchor in links if not path.exists() or anchor not in anchors_of(path)] == []
+    links = [
+        (page.parent / (name or page.name), anchor)
+        for page, link in found
+        for name, _, anchor in [link.partition("#")]
+    ]
+    assert [
+        (path, anchor)
+        for path, anchor in links
+        if not path.exists() or anchor not in anchors_of(path)
+    ] == []
     assert [page for page in PAGES if page not in dict(links)] == []
 
 
@@ -74,7 +95,14 @@ def named_in(page):
 
 
 def test_each_key_is_in_the_reference():
-    commands = [ScoreOptions, ReportOptions, CompareOptions, RepairOptions, EpisodeOptions, FetchOptions]
+    commands = [
+        ScoreOptions,
+        ReportOptions,
+        CompareOptions,
+        RepairOptions,
+        EpisodeOptions,
+        FetchOptions,
+    ]
     keys = keys_of(*commands, EvalOptions, JudgeOptions, AgreeOptions, Display)
     keys += [key for task in TASKS for key in setting_names(task)]
     assert {key.rstrip("_") for key in keys} - named_in("config.md") == set()
@@ -82,7 +110,10 @@ def test_each_key_is_in_the_reference():
 
 def test_each_metric_is_defined():
     everything = gather(None, metrics="all", fold=0)
-    metrics = [*METRICS, *(metric for task in TASKS for metric in make_task(task, everything).metrics)]
+    metrics = [
+        *METRICS,
+        *(metric for task in TASKS for metric in make_task(task, everything).metrics),
+    ]
     assert {metric.name for metric in metrics} - named_in("metrics.md") == set()
 
 

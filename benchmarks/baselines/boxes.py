@@ -16,8 +16,12 @@ def main(path: str) -> None:
             if match := BOX.search(row["prediction"]):
                 x1, y1, x2, y2 = map(float, match.groups())
                 left, top, right, bottom = row["truth"]
-                shared = max(0, min(x2, right) - max(x1, left)) * max(0, min(y2, bottom) - max(y1, top))
-                hits += shared >= 0.5 * ((x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared)
+                shared = max(0, min(x2, right) - max(x1, left)) * max(
+                    0, min(y2, bottom) - max(y1, top)
+                )
+                hits += shared >= 0.5 * (
+                    (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared
+                )
     print(hits / total)
 
 

@@ -7,7 +7,10 @@ import numpy as np
 from PIL import Image
 
 COLOURS = {
-    tuple(sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3)) for channel in range(3)): index
+    tuple(
+        sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3))
+        for channel in range(3)
+    ): index
     for index in [*range(21), 255]
 }
 

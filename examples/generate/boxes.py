@@ -18,7 +18,9 @@ def box_rows(count: int, *, wordy: bool = False, seed: int = 1) -> list[dict[str
     rows = []
     for number in range(count):
         image = number // 3
-        width, height = random.Random(image).choice([(640, 480), (640, 427), (480, 640), (500, 375)])
+        width, height = random.Random(image).choice(
+            [(640, 480), (640, 427), (480, 640), (500, 375)]
+        )
         w, h = chance.uniform(0.15, 0.45) * width, chance.uniform(0.15, 0.45) * height
         x, y = chance.uniform(0, width - w), chance.uniform(0, height - h)
         truth = [round(value, 2) for value in (x, y, x + w, y + h)]
@@ -26,11 +28,24 @@ def box_rows(count: int, *, wordy: bool = False, seed: int = 1) -> list[dict[str
         query = f"{chance.choice(COLOURS)} {chance.choice(SHAPES)} on the {side}"
         box = _guess(chance, truth, width, height)
         reply, closed = _reply(chance, query, box, wordy)
-        row = {"id": f"ex-{number}", "image": f"shapes_{image:04}.jpg", "width": width, "height": height}
-        row |= {"split": "val" if image % 3 else "testA", "query": query, "truth": truth, "prediction": reply}
+        row = {
+            "id": f"ex-{number}",
+            "image": f"shapes_{image:04}.jpg",
+            "width": width,
+            "height": height,
+        }
+        row |= {
+            "split": "val" if image % 3 else "testA",
+            "query": query,
+            "truth": truth,
+            "prediction": reply,
+        }
         extracted = box if closed else [0, 0, 0, 0]
         rows.append(
-            row if wordy else row | {"extracted_answer": extracted, "correct": int(_iou(extracted, truth) >= 0.5)}
+            row
+            if wordy
+            else row
+            | {"extracted_answer": extracted, "correct": int(_iou(extracted, truth) >= 0.5)}
         )
     return rows
 
@@ -42,7 +57,8 @@ def tuned_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         tries = [_guess(chance, row["truth"], row["width"], row["height"]) for _ in range(2)]
         _, best = max((_iou(box, row["truth"]), box) for box in tries)
         tuned.append(
-            {key: row[key] for key in ("id", "image", "width", "height", "split", "truth")} | {"prediction": best}
+            {key: row[key] for key in ("id", "image", "width", "height", "split", "truth")}
+            | {"prediction": best}
         )
     return tuned
 
@@ -59,7 +75,10 @@ def _guess(chance: random.Random, truth: list[float], width: int, height: int) -
     ]
     box = chance.choices(boxes, weights=[87, 4, 6, 2, 1])[0]
     limits = [width, height] * 2
-    return [round(min(max(value + chance.gauss(0, 5), 0), limit)) for value, limit in zip(box, limits, strict=True)]
+    return [
+        round(min(max(value + chance.gauss(0, 5), 0), limit))
+        for value, limit in zip(box, limits, strict=True)
+    ]
 
 
 def _reply(chance: random.Random, query: str, box: list[int], wordy: bool) -> tuple[str, bool]:

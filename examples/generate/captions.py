@@ -11,7 +11,12 @@ SUBJECTS = [
     ("cat", "kitten"),
     ("boy", "young man"),
 ]
-ACTIONS = [("sitting on", "sits on"), ("standing next to", "stands beside"), ("looking at", "watching"), ("near", "by")]
+ACTIONS = [
+    ("sitting on", "sits on"),
+    ("standing next to", "stands beside"),
+    ("looking at", "watching"),
+    ("near", "by"),
+]
 THINGS = [
     ("couch", "sofa"),
     ("car", "automobile"),
@@ -42,12 +47,28 @@ def caption_rows(count: int, seed: int = 1) -> list[dict[str, Any]]:
         subject, action, colour, thing, place = (
             part if isinstance(part, str) else chance.choice(part) for part in parts
         )
-        words = [chance.choice(["A", "The"]), subject, action, "the", colour * (chance.random() < 0.7), thing]
+        words = [
+            chance.choice(["A", "The"]),
+            subject,
+            action,
+            "the",
+            colour * (chance.random() < 0.7),
+            thing,
+        ]
         return " ".join(filter(None, [*words, place * (chance.random() < 0.7)])) + "."
 
     rows = []
     for number in range(count):
         true = scene()
-        seen = [right if chance.random() < 0.8 else wrong for right, wrong in zip(true, scene(), strict=True)]
-        rows.append({"id": number, "prediction": describe(seen), "references": [describe(true) for _ in range(5)]})
+        seen = [
+            right if chance.random() < 0.8 else wrong
+            for right, wrong in zip(true, scene(), strict=True)
+        ]
+        rows.append(
+            {
+                "id": number,
+                "prediction": describe(seen),
+                "references": [describe(true) for _ in range(5)],
+            }
+        )
     return rows

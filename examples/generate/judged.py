@@ -7,7 +7,10 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 LEFT, RIGHT = (30, 60, 100, 130), (150, 60, 220, 130)
-QUERIES = {"en": "A red disc to the left of a blue square, with no text", "zh": "蓝色方块左边有一个红色圆形，不要文字"}
+QUERIES = {
+    "en": "A red disc to the left of a blue square, with no text",
+    "zh": "蓝色方块左边有一个红色圆形，不要文字",
+}
 QUESTIONS = {
     "en": [
         "Is there a disc?",
@@ -58,7 +61,9 @@ def verdict_rows() -> list[dict[str, Any]]:
     rows = []
     for name, (_, _, _, language, faults) in SCENES.items():
         checks = []
-        for number, (question, (dimension, parents)) in enumerate(zip(QUESTIONS[language], KINDS, strict=True), 1):
+        for number, (question, (dimension, parents)) in enumerate(
+            zip(QUESTIONS[language], KINDS, strict=True), 1
+        ):
             verdict, evidence = faults.get(number, ("pass", ""))
             checks.append(
                 {
@@ -87,6 +92,7 @@ def ratings_table() -> str:
     chance = random.Random(1)
     ratings = [chance.choice([1, 2, 3, 4, 4, 5, 5]) for _ in range(60)]
     rows = (
-        f"item-{n},{min(max(round(chance.gauss(rating, 0.9)), 1), 5)},{rating}\n" for n, rating in enumerate(ratings)
+        f"item-{n},{min(max(round(chance.gauss(rating, 0.9)), 1), 5)},{rating}\n"
+        for n, rating in enumerate(ratings)
     )
     return "id,judge,rating\n" + "".join(rows)

@@ -22,12 +22,26 @@ def objects(count: int, size: tuple[int, int] = (96, 64), first: int = 0) -> lis
         x, y = (number % 2 / 2 + chance.uniform(0, 0.2)) * size[0], chance.uniform(0, 0.5) * size[1]
         box = [
             float(round(value))
-            for value in (x, y, chance.uniform(0.15, 0.3) * size[0], chance.uniform(0.2, 0.5) * size[1])
+            for value in (
+                x,
+                y,
+                chance.uniform(0.15, 0.3) * size[0],
+                chance.uniform(0.2, 0.5) * size[1],
+            )
         ]
         colour = COLOURS[number % len(COLOURS)]
         found.append(
-            {"ann_id": 1000 + number, "image_id": number // 2, "file_name": f"COCO_train2014_{number // 2:012}.jpg"}
-            | {"size": size, "bbox": box, "colour": colour, "sentences": [f"{colour} block", f"the one on the {side}"]}
+            {
+                "ann_id": 1000 + number,
+                "image_id": number // 2,
+                "file_name": f"COCO_train2014_{number // 2:012}.jpg",
+            }
+            | {
+                "size": size,
+                "bbox": box,
+                "colour": colour,
+                "sentences": [f"{colour} block", f"the one on the {side}"],
+            }
         )
     return found
 
@@ -49,7 +63,10 @@ def write_shard(path: Path, found: list[dict[str, Any]], image: bytes | None = N
     rows = [
         {
             "question_id": str(each["ann_id"]),
-            "image": {"bytes": image or picture([o for o in found if o["image_id"] == each["image_id"]]), "path": None},
+            "image": {
+                "bytes": image or picture([o for o in found if o["image_id"] == each["image_id"]]),
+                "path": None,
+            },
             "question": QUESTION,
             "answer": each["sentences"],
             "segmentation": polygon(each["bbox"]),
@@ -60,5 +77,11 @@ def write_shard(path: Path, found: list[dict[str, Any]], image: bytes | None = N
         for each in found
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
-    parquet.write_table(pa.Table.from_pylist(rows), path, row_group_size=100, use_dictionary=False, write_batch_size=16)
+    parquet.write_table(
+        pa.Table.from_pylist(rows),
+        path,
+        row_group_size=100,
+        use_dictionary=False,
+        write_batch_size=16,
+    )
     return path

@@ -17,7 +17,11 @@ ROOT = Path(__file__).parent.parent.parent
 def draw_scenes(folder: Path) -> None:
     scenes: dict[str, Image.Image] = {}
     for row in box_rows(300):
-        pen = ImageDraw.Draw(scenes.setdefault(row["image"], Image.new("RGB", (row["width"], row["height"]), "linen")))
+        pen = ImageDraw.Draw(
+            scenes.setdefault(
+                row["image"], Image.new("RGB", (row["width"], row["height"]), "linen")
+            )
+        )
         colour, shape = row["query"].split()[:2]
         x1, y1, x2, y2 = row["truth"]
         if shape == "triangle":
@@ -31,7 +35,9 @@ def draw_scenes(folder: Path) -> None:
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     draw_scenes(Path(folder))
     arguments = ["report", "examples/boxes.jsonl", "--format", "html", "--images", folder]
-    html = subprocess.check_output([sys.executable, "-m", "refeval", *arguments], cwd=ROOT, encoding="utf-8")
+    html = subprocess.check_output(
+        [sys.executable, "-m", "refeval", *arguments], cwd=ROOT, encoding="utf-8"
+    )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1200, "height": 1290})
     page.set_content(html)

@@ -13,7 +13,9 @@ from examples.generate.voc import VAL, VOID, example_label, name_of, save_label
 def predicted(label: np.ndarray, seed: int) -> np.ndarray:
     """A little shifted, and now and then with a patch of the wrong class."""
     chance = random.Random(seed)
-    guess = np.roll(np.where(label == VOID, 0, label), (chance.randint(-5, 5), chance.randint(-5, 5)), (0, 1))
+    guess = np.roll(
+        np.where(label == VOID, 0, label), (chance.randint(-5, 5), chance.randint(-5, 5)), (0, 1)
+    )
     if chance.random() < 0.4:
         top = chance.randrange(len(guess) // 2)
         patch = guess[top : top + len(guess) // 5]
@@ -37,8 +39,19 @@ def object_rows() -> list[dict[str, Any]]:
     for number in VAL:
         label, name = example_label(number), name_of(number)
         for index in np.unique(label)[1:].tolist():
-            row = {"id": f"{name}__{index:02}", "image": name, "class": index, "query": f"the shape of class {index}"}
-            rows.append(row | {"prediction": rle(predicted(label, number) == index), "truth": rle(label == index)})
+            row = {
+                "id": f"{name}__{index:02}",
+                "image": name,
+                "class": index,
+                "query": f"the shape of class {index}",
+            }
+            rows.append(
+                row
+                | {
+                    "prediction": rle(predicted(label, number) == index),
+                    "truth": rle(label == index),
+                }
+            )
     return rows
 
 

@@ -25,7 +25,9 @@ def voc_colour(index: int) -> tuple[int, int, int]:
 PALETTE = np.array([voc_colour(index) for index in range(256)], dtype=np.uint8)
 
 
-def shapes(seed: int, size: tuple[int, int] = (160, 120), classes: tuple[int, ...] = tuple(range(1, 21))) -> np.ndarray:
+def shapes(
+    seed: int, size: tuple[int, int] = (160, 120), classes: tuple[int, ...] = tuple(range(1, 21))
+) -> np.ndarray:
     """Two or three ragged objects on background, without void."""
     chance, (width, height) = random.Random(seed), size
     image = Image.new("L", size)
@@ -36,15 +38,17 @@ def shapes(seed: int, size: tuple[int, int] = (160, 120), classes: tuple[int, ..
             chance.uniform(0.2, 0.3) * height,
         )
         reaches = [(turn * np.pi / 8, radius * chance.uniform(0.7, 1.2)) for turn in range(16)]
-        corners = [(x + reach * np.cos(angle), y + reach * np.sin(angle)) for angle, reach in reaches]
+        corners = [
+            (x + reach * np.cos(angle), y + reach * np.sin(angle)) for angle, reach in reaches
+        ]
         ImageDraw.Draw(image).polygon(corners, fill=chance.choice(classes))
     return np.array(image)
 
 
 def with_void(label: np.ndarray) -> np.ndarray:
-    return np.where(ndimage.maximum_filter(label, 5) != ndimage.minimum_filter(label, 5), VOID, label).astype(
-        label.dtype
-    )
+    return np.where(
+        ndimage.maximum_filter(label, 5) != ndimage.minimum_filter(label, 5), VOID, label
+    ).astype(label.dtype)
 
 
 def outline(label: np.ndarray, index: int) -> np.ndarray:
@@ -108,7 +112,11 @@ def write_damaged_voc(folder: Path) -> None:
             original = with_void(label)
             save_label(root / "SegmentationClass" / f"{name}.png", original)
             label = label if number == VAL[0] else np.where(original == VOID, 0, original)
-        save_label(root / "SegmentationClassAug" / f"{name}.png", label, "colours" if number == SBD_ONLY[0] else "grey")
+        save_label(
+            root / "SegmentationClassAug" / f"{name}.png",
+            label,
+            "colours" if number == SBD_ONLY[0] else "grey",
+        )
     lists = root / "ImageSets/Segmentation"
     lists.mkdir(parents=True, exist_ok=True)
     for name, numbers in {"val": VAL, "train": TRAIN, "train_aug": (*TRAIN, *SBD_ONLY)}.items():

@@ -8,10 +8,10 @@ import click
 
 from refeval.cli import flags
 from refeval.cli.console import Console, OutputClosed, progress_bar
-from refeval.core import progress
 from refeval.core.errors import RefevalError
 from refeval.core.options import Display, Options, build, gather, within_limits
 from refeval.report.plain import printable
+from refeval.runtime import progress
 
 Body = Callable[[Options, Console], int]
 
@@ -40,7 +40,9 @@ def command(*parameters: flags.Decorator) -> Callable[[Body], click.Command]:
 
         for parameter in reversed([*parameters, *flags.COMMON]):
             parameter(callback)
-        return click.command(body.__name__.replace("_", "-"), cls=_Command, help=body.__doc__)(callback)
+        return click.command(body.__name__.replace("_", "-"), cls=_Command, help=body.__doc__)(
+            callback
+        )
 
     return make
 
@@ -54,7 +56,9 @@ def _run(body: Body, values: dict[str, Any]) -> int:
         with within_limits(gather(config, assignments, **flags.given(values))) as options:
             display = build(Display, options)
             if display.images and not display.images.is_dir():
-                raise RefevalError("there is no such folder", where=display.images, remedy="Correct --images.")
+                raise RefevalError(
+                    "there is no such folder", where=display.images, remedy="Correct --images."
+                )
             return body(options, Console(display))
     except OutputClosed:
         return _PIPE_CLOSED
@@ -74,8 +78,12 @@ def _report(error: Exception, *, debug: bool) -> int:
 
         traceback.print_exception(error)
     if isinstance(error, MemoryError):
-        error = RefevalError("out of memory", remedy="Use fewer --workers, or give the rows as JSON Lines.")
+        error = RefevalError(
+            "out of memory", remedy="Use fewer --workers, or give the rows as JSON Lines."
+        )
     elif not isinstance(error, RefevalError):
-        error = RefevalError(f"refeval itself failed ({error!r})", remedy="Please report it, with --debug's output.")
+        error = RefevalError(
+            f"refeval itself failed ({error!r})", remedy="Please report it, with --debug's output."
+        )
     print(f"error: {printable(str(error))}", file=sys.stderr)
     return error.exit_status

@@ -8,7 +8,9 @@ from refeval.core.options import Options
 
 @command(
     flags.runs,
-    flags.value("--fail-on-regression", "METRIC", "Exit 1 if it is significantly worse.", multiple=True),
+    flags.value(
+        "--fail-on-regression", "METRIC", "Exit 1 if it is significantly worse.", multiple=True
+    ),
     *flags.SCORING,
     flags.by,
     flags.output_format,
@@ -20,8 +22,8 @@ def compare(options: Options, console: Console) -> int:
 
     RUNS are folders that --out wrote, or files of predictions. --require bounds the difference.
     """
+    from refeval.commands.compare import compare_with
     from refeval.report.compare_report import comparison_view
-    from refeval.scoring.compare import compare_with
 
     result = compare_with(options)
     console.show(comparison_view(result))

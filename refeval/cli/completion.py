@@ -20,13 +20,13 @@ def formats() -> Iterable[str]:
 
 
 def tasks() -> Iterable[str]:
-    from refeval.tasks.table import TASKS
+    from refeval.tasks.registry import TASKS
 
     return TASKS
 
 
 def spaces() -> Iterable[str]:
-    from refeval.tasks.box.spaces import SPACES
+    from refeval.tasks.grounding.spaces import SPACES
 
     return ["auto", *SPACES]
 

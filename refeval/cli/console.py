@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.core.errors import explaining_os_errors
-from refeval.core.finding import Finding
+from refeval.core.messages import Finding
 from refeval.core.options import Display
-from refeval.core.progress import Advance
 from refeval.report.plain import printable
 from refeval.report.terminal import Terminal
+from refeval.runtime.progress import Advance
 
 if TYPE_CHECKING:
     from refeval.core.run import Run
@@ -84,5 +84,12 @@ def progress_bar(title: str, total: int | None, unit: str) -> Iterator[Advance]:
     # Without its monitor thread, the process can still fork workers safely.
     tqdm.monitor_interval = 0
     # The delay spares short work a bar.
-    with tqdm(desc=printable(title), total=total, unit=unit, unit_scale=unit == "B", leave=False, delay=0.3) as bar:
+    with tqdm(
+        desc=printable(title),
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        leave=False,
+        delay=0.3,
+    ) as bar:
         yield bar.update

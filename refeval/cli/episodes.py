@@ -5,8 +5,8 @@ import click
 from refeval.cli import flags
 from refeval.cli.command import command
 from refeval.cli.console import DONE, Console
+from refeval.core.messages import count
 from refeval.core.options import Options
-from refeval.core.phrases import count
 
 
 @command(
@@ -17,7 +17,9 @@ from refeval.core.phrases import count
     flags.value("--seed", "N", "Default: 0."),
     flags.value("--min-pixels", "N", "The smallest object that counts. Default: 2048."),
     flags.id_list,
-    flags.value("--out", "PATH", "A .jsonl file, or a folder. Default: standard output.", type=flags.PATH),
+    flags.value(
+        "--out", "PATH", "A .jsonl file, or a folder. Default: standard output.", type=flags.PATH
+    ),
     flags.workers,
 )
 def episodes(options: Options, console: Console) -> int:
@@ -28,5 +30,8 @@ def episodes(options: Options, console: Console) -> int:
     if not drawn.file:
         console.write(drawn.text)
     console.say_findings(drawn.findings)
-    console.say(f"{count(drawn.size, 'episode')} from {drawn.labels}" + (f", in {drawn.file}" if drawn.file else ""))
+    console.say(
+        f"{count(drawn.size, 'episode')} from {drawn.labels}"
+        + (f", in {drawn.file}" if drawn.file else "")
+    )
     return DONE

@@ -23,10 +23,16 @@ from refeval.report.document import Grid, Text
     flags.split,
     flags.value("--limit", "N", "Objects for each split."),
     flags.coords,
-    flags.value("--dataset-args", "JSON", "As in EvalScope: subset_list, local_path and extra_params.eval_mode."),
+    flags.value(
+        "--dataset-args",
+        "JSON",
+        "As in EvalScope: subset_list, local_path and extra_params.eval_mode.",
+    ),
     flags.value("--dataset-hub", "HUB", "huggingface (the default), modelscope, or local."),
     flags.data_dir,
-    flags.switch("dry-run", "Write the first prompts and images and count the requests, with no call."),
+    flags.switch(
+        "dry-run", "Write the first prompts and images and count the requests, with no call."
+    ),
     click.option("--eval-type", hidden=True),
     click.option("--no-timestamp", is_flag=True, default=None, hidden=True),
     *flags.RESULT,
@@ -36,16 +42,25 @@ def eval(options: Options, console: Console) -> int:
 
     The same command resumes where it stopped.
     """
-    from refeval.endpoint.refcoco.evaluation import DryRun, evaluate
+    from refeval.commands.eval import DryRun, evaluate
     from refeval.report.view import View
 
     if more := options.pop("more_datasets", None):
         named = options.get("datasets")
-        options["datasets"] = more._replace(value=[*(named.value if named and not named.where else ()), *more.value])
+        options["datasets"] = more._replace(
+            value=[*(named.value if named and not named.where else ()), *more.value]
+        )
     result = evaluate(options)
     if not isinstance(result, DryRun):
         return console.show_run(result)
-    sizes = Grid(["split", "requests"], [[name, f"{size:,}"] for name, size in result.splits.items()])
-    where = Text(f"{result.requests:,} requests would be made. The first prompts and images are in:", "strong")
-    console.show(View(result.summary, lambda: [[sizes], [where, Text(str(result.folder), verbatim=True)]]))
+    sizes = Grid(
+        ["split", "requests"], [[name, f"{size:,}"] for name, size in result.splits.items()]
+    )
+    where = Text(
+        f"{result.requests:,} requests would be made. The first prompts and images are in:",
+        "strong",
+    )
+    console.show(
+        View(result.summary, lambda: [[sizes], [where, Text(str(result.folder), verbatim=True)]])
+    )
     return DONE

@@ -12,15 +12,21 @@ from refeval.core.options import Options
     click.argument("name", required=False, shell_complete=completion.among(completion.data_sets)),
     flags.split,
     flags.value("--dataset", "NAME", "For coco-images: the data set whose images to fetch."),
-    flags.value("--from", "FILE", "Take an archive or a file that you already have.", multiple=True, type=flags.PATH),
+    flags.value(
+        "--from",
+        "FILE",
+        "Take an archive or a file that you already have.",
+        multiple=True,
+        type=flags.PATH,
+    ),
     flags.dataset_hub,
     flags.data_dir,
     flags.output_format,
 )
 def fetch(options: Options, console: Console) -> int:
     """Download a data set, or list those that are known."""
+    from refeval.commands import fetch as fetcher
     from refeval.datasets.catalogue import Catalogue
-    from refeval.labels import fetch as fetcher
     from refeval.report.fetch_report import catalogue_document, fetched_document
     from refeval.report.view import View
 

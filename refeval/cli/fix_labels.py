@@ -10,14 +10,21 @@ from refeval.core.options import Options
 
 @command(
     click.argument("voc_dir", required=False, type=flags.PATH),
-    flags.value("--sbd", "DIR", "SBD's benchmark_RELEASE, dataset or cls, if it is not near VOC.", type=flags.PATH),
+    flags.value(
+        "--sbd",
+        "DIR",
+        "SBD's benchmark_RELEASE, dataset or cls, if it is not near VOC.",
+        type=flags.PATH,
+    ),
     flags.value(
         "--boundary",
         "sbd|band|none",
         "The void for labels that have none. Default: SBD's own boundary.",
         among=("sbd", "band", "none"),
     ),
-    flags.switch("palette", "Write VOC's palette, not grey. Default: the form that the output folder has."),
+    flags.switch(
+        "palette", "Write VOC's palette, not grey. Default: the form that the output folder has."
+    ),
     flags.switch("check", "Write nothing, and exit 1 on damage."),
     flags.switch("undo", "Restore the replaced files and remove the created ones."),
     flags.value(

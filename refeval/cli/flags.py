@@ -14,7 +14,9 @@ Decorator = Callable[[Any], Any]
 PATH = click.Path(readable=False)
 
 
-def value(name: str, metavar: str, text: str, *aliases: str, among: completion.Names = (), **more: Any) -> Decorator:
+def value(
+    name: str, metavar: str, text: str, *aliases: str, among: completion.Names = (), **more: Any
+) -> Decorator:
     """Values stay text here. They are converted with those of a config, so the errors are the same."""
     complete = completion.among(among) if among else None
     return click.option(name, *aliases, metavar=metavar, help=text, shell_complete=complete, **more)
@@ -36,14 +38,26 @@ field = value(
     "Which column is the id, prediction, truth, image, query, width, height or split. Dots go inside a column.",
     multiple=True,
 )
-id_list = value("--list", "FILE", "Only the ids in this list. Default for a VOC root: its val.txt.", type=PATH)
+id_list = value(
+    "--list", "FILE", "Only the ids in this list. Default for a VOC root: its val.txt.", type=PATH
+)
 split = value("--split", "NAME", "Only this split, such as val or testA.", multiple=True)
-dataset_hub = value("--dataset-hub", "HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope.")
-data_dir = value("--data-dir", "DIR", "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.", type=PATH)
+dataset_hub = value(
+    "--dataset-hub", "HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope."
+)
+data_dir = value(
+    "--data-dir",
+    "DIR",
+    "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.",
+    type=PATH,
+)
 partial = switch("partial", "Score only the samples that have a prediction.")
 by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
 output_format = value(
-    "--format", "NAME", "table (the default), json, markdown, csv, latex, junit or html.", among=completion.formats
+    "--format",
+    "NAME",
+    "table (the default), json, markdown, csv, latex, junit or html.",
+    among=completion.formats,
 )
 out = value("--out", "DIR", "Save the run in this folder.", type=PATH)
 name = value("--name", "TEXT", "The run's name in tables.")
@@ -59,12 +73,20 @@ images = value("--images", "DIR", "Where --format html finds the pictures.", typ
 
 SCORING = [
     value("--truth", "PATH", "The annotations, if the rows lack them.", multiple=True, type=PATH),
-    value("--dataset", "NAME", "Take the truth from a fetched data set, such as refcoco.", among=completion.data_sets),
+    value(
+        "--dataset",
+        "NAME",
+        "Take the truth from a fetched data set, such as refcoco.",
+        among=completion.data_sets,
+    ),
     split,
     dataset_hub,
     data_dir,
     value(
-        "--task", "NAME", "box, caption, mask, semantic, fewshot or judge. Default: inferred.", among=completion.tasks
+        "--task",
+        "NAME",
+        "box, caption, mask, semantic, fewshot or judge. Default: inferred.",
+        among=completion.tasks,
     ),
     coords,
     value(
@@ -81,18 +103,26 @@ SCORING = [
     ),
     id_list,
     value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=PATH),
-    value("--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True),
+    value(
+        "--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True
+    ),
     field,
     partial,
     workers,
-    value("--scheduler", "ADDRESS", "Score on a Dask cluster: tcp://HOST:8786, or its scheduler file."),
+    value(
+        "--scheduler", "ADDRESS", "Score on a Dask cluster: tcp://HOST:8786, or its scheduler file."
+    ),
 ]
 RESULT = [by, output_format, name, require("'ACC@0.5>=85%', 'testA:IoU.low>0.7'"), strict]
 ENDPOINT = [
     value("--model", "NAME", "As the endpoint calls it."),
     value("--api-url", "URL", "Such as http://localhost:8000/v1."),
     value("--api-key", "KEY", "Default: REFEVAL_API_KEY, then OPENAI_API_KEY. It is never stored."),
-    value("--generation-config", "JSON", "max_tokens, temperature and the like; or max_tokens=512,top_p=0.9."),
+    value(
+        "--generation-config",
+        "JSON",
+        "max_tokens, temperature and the like; or max_tokens=512,top_p=0.9.",
+    ),
     value("--concurrency", "N", "Requests in flight. Default: 8.", "--eval-batch-size"),
     value("--rate", "N", "Requests a minute, at most."),
     value("--timeout", "SECONDS", "For one request. Default: 120."),
@@ -107,7 +137,13 @@ ENDPOINT = [
     ),
 ]
 COMMON = [
-    value("--config", "FILE", "YAML file. Every option is a key; a flag beats the file.", "-c", type=PATH),
+    value(
+        "--config",
+        "FILE",
+        "YAML file. Every option is a key; a flag beats the file.",
+        "-c",
+        type=PATH,
+    ),
     value("--set", "KEY=VALUE", "Any setting, without a file.", multiple=True),
     click.option("--debug", is_flag=True, default=None, help="Show the traceback of an error."),
 ]

@@ -11,10 +11,17 @@ from refeval.core.options import Options
 @command(
     click.argument("items", required=False, type=flags.PATH),
     *flags.ENDPOINT,
-    flags.value("--images", "DIR", "For a file of prompts: a file or a folder for each prompt's id.", type=flags.PATH),
+    flags.value(
+        "--images",
+        "DIR",
+        "For a file of prompts: a file or a folder for each prompt's id.",
+        type=flags.PATH,
+    ),
     flags.value("--query", "TEXT", "With --image, in place of ITEMS."),
     flags.value("--image", "FILE", "A path or an address.", multiple=True, type=flags.PATH),
-    flags.value("--source-image", "FILE", "The image that was edited.", multiple=True, type=flags.PATH),
+    flags.value(
+        "--source-image", "FILE", "The image that was edited.", multiple=True, type=flags.PATH
+    ),
     flags.value(
         "--mode",
         "json|plain",
@@ -33,6 +40,6 @@ def judge(options: Options, console: Console) -> int:
 
     ITEMS is a table with query and reply_imgs. The same command resumes where it stopped.
     """
-    from refeval.endpoint.judging.judge import judge_with
+    from refeval.commands.judge import judge_with
 
     return console.show_run(judge_with(options))

@@ -19,7 +19,7 @@ def report(options: Options, console: Console) -> int:
 
     RUNS are folders that --out wrote, or files of predictions.
     """
-    from refeval.report.reporting import report_with
+    from refeval.commands.report import report_with
 
     result = report_with(options, console.image_folders)
     console.show(result.view)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from refeval.core.phrases import quote, suggest
+from refeval.core.messages import quote, suggest
 
 STANDARD_INPUT = Path("-")
 # In `Annotated[T, function, WITH_FOLDER]`, the function also gets the folder that relative paths start from.
@@ -92,7 +92,9 @@ def _path(value: Any, folder: Path) -> Path:
     except (FileNotFoundError, NotADirectoryError):
         pass  # Whoever opens it knows whether it has to exist.
     except (OSError, ValueError) as error:
-        raise ValueError(f"cannot be {quote(str(value))} ({getattr(error, 'strerror', error)})") from error
+        raise ValueError(
+            f"cannot be {quote(str(value))} ({getattr(error, 'strerror', error)})"
+        ) from error
     return folder / path
 
 
@@ -118,4 +120,10 @@ def _integer(value: Any) -> int:
     return int(number)
 
 
-_SCALARS: dict[Any, Any] = {str: _text, bool: _boolean, int: _integer, float: _number, Any: lambda value: value}
+_SCALARS: dict[Any, Any] = {
+    str: _text,
+    bool: _boolean,
+    int: _integer,
+    float: _number,
+    Any: lambda value: value,
+}

@@ -20,7 +20,9 @@ def explaining_os_errors(action: str, path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "Check the path and its permissions" + (", and the free space." if action == "write" else ".")
+        remedy = "Check the path and its permissions" + (
+            ", and the free space." if action == "write" else "."
+        )
         cause = f"cannot {action} it ({error.strerror or error})"
         raise RefevalError(cause, where=path, remedy=remedy) from error
 

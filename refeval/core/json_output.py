@@ -21,7 +21,10 @@ def encode_lines(values: Sequence[Any]) -> bytes:
         return msgspec.json.Encoder(enc_hook=_plain).encode_lines(values)
     except (UnicodeError, TypeError, OverflowError):
         # A lone surrogate, which only an escape can spell.
-        lines = (json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)) for value in values)
+        lines = (
+            json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True))
+            for value in values
+        )
         return "".join(f"{line}\n" for line in lines).encode()
 
 

@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
-from refeval.core import limits
 from refeval.core.conversion import convert
 from refeval.core.errors import RefevalError
-from refeval.core.limits import Limits
-from refeval.core.phrases import quote, suggest
+from refeval.core.messages import quote, suggest
+from refeval.runtime import limits
+from refeval.runtime.limits import Limits
 
 CONFIG_VERSION = 1
 
@@ -38,9 +38,14 @@ class Display:
     debug: bool = False
 
 
-def gather(config: str | PathLike[str] | None, assignments: Iterable[str] = (), /, **flags: Any) -> Options:
+def gather(
+    config: str | PathLike[str] | None, assignments: Iterable[str] = (), /, **flags: Any
+) -> Options:
     """Merge the sources. A flag beats `--set`, which beats the file; a flag that is None was not given."""
-    overrides = [*map(_parse_assignment, assignments), *((k, Given(v, "")) for k, v in flags.items() if v is not None)]
+    overrides = [
+        *map(_parse_assignment, assignments),
+        *((k, Given(v, "")) for k, v in flags.items() if v is not None),
+    ]
     with limits.applied(build(Limits, dict(overrides))):
         options = read_config(Path(config)) if config else {}
     for key, given in overrides:
@@ -90,30 +95,38 @@ def refuse_unknown(options: Options, valid: Iterable[str]) -> None:
     for key, given in options.items():
         if key not in valid:
             raise RefevalError(
-                f"unknown key {quote(key)}", where=given.where, remedy=suggest(key, valid + keys_of(Limits))
+                f"unknown key {quote(key)}",
+                where=given.where,
+                remedy=suggest(key, valid + keys_of(Limits)),
             )
 
 
 def split_assignment(text: str, flag: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key.strip() and equals):
-        raise RefevalError(f"{quote(text)} is not KEY=VALUE", where=flag, remedy="Join the two with `=`.")
+        raise RefevalError(
+            f"{quote(text)} is not KEY=VALUE", where=flag, remedy="Join the two with `=`."
+        )
     return key.strip(), value.strip()
 
 
 def read_config(path: Path) -> Options:
-    from refeval.core.yaml_file import read_mapping
+    from refeval.formats.yaml_files import read_mapping
 
     options: Options = {}
     for written, (value, where) in read_mapping(path).items():
         if (key := written.replace("-", "_")) in options:
             cause = f"the key {quote(key)} is repeated"
-            raise RefevalError(cause, where=where, remedy=f"Keep it here or at {options[key].where}.")
+            raise RefevalError(
+                cause, where=where, remedy=f"Keep it here or at {options[key].where}."
+            )
         options[key] = Given(value, where, path.parent)
     version = options.pop("version", None)
     if version and version.value not in (str(CONFIG_VERSION), f"{CONFIG_VERSION}.0"):
         cause = f"config version {quote(version.value)} is unknown; this refeval reads version {CONFIG_VERSION}"
-        raise RefevalError(cause, where=version.where, remedy="Upgrade refeval, or correct the version.")
+        raise RefevalError(
+            cause, where=version.where, remedy="Upgrade refeval, or correct the version."
+        )
     return options
 
 
@@ -122,7 +135,7 @@ def _parse_assignment(assignment: str) -> tuple[str, Given]:
     where = f"--set {key}"
     value: Any = text
     if text.startswith(("[", "{")):
-        from refeval.core.yaml_file import parse_value
+        from refeval.formats.yaml_files import parse_value
 
         value = parse_value(text, where)
     key, dot, inner = key.partition(".")

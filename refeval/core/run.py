@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from refeval.core.finding import Finding
-from refeval.core.outcome import Outcomes
+from refeval.core.messages import Finding
+from refeval.core.samples import Outcomes
 
 FORMAT = 1
 
@@ -80,7 +80,9 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         """All but the outcomes, as `--format json` prints it."""
-        fields = {name: value for name, value in vars(self).items() if name not in ("outcomes", "details")}
+        fields = {
+            name: value for name, value in vars(self).items() if name not in ("outcomes", "details")
+        }
         return {"format": FORMAT, **_as_json(fields), **self.details}
 
 

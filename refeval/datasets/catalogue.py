@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from refeval.core.cache import cache_folder
 from refeval.core.conversion import convert
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import quote
+from refeval.core.messages import quote
+from refeval.runtime.files import cache_folder
 
 Hub = Literal["huggingface", "modelscope"]
 
@@ -77,27 +77,41 @@ class DataOptions:
 
 class Catalogue:
     def __init__(self, options: DataOptions) -> None:
-        from refeval.core.yaml_file import read_mapping
+        from refeval.formats.yaml_files import read_mapping
 
         self.options = options
         self.root = options.data_dir or cache_folder()
-        self.entries = _entries(read_mapping(Path(__file__).with_suffix(".yaml"))["entries"].value) | options.catalogue
+        self.entries = (
+            _entries(read_mapping(Path(__file__).with_suffix(".yaml"))["entries"].value)
+            | options.catalogue
+        )
         for name, mirrors in options.mirrors.items():
             entry = self.entries[self.name_of(name)]
-            self.entries[self.name_of(name)] = msgspec.structs.replace(entry, mirrors=(*mirrors, *entry.mirrors))
+            self.entries[self.name_of(name)] = msgspec.structs.replace(
+                entry, mirrors=(*mirrors, *entry.mirrors)
+            )
 
     def name_of(self, written: str) -> str:
         """`RefCOCOplus` and `refcoco_plus` are `refcoco+`."""
         usual = written if written in self.entries else re.sub("[-_]?plus", "+", written.lower())
-        if (name := {"voc": "voc2012", "pascal-5i": "pascal5i"}.get(usual, usual)) not in self.entries:
-            raise RefevalError(f"unknown data set {quote(written)}", remedy=f"Choose from: {', '.join(self.entries)}.")
+        if (
+            name := {"voc": "voc2012", "pascal-5i": "pascal5i"}.get(usual, usual)
+        ) not in self.entries:
+            raise RefevalError(
+                f"unknown data set {quote(written)}",
+                remedy=f"Choose from: {', '.join(self.entries)}.",
+            )
         return name
 
     def path(self, name: str, file: File) -> Path:
         return self.root / name / file.stored_name
 
     def files(self, name: str, splits: Sequence[str]) -> list[File]:
-        return [file for file in self.entries[name].files if not (splits and file.split) or file.split in splits]
+        return [
+            file
+            for file in self.entries[name].files
+            if not (splits and file.split) or file.split in splits
+        ]
 
     def fetch_command(self, name: str, splits: Sequence[str]) -> str:
         entry, words = self.entries[name], ["refeval fetch", name]
@@ -118,6 +132,7 @@ def checked_splits(asked: Sequence[str], known: Sequence[str], dataset: str) -> 
     for name in asked:
         if name.lower() not in by_lower_case:
             raise RefevalError(
-                f"{dataset} has no split {quote(name)}", remedy=f"Its splits are: {', '.join(known) or 'none'}."
+                f"{dataset} has no split {quote(name)}",
+                remedy=f"Its splits are: {', '.join(known) or 'none'}.",
             )
     return [by_lower_case[name.lower()] for name in asked]

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from refeval.core.conversion import convert
 from refeval.core.errors import RefevalError
+from refeval.core.messages import quote
 from refeval.core.options import Given, build, keys_of, read_config, refuse_unknown
-from refeval.core.phrases import quote
 from refeval.datasets import class_names
-from refeval.formats.labels.palettes import BLACK, VOC_LEGEND, VOID, Legend, guessed_legend, pack
+from refeval.formats.labels.label import BLACK, VOC_LEGEND, VOID, Legend, guessed_legend, pack
 
 WIDE_VOID = 65535
 MOST_CLASSES = 4096
@@ -33,7 +33,9 @@ def numbered(count: int) -> Classes:
     return Classes(str(count), tuple(map(str, range(count))), guessed_legend(count - 1), ignore)
 
 
-_CITYSCAPES_COLOURS = {pack(*colour): index for index, (_, _, colour) in enumerate(class_names.CITYSCAPES)}
+_CITYSCAPES_COLOURS = {
+    pack(*colour): index for index, (_, _, colour) in enumerate(class_names.CITYSCAPES)
+}
 TRAIN_ID_OF_LABEL_ID = dict.fromkeys(range(-1, 34), VOID) | {
     label_id: index for index, (_, label_id, _) in enumerate(class_names.CITYSCAPES)
 }
@@ -41,7 +43,10 @@ BUILT_IN = {
     "voc": Classes("voc", class_names.VOC, VOC_LEGEND),
     # Its labels keep 0 for "unlabelled", and models predict 0 to 149.
     "ade20k": Classes(
-        "ade20k", class_names.ADE20K, Legend({}, 150), label_map={0: VOID} | {n + 1: n for n in range(150)}
+        "ade20k",
+        class_names.ADE20K,
+        Legend({}, 150),
+        label_map={0: VOID} | {n + 1: n for n in range(150)},
     ),
     "cityscapes": Classes(
         "cityscapes",
@@ -63,7 +68,8 @@ def _by_index(value: Any) -> dict[int, Any]:
     if not isinstance(value, Mapping | list | tuple):
         raise ValueError(f"must be a list, or a mapping from each index, not {quote(value)}")
     return {
-        convert(key, int): item for key, item in (value.items() if isinstance(value, Mapping) else enumerate(value))
+        convert(key, int): item
+        for key, item in (value.items() if isinstance(value, Mapping) else enumerate(value))
     }
 
 
@@ -80,7 +86,9 @@ def _palette(value: Any) -> dict[int, int]:
         is_hex = isinstance(colour, str) and re.fullmatch("#?[0-9a-fA-F]{6}", colour)
         channels = bytes.fromhex(colour[-6:]) if is_hex else convert(colour, tuple[int, ...])
         if len(channels) != 3 or not all(0 <= channel <= 255 for channel in channels):
-            raise ValueError(f'holds {quote(colour)}, which is neither [red, green, blue] nor "#rrggbb"')
+            raise ValueError(
+                f'holds {quote(colour)}, which is neither [red, green, blue] nor "#rrggbb"'
+            )
         if index_of_colour.setdefault(pack(*channels), index) != index:
             raise ValueError(f"holds {quote(colour)} twice")
     return index_of_colour
@@ -98,7 +106,9 @@ def read_classes(value: Any, folder: Path) -> Classes:
     """From a built-in name, a number, a YAML file, what such a file holds, or a list of names."""
     if isinstance(value, Mapping | list | tuple):
         described = value if isinstance(value, Mapping) else {"names": value}
-        return _from_description({key: Given(item, "classes") for key, item in described.items()}, "classes")
+        return _from_description(
+            {key: Given(item, "classes") for key, item in described.items()}, "classes"
+        )
     text = convert(value, str)
     if text.lower() in BUILT_IN:
         return BUILT_IN[text.lower()]
@@ -115,8 +125,12 @@ def _from_description(options: dict[str, Given], source: object) -> Classes:
     refuse_unknown(options, keys_of(_Described))
     described = build(_Described, options)
     if not described.names:
-        raise RefevalError("it has no names", where=source, remedy="List the classes in order: names: [road, car].")
+        raise RefevalError(
+            "it has no names", where=source, remedy="List the classes in order: names: [road, car]."
+        )
     plain = numbered(len(described.names))
-    legend = Legend(described.palette, len(described.names) - 1) if described.palette else plain.legend
+    legend = (
+        Legend(described.palette, len(described.names) - 1) if described.palette else plain.legend
+    )
     ignore = plain.ignore if described.ignore is None else described.ignore
     return Classes(plain.name, described.names, legend, ignore, described.label_map or {})

@@ -6,23 +6,30 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote as quote_for_address
 
-from refeval.core.atomic import replacing
 from refeval.core.errors import IncompleteError, RefevalError, explaining_os_errors
-from refeval.core.http import new_client
-from refeval.core.lock import locked
-from refeval.core.phrases import count, size_in_bytes
-from refeval.core.progress import announce, progress
+from refeval.core.messages import count, size_in_bytes
 from refeval.datasets.catalogue import Catalogue, File
-from refeval.datasets.download import TIMEOUT, download, fault_of, require_space
+from refeval.datasets.download import (
+    TIMEOUT,
+    BadArchiveError,
+    download,
+    fault_of,
+    require_space,
+    unpack,
+)
 from refeval.datasets.hubs import HubCopy
-from refeval.datasets.unpack import BadArchiveError, unpack
+from refeval.runtime.files import locked, replacing
+from refeval.runtime.http import new_client
+from refeval.runtime.progress import announce, progress
 
 
 def _addresses(catalogue: Catalogue, name: str, file_name: str) -> list[str]:
     """A mirror is a folder, or the file itself."""
     mirrors = catalogue.entries[name].mirrors
     return [
-        each if each.endswith(f"/{file_name}") else f"{each.rstrip('/')}/{quote_for_address(file_name, '+')}"
+        each
+        if each.endswith(f"/{file_name}")
+        else f"{each.rstrip('/')}/{quote_for_address(file_name, '+')}"
         for each in mirrors
     ]
 
@@ -37,7 +44,10 @@ def fetch_files(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[
             is_archive, packed = file.stored_name != file.name, target.with_name(file.name)
             if not packed.exists():
                 require_space(target.parent, (file.bytes or 0) * (1 + is_archive))
-                announce(f"Fetching {file.name}" + (f", {size_in_bytes(file.bytes)}" if file.bytes else ""))
+                announce(
+                    f"Fetching {file.name}"
+                    + (f", {size_in_bytes(file.bytes)}" if file.bytes else "")
+                )
                 download(client, file, _addresses(catalogue, name, file.name), packed)
             if is_archive:
                 _unpack_download(packed, target)
@@ -58,7 +68,9 @@ def adopt(catalogue: Catalogue, names: Sequence[str], source: Path) -> Path:
     """Take a file that the user has, as whichever file of these entries it is. The user's own stays as it is."""
     candidates = [(name, file) for name in names for file in catalogue.entries[name].files]
     if not candidates:
-        raise RefevalError(f"{names[0]} has no single files to take", remedy="Pass your copy to score as --truth.")
+        raise RefevalError(
+            f"{names[0]} has no single files to take", remedy="Pass your copy to score as --truth."
+        )
     with explaining_os_errors("read", source):
         candidates.sort(key=lambda each: each[1].name != source.name)
         faults = []
@@ -74,14 +86,20 @@ def adopt(catalogue: Catalogue, names: Sequence[str], source: Path) -> Path:
                 elif not target.exists():
                     unpack(source, target)
             return target
-    raise RefevalError(f"it is {', '.join(faults)}", where=source, remedy="Get the file again, unchanged.")
+    raise RefevalError(
+        f"it is {', '.join(faults)}", where=source, remedy="Get the file again, unchanged."
+    )
 
 
 def fetch_shards(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path]:
     copy = HubCopy(catalogue, name)
-    shards = [shard for split in splits or catalogue.entries[name].splits for shard in copy.shards(split)]
+    shards = [
+        shard for split in splits or catalogue.entries[name].splits for shard in copy.shards(split)
+    ]
     if lacking := [shard for shard in shards if not copy.local_file(shard)]:
-        announce(f"Fetching {count(len(lacking), 'shard')} of {name}, {size_in_bytes(sum(s.bytes for s in lacking))}")
+        announce(
+            f"Fetching {count(len(lacking), 'shard')} of {name}, {size_in_bytes(sum(s.bytes for s in lacking))}"
+        )
     return [copy.fetch(shard) for shard in shards]
 
 
@@ -89,7 +107,9 @@ def fetch_images(catalogue: Catalogue, name: str, images: Sequence[str]) -> Path
     folder = catalogue.root / name
     with locked(folder / ".lock", wait=True), new_client(TIMEOUT) as client:
         lacking = [
-            image for image in dict.fromkeys(Path(image).name for image in images) if not (folder / image).exists()
+            image
+            for image in dict.fromkeys(Path(image).name for image in images)
+            if not (folder / image).exists()
         ]
         announce(f"Fetching {count(len(lacking), 'image')}")
 

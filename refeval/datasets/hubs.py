@@ -11,10 +11,9 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from refeval.core.atomic import replacing
 from refeval.core.errors import IncompleteError, RefevalError
-from refeval.core.lock import locked
 from refeval.datasets.catalogue import Catalogue, File, Hub
+from refeval.runtime.files import locked, replacing
 
 T = TypeVar("T")
 
@@ -59,9 +58,17 @@ class HubCopy:
 
     def cached(self, splits: Sequence[str]) -> list[Path] | None:
         """The files of these splits, if all are here."""
-        shards = [shard for shard in (self._listing.shards if self._listing else ()) if shard.split in splits]
+        shards = [
+            shard
+            for shard in (self._listing.shards if self._listing else ())
+            if shard.split in splits
+        ]
         files = [path for shard in shards if (path := self.local_file(shard))]
-        return files if len(files) == len(shards) and {shard.split for shard in shards} == set(splits) else None
+        return (
+            files
+            if len(files) == len(shards) and {shard.split for shard in shards} == set(splits)
+            else None
+        )
 
     def shards(self, split: str) -> list[Shard]:
         if self._listing is None:
@@ -69,7 +76,9 @@ class HubCopy:
             self._save()
         if not (found := [shard for shard in self._listing.shards if shard.split == split]):
             known = ", ".join(dict.fromkeys(shard.split for shard in self._listing.shards))
-            raise RefevalError(f"{self.name} has no split {split}", remedy=f"Its splits are: {known}.")
+            raise RefevalError(
+                f"{self.name} has no split {split}", remedy=f"Its splits are: {known}."
+            )
         return found
 
     def fetch(self, shard: Shard) -> Path:
@@ -77,14 +86,22 @@ class HubCopy:
             return path
         with locked(self.folder / ".lock", wait=True):
             path = self._from_first_hub(lambda hub: self._download(hub, shard))
-            shard.file = str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path.absolute())
+            shard.file = str(
+                path.relative_to(self.folder)
+                if path.is_relative_to(self.folder)
+                else path.absolute()
+            )
             self._save()
         return path
 
     def _save(self) -> None:
         assert self._listing
         # Another process may have fetched other shards meanwhile.
-        theirs = {shard.path: shard.file for shard in saved.shards} if (saved := self._saved_listing()) else {}
+        theirs = (
+            {shard.path: shard.file for shard in saved.shards}
+            if (saved := self._saved_listing())
+            else {}
+        )
         for shard in self._listing.shards:
             shard.file = shard.file or theirs.get(shard.path)
         with replacing(self.folder / "shards.json") as file:
@@ -98,12 +115,18 @@ class HubCopy:
             except Exception as error:  # Hugging Face's client raises many kinds.
                 if isinstance(error, RefevalError) and not isinstance(error, IncompleteError):
                     raise
-                reasons.append(f"{hub} ({self._repositories[hub]}): {str(error).strip().partition(chr(10))[0][:300]}")
+                reasons.append(
+                    f"{hub} ({self._repositories[hub]}): {str(error).strip().partition(chr(10))[0][:300]}"
+                )
         remedy = "Run it again to resume. A copy that you have works as --truth, or as eval's local_path."
-        raise IncompleteError(f"{self.name} could not be fetched. {'; '.join(reasons)}", remedy=remedy)
+        raise IncompleteError(
+            f"{self.name} could not be fetched. {'; '.join(reasons)}", remedy=remedy
+        )
 
     def _list(self, hub: Hub) -> _Listing:
-        files = (_list_huggingface if hub == "huggingface" else _list_modelscope)(self._repositories[hub])
+        files = (_list_huggingface if hub == "huggingface" else _list_modelscope)(
+            self._repositories[hub]
+        )
         shards = [
             Shard(path, match[1], size, sha256)
             for path, size, sha256 in sorted(files)
@@ -114,10 +137,13 @@ class HubCopy:
         return _Listing(1, hub, shards)
 
     def _download(self, hub: Hub, shard: Shard) -> Path:
-        from refeval.core.http import new_client
         from refeval.datasets.download import TIMEOUT, download, fault_of, require_space
+        from refeval.runtime.http import new_client
 
-        repository, file = self._repositories[hub], File(Path(shard.path).name, shard.bytes, shard.sha256)
+        repository, file = (
+            self._repositories[hub],
+            File(Path(shard.path).name, shard.bytes, shard.sha256),
+        )
         if (target := self.folder / shard.path).is_file():
             return target
         require_space(self.folder, shard.bytes)
@@ -126,7 +152,11 @@ class HubCopy:
 
             cache = self.folder / "huggingface" if self._own_cache else None
             hf = _hf_endpoint()
-            path = Path(hf_hub_download(repository, shard.path, repo_type="dataset", cache_dir=cache, endpoint=hf))
+            path = Path(
+                hf_hub_download(
+                    repository, shard.path, repo_type="dataset", cache_dir=cache, endpoint=hf
+                )
+            )
             if fault := fault_of(path, file):
                 for each in {path.resolve(), path}:
                     each.unlink(missing_ok=True)
@@ -149,7 +179,9 @@ def _list_huggingface(repository: str) -> Listed:
     from huggingface_hub import HfApi
     from huggingface_hub.hf_api import RepoFile
 
-    for item in HfApi(_hf_endpoint()).list_repo_tree(repository, repo_type="dataset", recursive=True):
+    for item in HfApi(_hf_endpoint()).list_repo_tree(
+        repository, repo_type="dataset", recursive=True
+    ):
         if isinstance(item, RepoFile):
             yield item.path, item.size, item.lfs.sha256 if item.lfs else None
 
@@ -160,25 +192,38 @@ def _modelscope_address(repository: str) -> str:
 
 
 def _modelscope_headers() -> dict[str, str]:
-    return {"Authorization": f"Bearer {token}"} if (token := os.environ.get("MODELSCOPE_API_TOKEN")) else {}
+    return (
+        {"Authorization": f"Bearer {token}"}
+        if (token := os.environ.get("MODELSCOPE_API_TOKEN"))
+        else {}
+    )
 
 
 def _list_modelscope(repository: str) -> Listed:
-    from refeval.core import http
+    from refeval.runtime import http
 
     page, retries = 1, 0
     with http.new_client(30) as client:
         while True:
-            query = {"Revision": "master", "Recursive": "True", "PageNumber": str(page), "PageSize": str(_PAGE_SIZE)}
+            query = {
+                "Revision": "master",
+                "Recursive": "True",
+                "PageNumber": str(page),
+                "PageSize": str(_PAGE_SIZE),
+            }
             response = client.get(
-                f"{_modelscope_address(repository)}/tree", params=query, headers=_modelscope_headers()
+                f"{_modelscope_address(repository)}/tree",
+                params=query,
+                headers=_modelscope_headers(),
             )
-            if http.may_pass(response.status_code) and (retries := retries + 1) < 4:
+            if http.retryable(response.status_code) and (retries := retries + 1) < 4:
                 time.sleep(http.wait_before(retries, response.headers))
                 continue
             files = response.raise_for_status().json()["Data"]["Files"] or []
             yield from (
-                (each["Path"], each["Size"], each.get("Sha256") or None) for each in files if each["Type"] != "tree"
+                (each["Path"], each["Size"], each.get("Sha256") or None)
+                for each in files
+                if each["Type"] != "tree"
             )
             if len(files) < _PAGE_SIZE:
                 return

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from refeval.core.errors import RefevalError
 from refeval.datasets.catalogue import Catalogue, checked_splits
-from refeval.datasets.papers import PAPER_SIZES
+from refeval.datasets.expressions import PAPER_SIZES
 
 
 def cached_truth(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path] | None:
@@ -20,7 +20,9 @@ def cached_truth(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list
     return paths if paths and all(path.exists() for path in paths) else None
 
 
-def copies_for(name: str, columns: Collection[str], *, boxes_suffice: bool, hub_asked: bool) -> list[str]:
+def copies_for(
+    name: str, columns: Collection[str], *, boxes_suffice: bool, hub_asked: bool
+) -> list[str]:
     """The entries that would do, the smallest first. `columns` are the predictions' own."""
     if name not in PAPER_SIZES:
         return [name]
@@ -29,19 +31,32 @@ def copies_for(name: str, columns: Collection[str], *, boxes_suffice: bool, hub_
     if hub_asked or ("question_id" in columns and not has_content and not has_own_ids):
         return [f"{name}-hub"]
     originals = f"{name}-annotations"
-    return [name, originals] if boxes_suffice and (has_content or "object_id" in columns) else [originals]
+    return (
+        [name, originals]
+        if boxes_suffice and (has_content or "object_id" in columns)
+        else [originals]
+    )
 
 
-def find_truth(catalogue: Catalogue, copies: Sequence[str], asked: Sequence[str]) -> tuple[list[Path], list[str]]:
+def find_truth(
+    catalogue: Catalogue, copies: Sequence[str], asked: Sequence[str]
+) -> tuple[list[Path], list[str]]:
     """The files, and the splits in their usual spelling."""
     family = copies[0].removesuffix("-annotations")
     known = catalogue.entries[family].known_splits
     originals = [name for name in copies if name.endswith("-annotations")]
-    splits = checked_splits(asked, [*known, *(["train"] if originals else [])], family) if known else []
+    splits = (
+        checked_splits(asked, [*known, *(["train"] if originals else [])], family) if known else []
+    )
     copies = originals if "train" in splits else copies
     if not splits and len(known) > 1:
-        raise RefevalError(f"{family} has several splits", remedy=f"Name yours with --split: {', '.join(known)}.")
+        raise RefevalError(
+            f"{family} has several splits", remedy=f"Name yours with --split: {', '.join(known)}."
+        )
     for name in copies:
         if paths := cached_truth(catalogue, name, splits):
             return paths, splits
-    raise RefevalError(f"{copies[0]} has not been fetched", remedy=f"Run: {catalogue.fetch_command(copies[0], splits)}")
+    raise RefevalError(
+        f"{copies[0]} has not been fetched",
+        remedy=f"Run: {catalogue.fetch_command(copies[0], splits)}",
+    )

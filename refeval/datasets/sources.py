@@ -6,12 +6,13 @@ from pathlib import Path
 
 from refeval.core.errors import RefevalError
 from refeval.datasets import voc
-from refeval.datasets.annotation_layouts import as_rows
-from refeval.formats.harness_folders import harness_files
+from refeval.datasets.annotations import as_rows
+from refeval.datasets.harnesses import harness_files
+from refeval.formats.images import is_label_path
 from refeval.formats.layouts import descend, unchanged
 from refeval.formats.sources import read_tables
 from refeval.formats.table import Table
-from refeval.formats.vocabulary import is_label_path, roles_among
+from refeval.formats.vocabulary import roles_among
 
 
 def read_source(
@@ -59,6 +60,20 @@ def read_source(
 
 
 def _label_table(path: Path, role: str) -> Table | None:
-    from refeval.formats.labels.folders import label_table, labels_under
+    from refeval.formats.labels.folders import labels_under
 
     return label_table(path, labels, role) if (labels := labels_under(path)) else None
+
+
+def label_table(source: Path, labels: dict[str, str], role: str) -> Table:
+    ids = sorted(labels)
+    columns = {"id": ids, role: [labels[name] for name in ids]} | (
+        {"image": ids} if role == "truth" else {}
+    )
+    return Table(
+        str(source),
+        size=len(ids),
+        columns=columns,
+        header={"labels": str(source)},
+        files=columns[role],
+    )

@@ -32,22 +32,33 @@ def find_voc_root(folder: Path) -> Path | None:
     """From `VOC2012` itself, `VOCdevkit` or their parent."""
     roots = [folder / name for name in _ROOTS]
     # A repaired plain folder leaves a SegmentationClassAug beside it, which must not hide a real VOC there.
-    return next((root for root in roots if (root / CLASS_LABELS).is_dir()), next(filter(is_voc_root, roots), None))
+    return next(
+        (root for root in roots if (root / CLASS_LABELS).is_dir()),
+        next(filter(is_voc_root, roots), None),
+    )
 
 
 def find_sbd_near(root: Path) -> Path | None:
     """SBD's `cls` folder, inside a VOC root or beside it or its VOCdevkit."""
     root = root.absolute()
     places = [root, root.parent, *([root.parent.parent] if root.parent.name == "VOCdevkit" else [])]
-    candidates = (place / name / inside for place in places for name in _SBD_NAMES for inside in _INSIDE_SBD)
+    candidates = (
+        place / name / inside for place in places for name in _SBD_NAMES for inside in _INSIDE_SBD
+    )
     return next(filter(_holds_mat_files, candidates), None)
 
 
 def sbd_in(folder: Path) -> Path:
     """SBD's `cls` folder, from a path that the user gave."""
-    if found := next(filter(_holds_mat_files, (folder / inside for inside in (*_INSIDE_SBD, "."))), None):
+    if found := next(
+        filter(_holds_mat_files, (folder / inside for inside in (*_INSIDE_SBD, "."))), None
+    ):
         return found
-    raise RefevalError("it holds no SBD labels", where=folder, remedy="Give benchmark_RELEASE, its dataset or its cls.")
+    raise RefevalError(
+        "it holds no SBD labels",
+        where=folder,
+        remedy="Give benchmark_RELEASE, its dataset or its cls.",
+    )
 
 
 def _holds_mat_files(folder: Path) -> bool:

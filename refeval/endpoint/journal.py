@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import msgspec
 
 from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
-from refeval.core.lock import locked
-from refeval.endpoint.reply import Reply
+from refeval.endpoint.client import Reply
+from refeval.runtime.files import locked
 
 FORMAT = 1
 JOURNAL_FILE = "journal.jsonl"

@@ -5,15 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from refeval.core.atomic import replacing
+from refeval.commands.score import requirements_of, score_with
 from refeval.core.json_output import encode_lines
 from refeval.core.options import Display, Given, Options, build, keys_of, refuse_unknown
-from refeval.core.progress import announce
 from refeval.core.run import Run
+from refeval.runtime.files import replacing
+from refeval.runtime.progress import announce
 from refeval.scoring.inputs import ROW_FORMAT
 from refeval.scoring.options import ScoreOptions
-from refeval.scoring.pipeline import requirements_of, score_with
-from refeval.tasks.table import make_task, setting_names
+from refeval.tasks.registry import make_task, setting_names
 
 SHARED_KEYS = ("name", "by", "require", "strict", "seed", "workers")
 
@@ -23,7 +23,9 @@ class Scoring:
 
     def __init__(self, task: str, given: Options, own_options: type) -> None:
         refuse_unknown(given, [*keys_of(own_options, Display), *SHARED_KEYS, *setting_names(task)])
-        self._options = {key: given[key] for key in (*SHARED_KEYS, *setting_names(task)) if key in given}
+        self._options = {
+            key: given[key] for key in (*SHARED_KEYS, *setting_names(task)) if key in given
+        }
         self._options["task"] = Given(task, "")
         self.options = build(ScoreOptions, self._options)
         requirements_of(self.options, make_task(task, self._options))
@@ -39,7 +41,9 @@ class Scoring:
         run = score_with(self._options | places, amend=amend)
         announce(f"Saved in {file.parent}")
         if earlier > len(rows):
-            announce(f"It replaces a run of {earlier:,} samples there. Its command makes it again from the journal.")
+            announce(
+                f"It replaces a run of {earlier:,} samples there. Its command makes it again from the journal."
+            )
         return run
 
 

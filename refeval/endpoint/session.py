@@ -11,16 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from refeval.core import limits
 from refeval.core.errors import IncompleteError, RefevalError
-from refeval.core.finding import Finding, note, warning, warnings_first
-from refeval.core.phrases import count
-from refeval.core.progress import announce, progress
+from refeval.core.messages import Finding, count, note, warning, warnings_first
 from refeval.core.run import Run
-from refeval.endpoint.client import Client, Content, NoReplyError
+from refeval.endpoint.client import Client, Content, NoReplyError, Reply
 from refeval.endpoint.journal import Journal, key_of, open_journal
 from refeval.endpoint.options import EndpointOptions
-from refeval.endpoint.reply import Reply
+from refeval.runtime import limits
+from refeval.runtime.progress import announce, progress
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -53,7 +51,9 @@ class Session:
         else:
             self._reused.append(reply)
         if len(reply.text or "") > limits.current().max_reply_chars:
-            raise NoReplyError(str(limits.exceeded("max_reply_chars", "the reply has more than {} characters")))
+            raise NoReplyError(
+                str(limits.exceeded("max_reply_chars", "the reply has more than {} characters"))
+            )
         return reply
 
     def _request(self, content: Callable[[], Content], schema: Mapping[str, Any] | None) -> Reply:
@@ -69,7 +69,9 @@ class Session:
             self._client.stopped.set()
             raise NoReplyError(str(error)) from error
 
-    def each(self, work: Callable[[Job], Result], jobs: Iterable[Job], total: int, title: str) -> list[Result]:
+    def each(
+        self, work: Callable[[Job], Result], jobs: Iterable[Job], total: int, title: str
+    ) -> list[Result]:
         """The results in the order of the jobs, which are drawn only as threads come free."""
         numbered, drawing = enumerate(jobs), threading.Lock()
         done: queue.SimpleQueue[tuple[int, Result] | BaseException | None] = queue.SimpleQueue()
@@ -89,7 +91,10 @@ class Session:
 
         size = min(self._client.options.concurrency + _PREPARING, total + 1)
         # Daemons, so that a server that hangs cannot keep the process alive after Ctrl-C.
-        threads = [threading.Thread(target=copy_context().run, args=[serve], daemon=True) for _ in range(size)]
+        threads = [
+            threading.Thread(target=copy_context().run, args=[serve], daemon=True)
+            for _ in range(size)
+        ]
         results: dict[int, Result] = {}
         try:
             with progress(title, total, "request") as advance:
@@ -129,20 +134,26 @@ class Session:
         }
         settings = {**run.settings, "model": options.model, "generation_config": options.generation}
         findings = warnings_first([*self._findings(run, cut_off), *run.findings])
-        return replace(run, settings=settings, findings=findings, details={**run.details, "usage": usage})
+        return replace(
+            run, settings=settings, findings=findings, details={**run.details, "usage": usage}
+        )
 
     def _findings(self, run: Run, cut_off: int) -> Iterator[Finding]:
         if self._stop_reason:
             announce(f"error: {self._stop_reason}")
             yield warning("endpoint-stopped", f"The run stopped early: {self._stop_reason}")
         if self._client.changes:
-            yield note("parameter-changed", f"To suit the server, {' and '.join(self._client.changes)}.")
+            yield note(
+                "parameter-changed", f"To suit the server, {' and '.join(self._client.changes)}."
+            )
         if cut_off:
             limit = self._client.options.generation["max_tokens"]
             message = f"{count(cut_off, 'reply', 'replies')} reached the limit of {limit:,} tokens. Raise it with "
             lost_some = run.counts["unparsed"] + run.counts["failed"] or run.task == "caption"
             yield Finding(
-                "replies-cut-off", "warning" if lost_some else "note", f"{message}--generation-config max_tokens=N."
+                "replies-cut-off",
+                "warning" if lost_some else "note",
+                f"{message}--generation-config max_tokens=N.",
             )
 
 

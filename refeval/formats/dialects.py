@@ -40,7 +40,9 @@ def _text_of(message: Row) -> str | None:
     if not isinstance(content, list):
         return content  # type: ignore[no-any-return]
     return "".join(
-        f"<think>{part['reasoning']}</think>" if part["type"] == "reasoning" else part.get("text", "")
+        f"<think>{part['reasoning']}</think>"
+        if part["type"] == "reasoning"
+        else part.get("text", "")
         for part in content
     )
 
@@ -54,8 +56,15 @@ def _evalscope_metadata(row: Row) -> Row:
 def _evalscope(row: Row) -> Row:
     about, output = _evalscope_metadata(row), row.get("model_output") or {}
     messages = [*row["messages"], *(choice["message"] for choice in output.get("choices", [])[:1])]
-    prompt, reply = (next((m for m in messages[::-1] if m["role"] == role), None) for role in ("user", "assistant"))
-    plain = {"id": row["index"], "image": image_file(about["file_name"]), "ann_id": about["question_id"]}
+    prompt, reply = (
+        next((m for m in messages[::-1] if m["role"] == role), None)
+        for role in ("user", "assistant")
+    )
+    plain = {
+        "id": row["index"],
+        "image": image_file(about["file_name"]),
+        "ann_id": about["question_id"],
+    }
     plain |= {
         "prediction": reply and _text_of(reply),
         "error": output.get("error"),
@@ -64,7 +73,12 @@ def _evalscope(row: Row) -> Row:
     if about["eval_mode"] == "bbox_rec":
         width, height = about["image_size"]
         query = ((prompt and _text_of(prompt)) or "").rpartition("\n")[2]
-        plain |= {"query": query, "truth": _corners(about["original_bbox"]), "width": width, "height": height}
+        plain |= {
+            "query": query,
+            "truth": _corners(about["original_bbox"]),
+            "width": width,
+            "height": height,
+        }
     else:
         plain["references"] = about["answer"]
     scores = row["sample_score"]["score"]["value"] if "sample_score" in row else {}
@@ -72,7 +86,14 @@ def _evalscope(row: Row) -> Row:
 
 
 def _lmms_entry(row: Row) -> Row:
-    return next((each for each in row.values() if isinstance(each, Mapping) and {"answer", "pred"} <= each.keys()), {})
+    return next(
+        (
+            each
+            for each in row.values()
+            if isinstance(each, Mapping) and {"answer", "pred"} <= each.keys()
+        ),
+        {},
+    )
 
 
 def _lmms_eval(row: Row) -> Row:
@@ -88,7 +109,11 @@ def _lmms_eval(row: Row) -> Row:
         (a, b, c, d), (left, top, right, bottom) = entry["pred"], entry["bbox"]
         shared = max(0, min(c, right) - max(a, left)) * max(0, min(d, bottom) - max(b, top))
         iou = shared and shared / ((c - a) * (d - b) + (right - left) * (bottom - top) - shared)
-        plain |= {"extracted_answer": entry["pred"], f"{RECORDED}IoU": iou, f"{RECORDED}ACC@0.5": float(iou >= 0.5)}
+        plain |= {
+            "extracted_answer": entry["pred"],
+            f"{RECORDED}IoU": iou,
+            f"{RECORDED}ACC@0.5": float(iou >= 0.5),
+        }
     return plain
 
 
@@ -111,7 +136,9 @@ def _ref_l4(row: Row) -> Row:
 
 
 def _minigpt4(row: Row) -> Row:
-    plain = _renamed(row, img_id="object_id", **({"bbox": "bbox_xywh"} if row.keys() == _MINIGPT4_KEYS else {}))
+    plain = _renamed(
+        row, img_id="object_id", **({"bbox": "bbox_xywh"} if row.keys() == _MINIGPT4_KEYS else {})
+    )
     return plain | {"image": image_file(row["img_id"]) + ".jpg"}
 
 
@@ -139,14 +166,18 @@ DIALECTS = [
         "lmms-eval",
         lambda row: {"doc_id", "filtered_resps"} <= row.keys() and bool(_lmms_entry(row)),
         _lmms_eval,
-        {"box_rule": f"lmms-eval {_FIRST_LIST}, and reads it as 0-1. --protocol lmms-eval does the same."},
+        {
+            "box_rule": f"lmms-eval {_FIRST_LIST}, and reads it as 0-1. --protocol lmms-eval does the same."
+        },
         split_in_file_name=True,
     ),
     Dialect(
         "VLMEvalKit",
         lambda row: {"index", "question", "answer", "category", "prediction"} <= row.keys(),
         _vlmevalkit,
-        {"box_rule": "VLMEvalKit reads values up to 1000 as 0-1000, so it misreads replies in pixels."},
+        {
+            "box_rule": "VLMEvalKit reads values up to 1000 as 0-1000, so it misreads replies in pixels."
+        },
     ),
     Dialect(
         "InternVL",
@@ -156,11 +187,16 @@ DIALECTS = [
     ),
     Dialect("Ref-L4", lambda row: {"id", "pred_bbox", "format"} <= row.keys(), _ref_l4),
     Dialect(
-        "MiniGPT-4", lambda row: bool(_OBJECT_SUFFIX.search(str(row.get("img_id")))) and "image" not in row, _minigpt4
+        "MiniGPT-4",
+        lambda row: bool(_OBJECT_SUFFIX.search(str(row.get("img_id")))) and "image" not in row,
+        _minigpt4,
     ),
     Dialect(
         "Qwen-VL",
-        lambda row: row.keys() == {"image", "sent", "bbox", "width", "height"} and isinstance(row["image"], str),
+        lambda row: (
+            row.keys() == {"image", "sent", "bbox", "width", "height"}
+            and isinstance(row["image"], str)
+        ),
         _qwen_vl,
         {"usual_truth_format": "xyxy"},
     ),

@@ -1,6 +1,8 @@
 """Pillow, under our limit on pixels in place of its own. It is imported late: most labels are read without it."""
 
 import io
+import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -8,7 +10,21 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.core.limits import LimitError, check_pixels
+from refeval.runtime.limits import LimitError, check_pixels
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+# In order of preference, where one name has several. JPEG is not among them: it cannot hold a label.
+LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
+_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0*(\d{1,20}?)(?:(?<=\d{12})_\d+)?")
+
+
+def image_key(image: str) -> str:
+    """The same for `train2014/COCO_train2014_000000000042.jpg`, `000000000042.jpg` and `42`."""
+    stem = image.replace("\\", "/").rpartition("/")[2]
+    if is_image_name(stem):
+        stem = stem.rpartition(".")[0]
+    return number[1] if len(stem) < 60 and (number := _COCO_NAME.fullmatch(stem)) else stem
+
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -69,3 +85,14 @@ def image_size(source: Source) -> tuple[int, int] | None:
     with suppress(Exception), _header(source) as image:
         return image.size
     return None
+
+
+def is_image_name(name: str) -> bool:
+    """Tell whether a name or a path ends as an image's does."""
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_label_path(value: object) -> bool:
+    return isinstance(value, os.PathLike) or (
+        isinstance(value, str) and value[-6:].lower().endswith(LABEL_SUFFIXES)
+    )

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from refeval.core.errors import RefevalError
-from refeval.core.finding import warning
-from refeval.core.phrases import count, first_few, quote, suggest
+from refeval.core.messages import count, first_few, quote, suggest, warning
 from refeval.formats.table import Table
 from refeval.formats.vocabulary import roles_among
 
@@ -16,7 +15,9 @@ Reshape = Callable[[Any, str], Any]
 """From a JSON document and its file's name to a document that holds plain rows."""
 
 _DEEPEST = 4
-_SPLIT = re.compile(r"(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])", re.IGNORECASE)
+_SPLIT = re.compile(
+    r"(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])", re.IGNORECASE
+)
 _FAILURES = re.compile("fail|error|skip|invalid", re.IGNORECASE)
 _DATASET = re.compile(r"refcoco(?:\+|g|_?plus)?", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r".+\.(?:jpe?g|png|webp|bmp|tiff?)", re.IGNORECASE)
@@ -53,10 +54,16 @@ def not_a_row(value: Any, where: str) -> RefevalError:
 
 def _holding_samples(found: dict[Keys, list[Any]], table: Table) -> dict[Keys, list[Any]]:
     """Lists of images or of errors may lie beside the rows. Rows that a script set aside as failed are rows."""
-    kept = {keys: rows for keys, rows in found.items() if _roles(rows) & {"prediction", "truth", "either"}} or found
+    kept = {
+        keys: rows
+        for keys, rows in found.items()
+        if _roles(rows) & {"prediction", "truth", "either"}
+    } or found
     for keys in [keys for keys in found if keys not in kept and _FAILURES.search(keys[-1])]:
         message = f"{table.source} lists {count(len(found[keys]), 'row')} under {quote(keys[-1])}, with neither"
-        table.findings.append(warning("rows-left-out", f"{message} a prediction nor a truth. They are not counted."))
+        table.findings.append(
+            warning("rows-left-out", f"{message} a prediction nor a truth. They are not counted.")
+        )
     failures = [keys for keys in kept if keys and _FAILURES.search(keys[-1])]
     others = [keys for keys in kept if keys not in failures]
     if failures and len(others) == 1:
@@ -108,7 +115,10 @@ def _collections(value: Any, keys: Keys) -> Iterator[tuple[Keys, list[Any]]]:
     if _is_row_list(value):
         yield keys, value
     elif isinstance(value, list) and any(map(_is_row_list, value[:5])):
-        yield keys, [row for batch in value for row in (batch if isinstance(batch, list) else [batch])]
+        yield (
+            keys,
+            [row for batch in value for row in (batch if isinstance(batch, list) else [batch])],
+        )
     elif isinstance(value, Mapping) and value:
         if rows := _from_columns(value):
             yield keys, rows
@@ -124,28 +134,41 @@ def _is_keyed_rows(value: Row) -> bool:
     return (
         not roles_among(list(value)[:20])
         and sum(map(_is_row, first)) * 2 > len(first)
-        and not any(_from_columns(row) or any(map(_is_row_list, row.values())) for row in filter(_is_row, first))
+        and not any(
+            _from_columns(row) or any(map(_is_row_list, row.values()))
+            for row in filter(_is_row, first)
+        )
     )
 
 
 def _from_keyed(value: Row) -> list[Any]:
     rows = []
     for key, item in value.items():
-        row = item if isinstance(item, Mapping) and (_is_row(item) or len(item) > 4) else {"value": item}
-        name = "image" if _IMAGE_FILE.fullmatch(str(key)) and "image" not in roles_among(row) else "id"
+        row = (
+            item
+            if isinstance(item, Mapping) and (_is_row(item) or len(item) > 4)
+            else {"value": item}
+        )
+        name = (
+            "image" if _IMAGE_FILE.fullmatch(str(key)) and "image" not in roles_among(row) else "id"
+        )
         rows.append({name: key, **row} if name == "image" or "id" not in roles_among(row) else row)
     return rows
 
 
 def _from_columns(value: Row) -> list[Any] | None:
     """The layouts of pandas' `to_json` and of `Dataset.to_dict`."""
-    if isinstance(names := value.get("columns"), list) and isinstance(data := value.get("data"), list):
+    if isinstance(names := value.get("columns"), list) and isinstance(
+        data := value.get("data"), list
+    ):
         whole = all(isinstance(row, list) and len(row) == len(names) for row in data)
         return [dict(zip(map(str, names), row, strict=True)) for row in data] if whole else None
     columns = list(value.values())
     if len(columns) < 2 or not _is_row(value) or any(map(_is_row_list, columns)):
         return None
-    if all(isinstance(column, Mapping) and column.keys() == columns[0].keys() for column in columns):
+    if all(
+        isinstance(column, Mapping) and column.keys() == columns[0].keys() for column in columns
+    ):
         if roles_among(columns[0]) or "x1" in columns[0]:
             return None
         return [{name: column[key] for name, column in value.items()} for key in columns[0]]
@@ -162,12 +185,18 @@ def _bare_rows(document: Any, source: str) -> list[Any]:
     if isinstance(document, list):
         return document
     if not isinstance(document, Mapping):
-        raise RefevalError("it holds no rows", where=source, remedy="Give a list of objects, or one a line.")
+        raise RefevalError(
+            "it holds no rows", where=source, remedy="Give a list of objects, or one a line."
+        )
     if _is_row(document) and document.keys().isdisjoint({"predictions", "preds"}):
         return [document]
     filled = [value for value in document.values() if isinstance(value, list | Mapping)]
     names_a_part = not any(character.isdigit() for key in document for character in str(key))
-    if names_a_part and len(filled) == 1 and not any(isinstance(item, int | float) for item in filled[0]):
+    if (
+        names_a_part
+        and len(filled) == 1
+        and not any(isinstance(item, int | float) for item in filled[0])
+    ):
         return _bare_rows(filled[0], source)
     return _from_keyed(document)
 
@@ -177,7 +206,11 @@ def _scalars(document: Row, holding_rows: set[str]) -> Iterator[tuple[str, Any]]
         if not isinstance(value, Mapping | list):
             yield str(key), value
         elif isinstance(value, Mapping) and key not in holding_rows:
-            yield from ((str(name), item) for name, item in value.items() if not isinstance(item, Mapping | list))
+            yield from (
+                (str(name), item)
+                for name, item in value.items()
+                if not isinstance(item, Mapping | list)
+            )
 
 
 def _told_apart(paths: list[Keys], source: str) -> dict[Keys, Any]:

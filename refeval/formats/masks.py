@@ -1,17 +1,67 @@
 """Masks as COCO writes them: run lengths, compressed or not, and polygons. ValueError says what is wrong."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from refeval.core import limits
-from refeval.core.column import Floats
-from refeval.core.phrases import quote
+from refeval.core.columns import Flags, Floats
+from refeval.core.messages import quote
+from refeval.formats.images import is_label_path
 from refeval.formats.values import as_numbers, structure_in, unwrapped
-from refeval.formats.vocabulary import is_label_path
-from refeval.metrics.masks import Mask
+from refeval.runtime import limits
+from refeval.stats.arrays import runs
+
+
+@dataclass(frozen=True)
+class Mask:
+    shape: tuple[int, int]
+    """Height and width."""
+    edges: NDArray[np.int64]
+    """Where the object starts, ends, starts and so on, counted down the columns as COCO does."""
+
+    @classmethod
+    def of_pixels(cls, pixels: Flags) -> "Mask":
+        flat = pixels.ravel(order="F")
+        starts, _ = runs(flat)
+        edges = np.append(starts[0 if flat[0] else 1 :], [len(flat)] * int(flat[-1]))
+        return cls((pixels.shape[0], pixels.shape[1]), edges.astype(np.int64))
+
+    @classmethod
+    def of_lengths(cls, shape: tuple[int, int], lengths: NDArray[Any]) -> "Mask":
+        """From the lengths of background, object, background and so on."""
+        return cls(shape, np.cumsum(lengths, dtype=np.int64)[: len(lengths) // 2 * 2])
+
+    @classmethod
+    def union(cls, parts: Sequence["Mask"]) -> "Mask":
+        if len(parts) == 1:
+            return parts[0]
+        starts, ends = (
+            np.sort(np.concatenate([part.edges[side::2] for part in parts])) for side in (0, 1)
+        )
+        gaps = np.flatnonzero(starts[1:] > ends[:-1])
+        inner = np.column_stack([ends[gaps], starts[gaps + 1]]).ravel()
+        return cls(parts[0].shape, np.concatenate([starts[:1], inner, ends[-1:]]))
+
+    @property
+    def area(self) -> int:
+        return int((self.edges[1::2] - self.edges[::2]).sum())
+
+    def pixels(self) -> Flags:
+        height, width = self.shape
+        lengths = np.diff(self.edges, prepend=0, append=height * width)
+        return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+
+    def overlap(self, other: "Mask") -> int:
+        if not len(other.edges):
+            return 0
+        lengths = np.diff(other.edges, prepend=other.edges[0])
+        lengths[::2] = 0
+        covered_before = np.interp(self.edges, other.edges, np.cumsum(lengths))
+        return round(float((covered_before[1::2] - covered_before[::2]).sum()))
+
 
 Shape = tuple[int, int]
 
@@ -49,7 +99,8 @@ def is_pixels(value: Any) -> bool:
         return len(value.shape) > 1 and tuple(value.shape) != (1, 4)
     rows = value if isinstance(value, list) and len(value) > 1 else []
     is_grid = all(
-        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool) for row in rows
+        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool)
+        for row in rows
     )
     return is_label_path(value) or (bool(rows) and is_grid and not is_geometry(value))
 
@@ -86,11 +137,17 @@ def _read_rle(rle: Mapping[str, Any]) -> Mask:
     shape, counts = _shape(rle), rle["counts"]
     if isinstance(counts, str):
         # `str(counts)` of pycocotools' bytes. A quote is no digit of the code, so this cannot be a real one.
-        counts = (counts[2:-1].replace("\\\\", "\\") if counts.startswith("b'") else counts).encode(errors="replace")
+        counts = (counts[2:-1].replace("\\\\", "\\") if counts.startswith("b'") else counts).encode(
+            errors="replace"
+        )
     if isinstance(counts, Sized) and len(counts) > limits.current().max_rle_runs:
-        _check_runs(len(counts.translate(None, _CONTINUING)) if isinstance(counts, bytes) else len(counts))
+        _check_runs(
+            len(counts.translate(None, _CONTINUING)) if isinstance(counts, bytes) else len(counts)
+        )
     try:
-        lengths = _decompressed(counts) if isinstance(counts, bytes) else np.array(counts, dtype=np.int64)
+        lengths = (
+            _decompressed(counts) if isinstance(counts, bytes) else np.array(counts, dtype=np.int64)
+        )
     except (TypeError, ValueError, OverflowError):
         raise ValueError("its counts are neither COCO's code nor whole numbers") from None
     pixels = shape[0] * shape[1]
@@ -112,7 +169,13 @@ def _decompressed(code: bytes) -> NDArray[np.int64]:
     digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(digits & 32 == 0)
     sizes = np.diff(ends, prepend=-1)
-    if not len(digits) or digits.min() < 0 or digits.max() > 63 or digits[-1] & 32 or sizes.max() > _LONGEST_CODE:
+    if (
+        not len(digits)
+        or digits.min() < 0
+        or digits.max() > 63
+        or digits[-1] & 32
+        or sizes.max() > _LONGEST_CODE
+    ):
         raise ValueError
     starts = ends - sizes + 1
     places = np.arange(len(digits)) - np.repeat(starts, sizes)

@@ -7,15 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from refeval.core import limits
-from refeval.core.column import Packed, constant
+from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import first_few, quote
-from refeval.core.rows import Rows
+from refeval.core.messages import first_few, quote
+from refeval.core.samples import Rows
 from refeval.formats import vocabulary
 from refeval.formats.table import Table, like, plain_name
-from refeval.formats.values import as_name, as_names, first_values, is_nothing, structure_in, unwrapped
+from refeval.formats.values import (
+    as_name,
+    as_names,
+    first_values,
+    is_nothing,
+    structure_in,
+    unwrapped,
+)
 from refeval.formats.vocabulary import Columns, Tier
+from refeval.runtime import limits
+from refeval.formats.images import is_label_path
 
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
 NO_COLUMN = "none"
@@ -34,7 +42,9 @@ class Finder:
         self._inner: dict[str, list[str]] = {}
         for name, column in table.columns.items():
             self._outer.setdefault(plain_name(str(name)), []).append(name)
-            for key in {key for value in column[:_PEEK] if isinstance(value, Mapping) for key in value}:
+            for key in {
+                key for value in column[:_PEEK] if isinstance(value, Mapping) for key in value
+            }:
                 self._inner.setdefault(plain_name(str(key)), []).append(f"{name}.{key}")
 
     def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
@@ -62,8 +72,15 @@ class Finder:
             parts = [self.matches(part, nested=nested) for part in name.split(",")]
             return [",".join(part[0] for part in parts)] if all(parts) else []
         outer, dot, steps = name.partition(".")
-        paths = [f"{path}{dot}{steps}" for path in (self._inner if nested else self._outer).get(outer, [])]
-        return [path for path in paths if not self._is_taken(path) and (not dot or self.table.column(path))]
+        paths = [
+            f"{path}{dot}{steps}"
+            for path in (self._inner if nested else self._outer).get(outer, [])
+        ]
+        return [
+            path
+            for path in paths
+            if not self._is_taken(path) and (not dot or self.table.column(path))
+        ]
 
     def peek(self, path: str) -> list[Any]:
         return first_values(self.table.column(path) or [])
@@ -77,33 +94,51 @@ class Finder:
         if len(paths) < 2:
             return paths
         filled = [path for path in reversed(paths) if self.peek(path)]
-        contents = {hash(tuple(hash(repr(value)) for value in self.table.column(path) or ())): path for path in filled}
+        contents = {
+            hash(tuple(hash(repr(value)) for value in self.table.column(path) or ())): path
+            for path in filled
+        }
         return list(contents.values()) or paths[:1]
 
 
-def prediction_rows(table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool) -> Rows:
+def prediction_rows(
+    table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool
+) -> Rows:
     finder = Finder(table, fields)
     if columns.truth_is_query:
         finder.find("prediction", [columns.readings])
         _require(finder, "prediction", "Name the column of checks with --field prediction=COLUMN.")
         rows = _rows(finder, columns)
-        return replace(rows, roles={**rows.roles, "truth": rows.roles.get("query") or constant(None, rows.size)})
+        return replace(
+            rows,
+            roles={**rows.roles, "truth": rows.roles.get("query") or constant(None, rows.size)},
+        )
     for nested in (False, True):
         finder.find("truth", _truth_tiers(columns), nested=nested)
         _find_reply(finder, columns, nested)
     if "prediction" in finder.paths:
         finder.find("truth", columns.either_side)
     elif truth_elsewhere or "truth" in finder.paths:
-        finder.find("prediction", [*reversed(columns.either_side), ("result",), ("text",), ("value",)])
+        finder.find(
+            "prediction", [*reversed(columns.either_side), ("result",), ("text",), ("value",)]
+        )
     else:
         finder.find("prediction", [("answer",), ("result",)])
         finder.find("truth", columns.either_side if "prediction" in finder.paths else [])
-    or_truth = "" if truth_elsewhere or "truth" in finder.paths else ", or give the annotations with --truth FILE"
+    or_truth = (
+        ""
+        if truth_elsewhere or "truth" in finder.paths
+        else ", or give the annotations with --truth FILE"
+    )
     _require(finder, "prediction", f"Name it with --field prediction=COLUMN{or_truth}.")
     if not truth_elsewhere:
         finder.find("truth", columns.either_side, nested=True)
         finder.find("truth", [columns.last_resort_truths])
-        _require(finder, "truth", "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.")
+        _require(
+            finder,
+            "truth",
+            "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.",
+        )
     rows = _rows(finder, columns)
     if columns.in_words:
         _refuse_long_replies(rows, parsed=not table.in_memory)
@@ -121,13 +156,20 @@ def _refuse_long_replies(rows: Rows, *, parsed: bool) -> None:
         else:
             continue  # The caller's own objects, such as arrays, have no limit.
         if length > most:
-            raise limits.exceeded("max_reply_chars", "the reply has more than {} characters", rows.locate(row))
+            raise limits.exceeded(
+                "max_reply_chars", "the reply has more than {} characters", rows.locate(row)
+            )
 
 
 def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:
     finder = Finder(table, fields)
     for nested in (False, True):
-        tiers = [*_truth_tiers(columns), *columns.either_side, columns.last_resort_truths, ("value",)]
+        tiers = [
+            *_truth_tiers(columns),
+            *columns.either_side,
+            columns.last_resort_truths,
+            ("value",),
+        ]
         finder.find("truth", tiers, nested=nested)
     _require(finder, "truth", "Name it with --field truth=COLUMN.")
     return _rows(finder, columns)
@@ -140,15 +182,23 @@ def _truth_tiers(columns: Columns) -> list[Tier]:
 def _find_reply(finder: Finder, columns: Columns, nested: bool) -> None:
     """A model's raw reply is preferred to another tool's reading of it, even to one called `prediction`."""
     if not columns.in_words:
-        finder.find("prediction", [columns.readings, ("prediction",), vocabulary.RAW_REPLY], nested=nested)
+        finder.find(
+            "prediction", [columns.readings, ("prediction",), vocabulary.RAW_REPLY], nested=nested
+        )
     if "prediction" in finder.settled:
         return
     # Beside a truth and a reading, `answer` may be the raw form of either.
     readings = (*columns.readings, *(["answer"] if "truth" in finder.paths else []))
     tiers = [("prediction",), vocabulary.RAW_REPLY, readings]
-    candidates = [name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)]
+    candidates = [
+        name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)
+    ]
     if len(candidates) > 1:
-        raw = [name for name in candidates if _is_free_text(finder.peek(finder.matches(name, nested=nested)[0]))]
+        raw = [
+            name
+            for name in candidates
+            if _is_free_text(finder.peek(finder.matches(name, nested=nested)[0]))
+        ]
         tiers = [*(tuple(name for name in tier if name in raw) for tier in tiers[:2]), *tiers]
     finder.find("prediction", tiers, nested=nested)
 
@@ -170,12 +220,17 @@ def _rows(finder: Finder, columns: Columns) -> Rows:
                 path
                 for name in names
                 for path in finder.matches(name, nested=nested)
-                if not any(isinstance(value, Mapping) for value in finder.peek(path)) or role == "error"
+                if not any(isinstance(value, Mapping) for value in finder.peek(path))
+                or role == "error"
             )
             if role not in finder.settled and (path := next(usable, None)):
                 finder.assign(role, path)
     table = finder.table
-    roles = {role: column for role, path in finder.paths.items() if (column := table.column(path)) is not None}
+    roles = {
+        role: column
+        for role, path in finder.paths.items()
+        if (column := table.column(path)) is not None
+    }
     if columns.in_words:
         _attach_scores(finder, roles)
     elif not table.files:
@@ -184,23 +239,31 @@ def _rows(finder: Finder, columns: Columns) -> Rows:
     _tell_data_sets_apart(table, roles)
     # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
     used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
-    tags = {str(name): column for name, column in table.columns.items() if plain_name(str(name)) not in used}
+    tags = {
+        str(name): column
+        for name, column in table.columns.items()
+        if plain_name(str(name)) not in used
+    }
     tags |= {role: roles[role] for role in ("split", "seed", "error") if role in roles}
     paths = {role: str(path) for role, path in finder.paths.items()}
     if "id" in finder.settled and "id" not in paths:
         paths["id"] = NO_COLUMN
-    return Rows(table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings)
+    return Rows(
+        table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings
+    )
 
 
 def _with_whole_paths(column: Sequence[Any], folder: Path) -> Sequence[Any]:
     """A path starts from its table's folder or, as many scripts write it, from the working one."""
 
     def whole(value: Any) -> Any:
-        if not vocabulary.is_label_path(value):
+        if not is_label_path(value):
             return value
         path = Path(value if os.sep != "/" else str(value).replace("\\", "/"))
         beside = folder / path
-        return os.path.abspath(path if not os.path.exists(beside) and os.path.exists(path) else beside)  # noqa: PTH100, PTH110
+        return os.path.abspath(
+            path if not os.path.exists(beside) and os.path.exists(path) else beside
+        )  # noqa: PTH100, PTH110
 
     return like(column, map(whole, column))
 
@@ -208,9 +271,14 @@ def _with_whole_paths(column: Sequence[Any], folder: Path) -> Sequence[Any]:
 def _attach_scores(finder: Finder, roles: dict[str, Sequence[Any]]) -> None:
     """A detector's script writes its candidates in one column and their scores in the next."""
     for path in (path for name in vocabulary.SCORE_LISTS for path in finder.matches(name)):
-        if "prediction" in roles and any(isinstance(structure_in(unwrapped(v)), list) for v in finder.peek(path)):
+        if "prediction" in roles and any(
+            isinstance(structure_in(unwrapped(v)), list) for v in finder.peek(path)
+        ):
             pairs = zip(roles["prediction"], finder.table.columns[path], strict=True)
-            scored = (each if is_nothing(each) else {"detections": each, "scores": scores} for each, scores in pairs)
+            scored = (
+                each if is_nothing(each) else {"detections": each, "scores": scores}
+                for each, scores in pairs
+            )
             roles["prediction"] = like(roles["prediction"], scored)
             return
 

@@ -10,12 +10,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from refeval.core import limits
-from refeval.core.column import ABSENT, Packed
+from refeval.core.columns import ABSENT, Packed
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding
+from refeval.core.messages import Finding
 from refeval.formats.dialects import Dialect, dialect_of
 from refeval.formats.values import is_too_deep, structure_in
+from refeval.runtime import limits
 
 
 @lru_cache(maxsize=4096)
@@ -44,12 +44,17 @@ class Table:
     def add_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
         if not self.in_memory and is_too_deep(rows):
             self.lines.extend(lines)
-            raise limits.too_deep(self.locate(self.size + [is_too_deep([row]) for row in rows].index(True)))
+            raise limits.too_deep(
+                self.locate(self.size + [is_too_deep([row]) for row in rows].index(True))
+            )
         if rows and not self.size and (dialect := dialect_of(rows[0])):
             self.dialect = dialect
             self.header |= {"dialect": dialect.name, **dialect.header}
         if self.dialect:
-            rows = [self._converted(self.dialect, row, number) for number, row in enumerate(rows, self.size + 1)]
+            rows = [
+                self._converted(self.dialect, row, number)
+                for number, row in enumerate(rows, self.size + 1)
+            ]
         names = self.names_with(rows)
         # Past the limit the keys are data, and a column for each would take quadratic space.
         check_columns(len(names), self.source)
@@ -76,21 +81,35 @@ class Table:
             self.columns[name].add(values)
         self.size += len(rows)
 
-    def _converted(self, dialect: Dialect, row: Mapping[str, Any], number: int) -> Mapping[str, Any]:
+    def _converted(
+        self, dialect: Dialect, row: Mapping[str, Any], number: int
+    ) -> Mapping[str, Any]:
         try:
             return dialect.convert(row)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            cause = f"the file starts as {dialect.name} writes, but this row does not fit ({error!r})"
-            raise RefevalError(cause, where=f"{self.source}, row {number}", remedy="Correct or remove it.") from error
+            cause = (
+                f"the file starts as {dialect.name} writes, but this row does not fit ({error!r})"
+            )
+            raise RefevalError(
+                cause, where=f"{self.source}, row {number}", remedy="Correct or remove it."
+            ) from error
 
     def head(self, size: int) -> "Table":
-        return replace(self, size=min(size, self.size), columns={name: c[:size] for name, c in self.columns.items()})
+        return replace(
+            self,
+            size=min(size, self.size),
+            columns={name: c[:size] for name, c in self.columns.items()},
+        )
 
     def locate(self, row: int) -> str:
         if self.files:
             return self.files[row]
         has_lines = len(self.lines) >= max(self.size, row + 1)
-        return f"{self.source}, line {self.lines[row]}" if has_lines else f"{self.source}, row {row + 1}"
+        return (
+            f"{self.source}, line {self.lines[row]}"
+            if has_lines
+            else f"{self.source}, row {row + 1}"
+        )
 
     def column(self, path: str) -> Sequence[Any] | None:
         """The column at a dotted path, in any letter case. Several paths joined by commas make a list."""
@@ -99,7 +118,9 @@ class Table:
 
 def check_columns(count: int, source: object) -> None:
     if count > limits.current().max_columns:
-        raise limits.exceeded("max_columns", "its rows have more than {} different keys or columns", source)
+        raise limits.exceeded(
+            "max_columns", "its rows have more than {} different keys or columns", source
+        )
 
 
 def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any] | None:
@@ -108,7 +129,11 @@ def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any
     if "," in path:
         parts = [find_column(columns, part.strip()) for part in path.split(",")]
         found = [part for part in parts if part is not None]
-        return like(found[0], map(_joined, zip(*found, strict=True))) if len(found) == len(parts) else None
+        return (
+            like(found[0], map(_joined, zip(*found, strict=True)))
+            if len(found) == len(parts)
+            else None
+        )
     outer, _, step = path.rpartition(".")
     if not outer or (parent := find_column(columns, outer)) is None:
         return None
@@ -128,7 +153,11 @@ def like(column: Sequence[Any], values: Iterable[Any]) -> Sequence[Any]:
 
 
 def _joined(parts: tuple[Any, ...]) -> Any:
-    return ABSENT if all(part is ABSENT for part in parts) else [None if p is ABSENT else p for p in parts]
+    return (
+        ABSENT
+        if all(part is ABSENT for part in parts)
+        else [None if p is ABSENT else p for p in parts]
+    )
 
 
 def _step_into(value: Any, step: str) -> Any:

@@ -11,11 +11,37 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from refeval.core import limits
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
-from refeval.core.finding import Finding, note
-from refeval.core.progress import Advance, progress
+from refeval.core.messages import Finding, note
+from refeval.formats.images import IMAGE_SUFFIXES, LABEL_SUFFIXES
+from refeval.runtime import limits
+from refeval.runtime.progress import Advance, progress
+
+_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES + LABEL_SUFFIXES))
+_PATH_TO_ID = re.compile(rf".*[/\\]|(?:{_SUFFIX})\Z", re.IGNORECASE)
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """Each line that is neither blank nor a comment, with its number."""
+    with open_blocks(path, None, []) as blocks:
+        text = b"".join(block for _, block in whole_lines(blocks, str(path))).decode()
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
+    return [
+        (number, line) for number, line in lines if line.strip("\x1a") and not line.startswith("#")
+    ]
+
+
+def read_ids(path: Path) -> list[str]:
+    """Also from lines such as `JPEGImages/2007_000033.jpg SegmentationClassAug/2007_000033.png`."""
+    return list(dict.fromkeys(id_in(line) for _, line in read_lines(path)))
+
+
+def id_in(line: str) -> str:
+    # A bare name may hold spaces; a line of paths holds several.
+    first = re.match(rf"(.+?(?:{_SUFFIX}))[\s,;]", line, re.IGNORECASE)
+    return _PATH_TO_ID.sub("", (first[1] if first else line).strip("\"' "))
+
 
 _BLOCK = 1 << 19
 _BEST_DEFLATE_RATIO = 1032
@@ -44,7 +70,9 @@ def source_name(path: Path) -> str:
 
 
 @contextmanager
-def open_blocks(path: Path, encoding: str | None, findings: list[Finding]) -> Iterator[Iterator[bytes]]:
+def open_blocks(
+    path: Path, encoding: str | None, findings: list[Finding]
+) -> Iterator[Iterator[bytes]]:
     """Without a byte-order mark. Blocks end with a line, except within a very long one."""
     source = source_name(path)
     with explaining_os_errors("read", source), ExitStack() as stack:
@@ -79,7 +107,9 @@ def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[tuple[range, b
 
 
 def line_too_long(source: str, number: int) -> RefevalError:
-    return limits.exceeded("max_line_bytes", "the line has more than {} bytes", f"{source}, line {number}")
+    return limits.exceeded(
+        "max_line_bytes", "the line has more than {} bytes", f"{source}, line {number}"
+    )
 
 
 def _unpacking(packed: BinaryIO, source: str) -> Any:
@@ -105,7 +135,9 @@ def _chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> It
             chunk = stream.read(_BLOCK)
     except (EOFError, zlib.error) as error:
         cause = "the gzip data is cut off or damaged"
-        raise RefevalError(cause, where=source, remedy="Copy or compress the file again.") from error
+        raise RefevalError(
+            cause, where=source, remedy="Copy or compress the file again."
+        ) from error
 
 
 def _transcoded(chunks: Iterator[bytes], encoding: str | None, source: str) -> Iterator[bytes]:
@@ -125,7 +157,9 @@ def _transcoded(chunks: Iterator[bytes], encoding: str | None, source: str) -> I
         decoder.decode(b"", final=True)
     except UnicodeError as error:
         remedy = "If it is whole, name its encoding with --set encoding=NAME, or save it as UTF-8."
-        raise RefevalError(f"it is cut off, or is not {encoding} text", where=source, remedy=remedy) from error
+        raise RefevalError(
+            f"it is cut off, or is not {encoding} text", where=source, remedy=remedy
+        ) from error
 
 
 def _marked_encoding(start: bytes) -> str | None:
@@ -169,7 +203,9 @@ def _checked(blocks: Iterator[bytes], source: str, findings: list[Finding]) -> I
             block = re.sub(rb"\r+\n|\r", b"\n", block)
         try:
             # Not final: a file that is cut off inside a character is better reported by its parser.
-            whole = len(block) if block.isascii() else codecs.utf_8_decode(block, "strict", False)[1]
+            whole = (
+                len(block) if block.isascii() else codecs.utf_8_decode(block, "strict", False)[1]
+            )
         except UnicodeDecodeError:
             yield _from_windows_1252(block, source, findings)
         else:

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from refeval.core import limits
-from refeval.core.column import ABSENT, Floats
+from refeval.core.columns import ABSENT, Floats
+from refeval.runtime import limits
 
 _NOTHING = {"", "null", "none", "nan", "n/a", "na", "#n/a", "<na>", "-"}
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -38,7 +38,11 @@ def as_name(value: Any) -> str | None:
     """An id or a tag as text, the same for 7, "7" and 7.0. None where there is none."""
     if type(value) is str:
         name = value.strip()
-        if name.endswith("0") and ("." in name or "," in name) and (whole := _WHOLE_NUMBER.fullmatch(name)):
+        if (
+            name.endswith("0")
+            and ("." in name or "," in name)
+            and (whole := _WHOLE_NUMBER.fullmatch(name))
+        ):
             return whole[1]
         return name or None
     if is_nothing(value):

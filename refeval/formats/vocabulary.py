@@ -3,7 +3,6 @@
 Each role has tiers. The first tier with a match decides, and two matches in one tier are an ambiguity.
 """
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -22,10 +21,20 @@ def _combined(owners: str, things: str, spread_out: bool = True) -> Tier:
     spread = [
         ",".join(form.format(owner, part) for part in parts.split())
         for owner in owners.split()
-        for parts in ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "x y w h", "x y width height")
+        for parts in (
+            "x1 y1 x2 y2",
+            "xmin ymin xmax ymax",
+            "x_min y_min x_max y_max",
+            "x y w h",
+            "x y width height",
+        )
         for form in ("{0}_{1}", "{1}_{0}")
     ]
-    return (*(f"{a}_{b}" for a, b in pairs), *(f"{b}_{a}" for a, b in pairs), *(spread if spread_out else ()))
+    return (
+        *(f"{a}_{b}" for a, b in pairs),
+        *(f"{b}_{a}" for a, b in pairs),
+        *(spread if spread_out else ()),
+    )
 
 
 _SHAPES = "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh bbox_xyxy bbox_xywh point"
@@ -56,7 +65,10 @@ class Columns:
 
 
 BOXES = Columns(
-    readings=(*_combined(_PREDICTED, _SHAPES), *_names("extracted_answer parsed_answer detections")),
+    readings=(
+        *_combined(_PREDICTED, _SHAPES),
+        *_names("extracted_answer parsed_answer detections"),
+    ),
     truths=_combined(_TRUE, _SHAPES),
     either_side=(
         _names(
@@ -82,22 +94,20 @@ CAPTIONS = Columns(
         "hyp",
         "candidate",
     ),
-    truths=(*_combined(_TRUE, "caption captions", spread_out=False), *_names("references reference refs gts answers")),
+    truths=(
+        *_combined(_TRUE, "caption captions", spread_out=False),
+        *_names("references reference refs gts answers"),
+    ),
     either_side=(_names("caption captions"), _names("answer")),
     last_resort_truths=_names("sentences sents sent sentence expression label"),
 )
-VERDICTS = Columns(readings=("checks",), truths=(), either_side=(), in_words=False, truth_is_query=True)
+VERDICTS = Columns(
+    readings=("checks",), truths=(), either_side=(), in_words=False, truth_is_query=True
+)
 _ALL_COLUMNS = (BOXES, MASKS, CAPTIONS, VERDICTS)
 
 SCORE_LISTS = _names("scores pred_scores confidences logits")
 CLASS_COLUMNS = _names("class class_id class_name cls category category_id")
-
-# In order of preference, where one name has several. JPEG is not among them: it cannot hold a label.
-LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
-
-
-def is_label_path(value: object) -> bool:
-    return isinstance(value, os.PathLike) or (isinstance(value, str) and value[-6:].lower().endswith(LABEL_SUFFIXES))
 
 
 # An id's name says what it counts. Joins try them in this order.
@@ -137,8 +147,16 @@ _ROLE_OF_NAME = {
     "{{reply_imgs}}": "image",
     "{{query}}": "query",
     **{name: "either" for columns in _ALL_COLUMNS for tier in columns.either_side for name in tier},
-    **{name: "truth" for columns in _ALL_COLUMNS for name in ("truth", *CERTAIN_TRUTH, *columns.truths)},
-    **{name: "prediction" for columns in _ALL_COLUMNS for name in ("prediction", *RAW_REPLY, *columns.readings)},
+    **{
+        name: "truth"
+        for columns in _ALL_COLUMNS
+        for name in ("truth", *CERTAIN_TRUTH, *columns.truths)
+    },
+    **{
+        name: "prediction"
+        for columns in _ALL_COLUMNS
+        for name in ("prediction", *RAW_REPLY, *columns.readings)
+    },
 }
 
 

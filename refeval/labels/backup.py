@@ -9,9 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from refeval.core.atomic import remove_partial_files, replacing
 from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
-from refeval.core.lock import locked
+from refeval.runtime.files import locked, remove_partial_files, replacing
 
 FORMAT = 1
 MANIFEST = "manifest.jsonl"
@@ -60,11 +59,20 @@ class Writer:
         for path, content in contents.items():
             if path.parent not in self._relative:
                 changes += self._enter(path.parent)
-            changes.append(Change(f"{self._relative[path.parent]}/{path.name}", _hash_of_file(path), _hash(content)))
+            changes.append(
+                Change(
+                    f"{self._relative[path.parent]}/{path.name}",
+                    _hash_of_file(path),
+                    _hash(content),
+                )
+            )
             if changes[-1].before:
                 _keep_copy(path, self.folder / changes[-1].backup_name)
         if changes:
-            with explaining_os_errors("write", self.folder), (self.folder / MANIFEST).open("ab") as manifest:
+            with (
+                explaining_os_errors("write", self.folder),
+                (self.folder / MANIFEST).open("ab") as manifest,
+            ):
                 manifest.write(msgspec.json.Encoder().encode_lines(changes))
                 manifest.flush()
                 if any(change.before for change in changes):
@@ -78,7 +86,9 @@ class Writer:
         if not self._relative:
             self._stack.enter_context(locked(self.folder / _LOCK))
             _write_manifest(self.folder, _read_manifest(self.folder))
-        self._relative[folder] = Path(os.path.relpath(folder.resolve(), self.folder.resolve())).as_posix()
+        self._relative[folder] = Path(
+            os.path.relpath(folder.resolve(), self.folder.resolve())
+        ).as_posix()
         remove_partial_files(folder)
         return [] if folder.exists() else [Change(self._relative[folder], None, None)]
 
@@ -139,10 +149,16 @@ def undo(out: Path) -> Undone:
         paths = [Path(os.path.normpath(base / change.path)) for change in changes]
         for parent in {folder, *(path.parent for path in paths)}:
             remove_partial_files(parent)
-        kept = [c for c, path in zip(changes[::-1], paths[::-1], strict=True) if not _revert(c, path, folder, undone)]
+        kept = [
+            c
+            for c, path in zip(changes[::-1], paths[::-1], strict=True)
+            if not _revert(c, path, folder, undone)
+        ]
         # A spared file keeps its backup, and its place in the manifest.
         _write_manifest(folder, kept[::-1])
-        for name in {change.backup_name for change in changes} - {change.backup_name for change in kept}:
+        for name in {change.backup_name for change in changes} - {
+            change.backup_name for change in kept
+        }:
             (folder / name).unlink(missing_ok=True)
     if not any(change.before for change in kept):
         with suppress(OSError):
@@ -162,7 +178,9 @@ def _revert(change: Change, path: Path, folder: Path, undone: Undone) -> bool:
     if current == change.before:
         return True
     if current not in (change.after, None):
-        undone.spared[str(path)] = "it was edited since" + (f"; the original is {backup}" if change.before else "")
+        undone.spared[str(path)] = "it was edited since" + (
+            f"; the original is {backup}" if change.before else ""
+        )
         return False
     if change.before is None:
         path.unlink()

@@ -6,15 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from refeval.core.column import Flags
+from refeval.core.columns import Flags
 from refeval.datasets import voc
 from refeval.formats.images import image_size
 from refeval.formats.labels import png
-from refeval.formats.labels.label import Form
-from refeval.formats.labels.palettes import VOC_PALETTE, VOID
+from refeval.formats.labels.label import VOC_PALETTE, VOID, Form
+from refeval.formats.pixels import Pixels, void_band
 from refeval.labels.damage import Damage, Examined, Fault, examine
 from refeval.labels.layout import Files, Layout
-from refeval.metrics.pixels import Pixels, void_band
 
 Boundary = Literal["sbd", "band", "none"]
 Origin = Literal["source", "sbd", "existing"]
@@ -50,7 +49,10 @@ class Decider:
         return [self.decide(files) for files in batch]
 
     def decide(self, files: Files) -> Decision:
-        size = next(filter(None, (image_size(folder / f"{files.id}.jpg") for folder in self.image_folders)), None)
+        size = next(
+            filter(None, (image_size(folder / f"{files.id}.jpg") for folder in self.image_folders)),
+            None,
+        )
         existing = examine(self.layout.out / files.existing, size) if files.existing else None
         if not existing and files.earlier and (earlier := self.layout.earlier):
             existing = examine(earlier / files.earlier, size)
@@ -62,7 +64,9 @@ class Decider:
         assert existing
         if existing.fault:
             return _leave(files, "existing", existing.fault, existing)
-        return self._settle(files, "existing", self._banded(existing), existing, existing, existing.form_fault)
+        return self._settle(
+            files, "existing", self._banded(existing), existing, existing, existing.form_fault
+        )
 
     def _mat(self, files: Files, size: tuple[int, int] | None) -> Examined | None:
         return examine(self.layout.sbd / files.mat, size) if files.mat and self.layout.sbd else None
@@ -72,7 +76,9 @@ class Decider:
         # A single aeroplane is 1 both as a class and as an instance.
         has_instances = source.highest_instance > 1 and self._equals_instances(files, source)
         if has_instances or self.doubt is Damage.instance_labels:
-            detail = "it numbers its objects 1, 2, 3, as SegmentationObject does. Give the class labels."
+            detail = (
+                "it numbers its objects 1, 2, 3, as SegmentationObject does. Give the class labels."
+            )
             return replace(source, fault=Fault(Damage.instance_labels, file, detail))
         if self.doubt and not source.fault and source.label and source.label.form is Form.colours:
             detail = "most labels here have unknown colours, so its own cannot be trusted. Were they saved as BGR?"
@@ -83,7 +89,9 @@ class Decider:
         if not (self.layout.root and label.label):
             return False
         instances = examine(self.layout.root / voc.INSTANCE_LABELS / f"{files.id}.png", None)
-        return bool(instances.label) and _equal_where(label.indices, instances.indices, instances.indices != VOID)
+        return bool(instances.label) and _equal_where(
+            label.indices, instances.indices, instances.indices != VOID
+        )
 
     def _from_source(self, files: Files, source: Examined, existing: Examined | None) -> Decision:
         if source.fault:
@@ -91,24 +99,35 @@ class Decider:
         is_vocs_own = self.layout.root is not None
         # A plain folder's label may be SBD's, and then gets its boundary.
         mat = None if is_vocs_own or VOID in source.counts else self._mat(files, None)
-        right = self._with_boundary(source.indices, mat) if mat and _is_from(source, mat) else self._banded(source)
+        right = (
+            self._with_boundary(source.indices, mat)
+            if mat and _is_from(source, mat)
+            else self._banded(source)
+        )
         if not existing:
             return self._settle(files, "source", right, source, None, source.form_fault)
         if not existing.fault and _equal_where(existing.indices, right, existing.indices != VOID):
             # A source without void must not take away the void that the output has.
             has_more_void = VOID not in source.counts and VOID in existing.counts
             if has_more_void or np.array_equal(existing.indices, right):
-                return self._settle(files, "source", existing.indices, existing, existing, existing.form_fault)
+                return self._settle(
+                    files, "source", existing.indices, existing, existing, existing.form_fault
+                )
         fault = existing.fault or self._difference(files, existing, source, right)
         if fault and fault.damage is Damage.differs_from_original and not is_vocs_own:
             return _leave(files, "source", fault, existing)
         return self._settle(files, "source", right, existing, existing, fault, existing.form_fault)
 
-    def _difference(self, files: Files, existing: Examined, source: Examined, right: Pixels) -> Fault | None:
+    def _difference(
+        self, files: Files, existing: Examined, source: Examined, right: Pixels
+    ) -> Fault | None:
         if np.array_equal(existing.indices, source.indices):
             return None  # It only lacks the boundary that was asked for.
         void = right == VOID
-        if _equal_where(existing.indices, right, ~void) and np.isin(existing.indices[void], (0, VOID)).all():
+        if (
+            _equal_where(existing.indices, right, ~void)
+            and np.isin(existing.indices[void], (0, VOID)).all()
+        ):
             return Fault(Damage.void_lost, existing.file)
         if (mat := self._mat(files, None)) and _is_from(existing, mat):
             return Fault(Damage.sbd_over_voc, existing.file)
@@ -150,10 +169,20 @@ class Decider:
         """Have `right` written, unless the existing file holds it, in the folder's form."""
         comparable = before.label is not None and before.indices.shape == right.shape
         changed = (
-            right.size if not comparable else 0 if before.indices is right else int((before.indices != right).sum())
+            right.size
+            if not comparable
+            else 0
+            if before.indices is right
+            else int((before.indices != right).sum())
         )
         form = Form.palette if self.palette else Form.grey
-        in_place = files.existing and existing and existing.label and existing.label.form is form and not changed
+        in_place = (
+            files.existing
+            and existing
+            and existing.label
+            and existing.label.form is form
+            and not changed
+        )
         void_before = before.counts.get(VOID, 0) if comparable else 0
         return Decision(
             files,
@@ -170,11 +199,21 @@ class Decider:
 
 def _leave(files: Files, origin: Origin, fault: Fault, label: Examined) -> Decision:
     void = label.counts.get(VOID, 0)
-    return Decision(files, origin, [fault], True, pixels=sum(label.counts.values()), void_before=void, void_after=void)
+    return Decision(
+        files,
+        origin,
+        [fault],
+        True,
+        pixels=sum(label.counts.values()),
+        void_before=void,
+        void_after=void,
+    )
 
 
 def _differs(existing: Examined, original: Examined) -> Fault:
-    detail = f"it differs from {original.file} in more than void. To have it written anew, delete it."
+    detail = (
+        f"it differs from {original.file} in more than void. To have it written anew, delete it."
+    )
     return Fault(Damage.differs_from_original, existing.file, detail)
 
 

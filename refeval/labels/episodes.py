@@ -8,22 +8,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from refeval.core.atomic import replacing
 from refeval.core.conversion import Positive
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
+from refeval.core.messages import Finding, count, first_few, warning
 from refeval.core.options import Options, build_alone
-from refeval.core.phrases import count, first_few
-from refeval.core.progress import progress
-from refeval.core.workers import spread, worker_count
 from refeval.datasets import class_names, voc
-from refeval.datasets.folds import fold_classes, fold_number
-from refeval.formats.id_lists import read_ids
+from refeval.datasets.class_names import fold_classes, fold_number
 from refeval.formats.labels.folders import labels_under
-from refeval.formats.labels.palettes import VOC_LEGEND
+from refeval.formats.labels.label import VOC_LEGEND
 from refeval.formats.labels.reader import read_label
-from refeval.metrics.pixels import histogram
-from refeval.tasks.fewshot.episodes import FORMAT
+from refeval.formats.pixels import histogram
+from refeval.formats.text import read_ids
+from refeval.runtime.files import replacing
+from refeval.runtime.progress import progress
+from refeval.runtime.workers import parallel_map, worker_count
+from refeval.tasks.segmentation.episodes import FORMAT
 
 _BATCH = 64
 
@@ -54,14 +53,20 @@ class Drawn:
 def draw_episodes(given: Options) -> Drawn:
     options = build_alone(EpisodeOptions, given)
     if options.voc_dir is None or options.fold is None:
-        raise RefevalError("a folder and a fold are needed", remedy="Give both: refeval episodes VOC_DIR --fold 0.")
+        raise RefevalError(
+            "a folder and a fold are needed", remedy="Give both: refeval episodes VOC_DIR --fold 0."
+        )
     folder, labels = _labels(options.voc_dir, options.list)
     areas = _areas(labels, options.workers)
     pools = {
         index: [name for name in sorted(labels) if areas[name].get(index, 0) >= options.min_pixels]
         for index in fold_classes("pascal5i", options.fold)
     }
-    too_few = [f"{class_names.VOC[index]} ({len(pool)})" for index, pool in pools.items() if len(pool) <= options.shots]
+    too_few = [
+        f"{class_names.VOC[index]} ({len(pool)})"
+        for index, pool in pools.items()
+        if len(pool) <= options.shots
+    ]
     problem = (
         f"{count(options.shots, 'shot')} and a query take {options.shots + 1} images with {options.min_pixels:,} "
         f"pixels of the class, and there are fewer of {', '.join(too_few)}"
@@ -69,7 +74,9 @@ def draw_episodes(given: Options) -> Drawn:
     remedy = "Lower --shots or --min-pixels, or give more images with --list."
     if len(too_few) == len(pools):
         raise RefevalError(problem, where=folder, remedy=remedy)
-    rows = _draw({index: pool for index, pool in pools.items() if len(pool) > options.shots}, options)
+    rows = _draw(
+        {index: pool for index, pool in pools.items() if len(pool) > options.shots}, options
+    )
     text = "".join(json.dumps(row) + "\n" for row in rows)
     file = options.out if not options.out or options.out.suffix else options.out / "episodes.jsonl"
     if file:
@@ -82,14 +89,25 @@ def draw_episodes(given: Options) -> Drawn:
 def _labels(folder: Path, list_file: Path | None) -> tuple[Path, dict[str, str]]:
     root = voc.find_voc_root(folder)
     folders = voc.label_folders(root, augmented=True) if root else [folder]
-    labels = {name: path for each in reversed(folders) if each.is_dir() for name, path in labels_under(each).items()}
+    labels = {
+        name: path
+        for each in reversed(folders)
+        if each.is_dir()
+        for name, path in labels_under(each).items()
+    }
     if not labels:
-        raise RefevalError("it holds no labels", where=folder, remedy="Give VOC2012, or a folder of its labels.")
+        raise RefevalError(
+            "it holds no labels", where=folder, remedy="Give VOC2012, or a folder of its labels."
+        )
     if list_file := list_file or (voc.val_list(root) if root else None):
         listed = read_ids(list_file)
         if lacking := set(listed) - labels.keys():
-            cause = f"{len(lacking):,} of its ids have no label in {folders[0]}: {first_few(lacking)}"
-            raise RefevalError(cause, where=list_file, remedy="Run refeval fix-labels, or give another --list.")
+            cause = (
+                f"{len(lacking):,} of its ids have no label in {folders[0]}: {first_few(lacking)}"
+            )
+            raise RefevalError(
+                cause, where=list_file, remedy="Run refeval fix-labels, or give another --list."
+            )
         labels = {name: labels[name] for name in listed}
     return root or folder, labels
 
@@ -103,7 +121,7 @@ def _areas(labels: dict[str, str], workers: int | None) -> dict[str, dict[int, i
     batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
     areas: list[dict[int, int]] = []
     with progress("Labels", len(paths), "label") as advance:
-        for batch in spread(_count_batch, batches, worker_count(workers, len(paths), 300)):
+        for batch in parallel_map(_count_batch, batches, worker_count(workers, len(paths), 300)):
             areas += batch
             advance(len(batch))
     return dict(zip(labels, areas, strict=True))
@@ -115,7 +133,11 @@ def _draw(pools: dict[int, list[str]], options: EpisodeOptions) -> list[dict[str
     chance = random.Random(options.seed).random
     pairs = [(image, index) for index, pool in pools.items() for image in pool]
     total = options.count or len(pairs)
-    laps = (pair for _ in range(total // len(pairs) + 1) for pair in sorted(pairs, key=lambda _: chance()))
+    laps = (
+        pair
+        for _ in range(total // len(pairs) + 1)
+        for pair in sorted(pairs, key=lambda _: chance())
+    )
     seen: Counter[str] = Counter()
     rows = []
     for image, index in islice(laps, total):
@@ -124,6 +146,18 @@ def _draw(pools: dict[int, list[str]], options: EpisodeOptions) -> list[dict[str
             if (other := pools[index][int(chance() * len(pools[index]))]) != image:
                 supports[other] = None
         seen[name := f"{image}__{index:02}"] += 1
-        row = {"format": FORMAT, "id": name if seen[name] == 1 else f"{name}__{seen[name]}", "image": image}
-        rows.append(row | {"class": index, "fold": options.fold, "seed": options.seed, "supports": list(supports)})
+        row = {
+            "format": FORMAT,
+            "id": name if seen[name] == 1 else f"{name}__{seen[name]}",
+            "image": image,
+        }
+        rows.append(
+            row
+            | {
+                "class": index,
+                "fold": options.fold,
+                "seed": options.seed,
+                "supports": list(supports),
+            }
+        )
     return rows

@@ -3,22 +3,70 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from refeval.core.conversion import Positive
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, note, warning
+from refeval.core.messages import Finding, count, note, warning
 from refeval.core.options import Options, build_alone, gather, within_limits
-from refeval.core.phrases import count
-from refeval.core.progress import progress
-from refeval.core.workers import spread, worker_count
-from refeval.labels import backup, survey
+from refeval.labels import backup
+from refeval.labels import damage as survey
 from refeval.labels.decision import Boundary, Decider, Decision
-from refeval.labels.layout import Files, Layout, find_layout
-from refeval.labels.lists import TrainList, plan_train_list
-from refeval.labels.result import Folder, LabelResult, LeftAlone
+from refeval.labels.layout import Files, Layout, TrainList, find_layout, plan_train_list
+from refeval.runtime.progress import progress
+from refeval.runtime.workers import parallel_map, worker_count
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    labels: int
+
+
+@dataclass(frozen=True)
+class LeftAlone:
+    file: str
+    damage: str
+    message: str
+
+
+@dataclass(frozen=True)
+class LabelResult:
+    """With `check`, the counts and shares are those that a repair would give."""
+
+    action: Literal["repair", "check", "undo"]
+    found: dict[str, Folder]
+    """The folders `labels`, `sbd` and `out`, with the labels that each held at the start."""
+    counts: dict[str, int]
+    backup: str | None
+    form: str | None = None
+    damage: dict[str, int] = field(default_factory=dict)
+    left_alone: list[LeftAlone] = field(default_factory=list)
+    void_share: dict[str, float | None] = field(default_factory=dict)
+    train_list: dict[str, Any] | None = None
+    findings: list[Finding] = field(default_factory=list)
+    preview: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        """Whether a repair left no file that it could not mend."""
+        return self.action != "repair" or not self.left_alone
+
+    @property
+    def passed(self) -> bool:
+        """Whether a check found no damage."""
+        return self.action != "check" or not self.damage
+
+    def summary(self) -> dict[str, Any]:
+        """As `--format json` prints it."""
+        return {"format": FORMAT, **msgspec.to_builtins(self)}
+
 
 _BATCH = 32
 _LABELS_PER_WORKER = 150
@@ -40,7 +88,10 @@ class RepairOptions:
 
 
 def fix_labels(
-    voc_dir: str | os.PathLike[str] | None = None, *, config: str | os.PathLike[str] | None = None, **options: Any
+    voc_dir: str | os.PathLike[str] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> LabelResult:
     """Audit and repair VOC and SBD labels, as `refeval fix-labels` does.
 
@@ -53,17 +104,32 @@ def fix_labels(
 def fix_labels_with(given: Options) -> LabelResult:
     options = build_alone(RepairOptions, given)
     if options.voc_dir is None:
-        raise RefevalError("no folder is given", remedy="Name it: refeval fix-labels VOC_DIR, or voc_dir in a config.")
+        raise RefevalError(
+            "no folder is given",
+            remedy="Name it: refeval fix-labels VOC_DIR, or voc_dir in a config.",
+        )
     if options.undo and (options.check or options.preview):
-        raise RefevalError("--undo goes with neither --check nor --preview", remedy="Run them one after the other.")
+        raise RefevalError(
+            "--undo goes with neither --check nor --preview", remedy="Run them one after the other."
+        )
     layout = find_layout(options.voc_dir, options.sbd, options.out)
     if options.undo:
         return _undo(layout)
-    if options.preview and options.preview.resolve().parent in [f.resolve() for f in (layout.sources, layout.out) if f]:
-        raise RefevalError("the preview would lie among the labels", where=options.preview, remedy="Put it elsewhere.")
+    if options.preview and options.preview.resolve().parent in [
+        f.resolve() for f in (layout.sources, layout.out) if f
+    ]:
+        raise RefevalError(
+            "the preview would lie among the labels",
+            where=options.preview,
+            remedy="Put it elsewhere.",
+        )
     files = list(layout.files())
     if not files:
-        raise RefevalError("it holds no labels", where=options.voc_dir, remedy="Check that the archive was unpacked.")
+        raise RefevalError(
+            "it holds no labels",
+            where=options.voc_dir,
+            remedy="Check that the archive was unpacked.",
+        )
     return _repair(layout, files, options)
 
 
@@ -74,7 +140,10 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
     with backup.writer(layout.out) as writer:
         for decisions in _decide(decider, files, options.workers):
             if not options.check:
-                outputs = ((each.files.existing or f"{each.files.id}.png", each.content) for each in decisions)
+                outputs = (
+                    (each.files.existing or f"{each.files.id}.png", each.content)
+                    for each in decisions
+                )
                 writer.write({layout.out / name: content for name, content in outputs if content})
             totals.add(decisions)
         if train_list and train_list.content is not None and not options.check:
@@ -87,7 +156,10 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
 
     no_void = totals.of_unknown_origin > 0 and not totals.own_void and options.boundary != "none"
     damage = totals.damage + Counter(
-        {"no-void": totals.of_unknown_origin * no_void, "val-leak": int(bool(train_list and train_list.leaked))}
+        {
+            "no-void": totals.of_unknown_origin * no_void,
+            "val-leak": int(bool(train_list and train_list.leaked)),
+        }
     )
     return LabelResult(
         action="check" if options.check else "repair",
@@ -97,9 +169,15 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
         form="palette" if decider.palette else "grey",
         damage=dict(damage.most_common()),
         left_alone=totals.left_alone,
-        void_share={when: totals.void[when] / totals.pixels if totals.pixels else None for when in ("before", "after")},
+        void_share={
+            when: totals.void[when] / totals.pixels if totals.pixels else None
+            for when in ("before", "after")
+        },
         train_list={"path": str(train_list.path), "ids": train_list.size} if train_list else None,
-        findings=[*_findings(totals, no_void, options.boundary), *(train_list.findings if train_list else [])],
+        findings=[
+            *_findings(totals, no_void, options.boundary),
+            *(train_list.findings if train_list else []),
+        ],
         preview=str(options.preview) if options.preview else None,
     )
 
@@ -107,16 +185,22 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
 def _decider(layout: Layout, files: list[Files], options: RepairOptions) -> Decider:
     palette = options.palette
     if palette is None:
-        palette = survey.holds_palette_labels(layout.out, [each.existing for each in files if each.existing])
+        palette = survey.holds_palette_labels(
+            layout.out, [each.existing for each in files if each.existing]
+        )
     sources = [each.source for each in files if each.source]
     doubt = survey.doubt_about(layout.sources, sources) if layout.sources else None
-    return Decider(layout, layout.image_folders, options.boundary, palette, doubt, bool(options.preview))
+    return Decider(
+        layout, layout.image_folders, options.boundary, palette, doubt, bool(options.preview)
+    )
 
 
 def _decide(decider: Decider, files: list[Files], workers: int | None) -> Iterator[list[Decision]]:
     batches = (files[start : start + _BATCH] for start in range(0, len(files), _BATCH))
     with progress("Labels", len(files), "label") as advance:
-        for decisions in spread(decider.decide_all, batches, worker_count(workers, len(files), _LABELS_PER_WORKER)):
+        for decisions in parallel_map(
+            decider.decide_all, batches, worker_count(workers, len(files), _LABELS_PER_WORKER)
+        ):
             yield decisions
             advance(len(decisions))
 
@@ -125,7 +209,9 @@ def _write_list(writer: backup.Writer, train_list: TrainList) -> TrainList:
     """A shared copy of VOC is often read-only, and the labels in --out are of use without the list."""
     if not os.access(train_list.path.parent, os.W_OK):
         message = f"{train_list.path} was not written: its folder is read-only."
-        return replace(train_list, findings=[*train_list.findings, warning("list-not-written", message)])
+        return replace(
+            train_list, findings=[*train_list.findings, warning("list-not-written", message)]
+        )
     writer.write({train_list.path: train_list.content or b""})
     return train_list
 
@@ -142,7 +228,9 @@ class _Totals:
     def add(self, decisions: list[Decision]) -> None:
         for each in decisions:
             written = "replaced" if each.files.existing else "created"
-            self.counts["left_alone" if each.left_alone else written if each.content else "unchanged"] += 1
+            self.counts[
+                "left_alone" if each.left_alone else written if each.content else "unchanged"
+            ] += 1
             self.damage.update(fault.damage.value for fault in each.faults)
             self.void.update(before=each.void_before, after=each.void_after)
             self.pixels += each.pixels
@@ -150,9 +238,13 @@ class _Totals:
             self.own_void += each.void_after * (each.origin != "sbd")
             self.given_sbd_void += each.origin == "sbd" and each.void_after > each.void_before
             if each.left_alone:
-                self.left_alone += [LeftAlone(str(f.file), f.damage.value, f.detail) for f in each.faults]
+                self.left_alone += [
+                    LeftAlone(str(f.file), f.damage.value, f.detail) for f in each.faults
+                ]
         drawable = [*self.most_changed, *(each for each in decisions if not each.left_alone)]
-        self.most_changed = sorted(drawable, key=lambda each: (-each.changed, not each.faults))[:_PREVIEW_ROWS]
+        self.most_changed = sorted(drawable, key=lambda each: (-each.changed, not each.faults))[
+            :_PREVIEW_ROWS
+        ]
 
 
 def _findings(totals: _Totals, no_void: bool, boundary: Boundary) -> Iterator[Finding]:
@@ -173,7 +265,11 @@ def _findings(totals: _Totals, no_void: bool, boundary: Boundary) -> Iterator[Fi
 
 
 def _found(layout: Layout, files: list[Files]) -> dict[str, Folder]:
-    folders = {"labels": (layout.sources, "source"), "sbd": (layout.sbd, "mat"), "out": (layout.out, "existing")}
+    folders = {
+        "labels": (layout.sources, "source"),
+        "sbd": (layout.sbd, "mat"),
+        "out": (layout.out, "existing"),
+    }
     return {
         role: Folder(str(folder), sum(getattr(each, name) is not None for each in files))
         for role, (folder, name) in folders.items()
@@ -185,14 +281,26 @@ def _undo(layout: Layout) -> LabelResult:
     folder = backup.backup_folder(layout.out)
     findings = []
     if not (folder / backup.MANIFEST).exists():
-        findings.append(note("nothing-to-undo", f"{folder} does not exist. If the repair had --out, give it here too."))
+        findings.append(
+            note(
+                "nothing-to-undo",
+                f"{folder} does not exist. If the repair had --out, give it here too.",
+            )
+        )
     found = _found(layout, list(layout.files()))
     undone = backup.undo(layout.out)
     return LabelResult(
         action="undo",
         found=found,
-        counts={"restored": undone.restored, "removed": undone.removed, "spared": len(undone.spared)},
+        counts={
+            "restored": undone.restored,
+            "removed": undone.removed,
+            "spared": len(undone.spared),
+        },
         backup=str(folder) if folder.exists() else None,
-        left_alone=[LeftAlone(file, "spared", f"{reason}.") for file, reason in sorted(undone.spared.items())],
+        left_alone=[
+            LeftAlone(file, "spared", f"{reason}.")
+            for file, reason in sorted(undone.spared.items())
+        ],
         findings=findings,
     )

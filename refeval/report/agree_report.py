@@ -1,9 +1,9 @@
 """What the report of `agree` says."""
 
-from refeval.core.phrases import count
+from refeval.commands.agree import METRICS, Agreement
+from refeval.core.messages import count
 from refeval.report.document import Document, Grid, Text
 from refeval.report.run_report import figure, finding_section, gate_section, span
-from refeval.scoring.agree import METRICS, Agreement
 
 _OTHER_SCALES = "The scales differ, so exact agreement is left out (--set scale=same)."
 
@@ -13,7 +13,11 @@ def agreement_document(result: Agreement) -> Document:
     title = f"{result.name}: {settings['score']} against {settings['human']}, {count(result.counts['scored'], 'item')}"
     rows = [
         [name, figure(each.value, metrics[name]), span(each, metrics[name])]
-        + ([figure(result.constant[name], metrics[name]) if name in result.constant else ""] if result.constant else [])
+        + (
+            [figure(result.constant[name], metrics[name]) if name in result.constant else ""]
+            if result.constant
+            else []
+        )
         for name, each in result.metrics.items()
     ]
     texts = ["id", "query"] if any(each["query"] for each in result.disagreements) else ["id"]
@@ -23,9 +27,21 @@ def agreement_document(result: Agreement) -> Document:
     ]
     return [
         [Text(title, "strong")],
-        [Grid(["metric", "value", "95% interval", *(["a constant answer"] if result.constant else [])], rows)],
+        [
+            Grid(
+                [
+                    "metric",
+                    "value",
+                    "95% interval",
+                    *(["a constant answer"] if result.constant else []),
+                ],
+                rows,
+            )
+        ],
         [] if result.constant else [Text(_OTHER_SCALES, "faint")],
-        [Grid(["largest disagreements", *texts[1:], "score", "human"], worst, len(texts))] if worst else [],
+        [Grid(["largest disagreements", *texts[1:], "score", "human"], worst, len(texts))]
+        if worst
+        else [],
         finding_section(result.findings),
         gate_section(result.gates),
     ]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from refeval.core.phrases import count, first_few
-from refeval.core.task import Metric
+from refeval.core.messages import count, first_few
 from refeval.report.document import Cell, Document, Grid, Paragraph, Section, Text, Tone
 from refeval.report.run_report import figure, finding_section, gate_section
 from refeval.report.view import View
 from refeval.scoring.comparison import SIGNIFICANT, Comparison, Difference, Versus
-from refeval.tasks.table import make_task, task_type
+from refeval.tasks.protocol import Metric
+from refeval.tasks.registry import make_task, task_type
 
 _MOST_MOVED = 6
 
@@ -25,11 +25,22 @@ def comparison_view(result: Comparison) -> View:
 
     def document() -> Document:
         metrics = {metric.name: metric for metric in make_task(result.task, {}).metrics}
-        sections = (section for each in result.comparisons for section in _sections(result, each, metrics))
+        sections = (
+            section for each in result.comparisons for section in _sections(result, each, metrics)
+        )
         return [*sections, finding_section(result.findings), gate_section(result.gates)]
 
     title = f"compared with {result.baseline}"
-    return View(result.summary, document, title, result.gates, records, None, result.complete, result.findings)
+    return View(
+        result.summary,
+        document,
+        title,
+        result.gates,
+        records,
+        None,
+        result.complete,
+        result.findings,
+    )
 
 
 def _signed(value: float | None, metric: Metric) -> str:
@@ -40,15 +51,28 @@ def _row(name: str, found: Difference, metric: Metric) -> list[Cell]:
     is_significant = found.p is not None and found.p < SIGNIFICANT
     tone: Tone = "plain" if not is_significant else "good" if (found.difference or 0) > 0 else "bad"
     difference = Text(_signed(found.difference, metric), tone)
-    span = "" if found.low is None else f"{_signed(found.low, metric)} to {_signed(found.high, metric)}"
+    span = (
+        ""
+        if found.low is None
+        else f"{_signed(found.low, metric)} to {_signed(found.high, metric)}"
+    )
     p = "" if found.p is None else f"{found.p:.3f}"
     return [name, figure(found.baseline, metric), figure(found.value, metric), difference, span, p]
 
 
-def _sections(result: Comparison, versus: Versus, metrics: Mapping[str, Metric]) -> Iterator[Section]:
+def _sections(
+    result: Comparison, versus: Versus, metrics: Mapping[str, Metric]
+) -> Iterator[Section]:
     columns = ["baseline", "this run", "difference", "95% interval", "p"]
-    yield [Text(f"{versus.run} against {result.baseline}, on {count(versus.samples, 'sample')}", "strong")]
-    rows = [_row(name, each, metrics.get(name, Metric(name))) for name, each in versus.metrics.items()]
+    yield [
+        Text(
+            f"{versus.run} against {result.baseline}, on {count(versus.samples, 'sample')}",
+            "strong",
+        )
+    ]
+    rows = [
+        _row(name, each, metrics.get(name, Metric(name))) for name, each in versus.metrics.items()
+    ]
     yield [Grid(["metric", *columns], rows)]
     labels = ("fixed:", "broken:") if task_type(result.task).has_hits else ("better:", "worse:")
     yield [
@@ -64,7 +88,12 @@ def _sections(result: Comparison, versus: Versus, metrics: Mapping[str, Metric])
     ]
     moved.sort(key=lambda each: -abs(each[1].difference or 0))
     if moved:
-        yield [Grid([headline.name, *columns], [_row(name, each, headline) for name, each in moved[:_MOST_MOVED]])]
+        yield [
+            Grid(
+                [headline.name, *columns],
+                [_row(name, each, headline) for name, each in moved[:_MOST_MOVED]],
+            )
+        ]
     if changed := [row for row in versus.classes[:_MOST_MOVED] if row["difference"]]:
         rows = [[row["name"], _signed(row["difference"], headline)] for row in changed]
         yield [Grid(["class", "change in IoU"], rows)]

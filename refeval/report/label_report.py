@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from refeval.core.phrases import count
-from refeval.labels.result import LabelResult
+from refeval.core.messages import count
+from refeval.labels.repair import LabelResult
 from refeval.report.document import Block, Document, Grid, Paragraph, Section, Text
 from refeval.report.run_report import finding_section
 
@@ -27,7 +27,13 @@ _MEANINGS = {
 
 
 def label_document(result: LabelResult) -> Document:
-    return [_found(result), _damage(result), _left_alone(result), finding_section(result.findings), _outcome(result)]
+    return [
+        _found(result),
+        _damage(result),
+        _left_alone(result),
+        finding_section(result.findings),
+        _outcome(result),
+    ]
 
 
 def _line(label: str, text: str) -> Paragraph:
@@ -36,7 +42,10 @@ def _line(label: str, text: str) -> Paragraph:
 
 def _found(result: LabelResult) -> Section:
     names = {"labels": "labels:", "sbd": "SBD:", "out": "output:"}
-    lines = {role: f"{folder.path} ({count(folder.labels, 'file')})" for role, folder in result.found.items()}
+    lines = {
+        role: f"{folder.path} ({count(folder.labels, 'file')})"
+        for role, folder in result.found.items()
+    }
     absent = {"labels": "no originals found", "sbd": "not found (--sbd DIR names it)"}
     return [_line(label, lines.get(role) or absent[role]) for role, label in names.items()]
 
@@ -48,21 +57,41 @@ def _damage(result: LabelResult) -> Section:
         return [Text("No damage.", "good")]
     left = Counter(each.damage for each in result.left_alone)
     left["no-void"] = result.damage.get("no-void", 0)
-    rows = [[kind, _MEANINGS[kind], f"{files:,}", f"{files - left[kind]:,}"] for kind, files in result.damage.items()]
-    return [Grid(["damage", "", "files", "repairable" if result.action == "check" else "repaired"], rows, 2)]
+    rows = [
+        [kind, _MEANINGS[kind], f"{files:,}", f"{files - left[kind]:,}"]
+        for kind, files in result.damage.items()
+    ]
+    return [
+        Grid(
+            ["damage", "", "files", "repairable" if result.action == "check" else "repaired"],
+            rows,
+            2,
+        )
+    ]
 
 
 def _left_alone(result: LabelResult) -> Section:
     label = Text("spared:" if result.action == "undo" else "left alone:", "caution")
     listed = result.left_alone[:_MOST_LISTED]
-    blocks: list[Block] = [Paragraph(label, Text(f"{each.file}: {each.message}")) for each in listed]
+    blocks: list[Block] = [
+        Paragraph(label, Text(f"{each.file}: {each.message}")) for each in listed
+    ]
     if len(result.left_alone) > len(listed):
-        blocks.append(Text(f"and {len(result.left_alone) - len(listed):,} more, which --format json lists", "faint"))
+        blocks.append(
+            Text(
+                f"and {len(result.left_alone) - len(listed):,} more, which --format json lists",
+                "faint",
+            )
+        )
     return blocks
 
 
 def _outcome(result: LabelResult) -> Section:
-    done = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in result.counts.items() if n and name != "labels")
+    done = ", ".join(
+        f"{n:,} {name.replace('_', ' ')}"
+        for name, n in result.counts.items()
+        if n and name != "labels"
+    )
     if result.action == "undo":
         return [Text(f"Undone: {done or 'nothing'}.", "strong")]
     lead = "No label was written. A repair would give" if result.action == "check" else "Done"
@@ -71,7 +100,9 @@ def _outcome(result: LabelResult) -> Section:
     if before is not None and after is not None:
         blocks.append(_line("void:", f"{before:.2%} of the pixels before, {after:.2%} after"))
     if result.train_list:
-        blocks.append(_line("list:", f"{result.train_list['path']} ({count(result.train_list['ids'], 'id')})"))
+        blocks.append(
+            _line("list:", f"{result.train_list['path']} ({count(result.train_list['ids'], 'id')})")
+        )
     if result.preview:
         blocks.append(_line("preview:", result.preview))
     if result.backup:

@@ -13,11 +13,15 @@ from refeval.report.document import Block, Cell, Document, Grid, Paragraph, as_t
 from refeval.report.plain import printable
 
 # An underscore inside a word is no emphasis. The last three keep text from becoming a link or a mention.
-_MARKDOWN = re.compile(r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.|(?<!\w)@")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.|(?<!\w)@"
+)
 _LATEX = {char: f"\\{char}" for char in "#$%&_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {
     char: f"\\text{name}{{}}"
-    for char, name in zip("\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True)
+    for char, name in zip(
+        "\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True
+    )
 }
 
 
@@ -54,7 +58,9 @@ def _latex_lines(block: Block) -> Iterator[str]:
     elif not isinstance(block, Grid):
         yield f"% {_in_latex(block.text)}"
     else:
-        header, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [block.header, *block.rows])
+        header, *rows = (
+            " & ".join(map(_in_latex, row)) + r" \\" for row in [block.header, *block.rows]
+        )
         columns = "l" * block.text_columns + "r" * (len(block.header) - block.text_columns)
         yield from [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
         yield from [r"\bottomrule", r"\end{tabular}", ""]
@@ -62,7 +68,12 @@ def _latex_lines(block: Block) -> Iterator[str]:
 
 def latex(document: Document) -> str:
     """The tables, for the package booktabs. The rest is comments."""
-    return "\n".join(line for section in document for block in section for line in _latex_lines(block)).rstrip() + "\n"
+    return (
+        "\n".join(
+            line for section in document for block in section for line in _latex_lines(block)
+        ).rstrip()
+        + "\n"
+    )
 
 
 def comma_separated(rows: Sequence[Sequence[Any]]) -> str:
@@ -70,19 +81,31 @@ def comma_separated(rows: Sequence[Sequence[Any]]) -> str:
         if not isinstance(value, str):
             return value
         # A spreadsheet would run it.
-        return f"'{printable(value)}" if value.lstrip().startswith(("=", "+", "-", "@")) else printable(value)
+        return (
+            f"'{printable(value)}"
+            if value.lstrip().startswith(("=", "+", "-", "@"))
+            else printable(value)
+        )
 
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([map(safe, row) for row in rows])
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        [map(safe, row) for row in rows]
+    )
     return text.getvalue()
 
 
 def junit(title: str, gates: Sequence[Gate]) -> str:
     failures = sum(not gate.passed for gate in gates)
     counts = {"name": printable(title), "tests": str(len(gates)), "failures": str(failures)}
-    suite = ElementTree.SubElement(suites := ElementTree.Element("testsuites", counts), "testsuite", counts)
+    suite = ElementTree.SubElement(
+        suites := ElementTree.Element("testsuites", counts), "testsuite", counts
+    )
     for gate in gates:
-        case = ElementTree.SubElement(suite, "testcase", classname=printable(title), name=printable(gate.require))
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=printable(title), name=printable(gate.require)
+        )
         if not gate.passed:
-            ElementTree.SubElement(case, "failure", message="not met" if gate.value is None else f"it is {gate.value}")
+            ElementTree.SubElement(
+                case, "failure", message="not met" if gate.value is None else f"it is {gate.value}"
+            )
     ElementTree.indent(suites)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(suites, encoding="us-ascii").decode()}\n'

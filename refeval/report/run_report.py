@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from refeval.core.finding import Finding
-from refeval.core.phrases import count
+from refeval.core.messages import Finding, count
 from refeval.core.run import Estimate, Gate, Run, Slice
-from refeval.core.task import Metric
 from refeval.report.class_sections import class_section, confusion_section
 from refeval.report.document import Block, Document, Grid, Paragraph, Section, Text, Tone
-from refeval.tasks.table import task_of_run
+from refeval.tasks.protocol import Metric
+from refeval.tasks.registry import task_of_run
 
 _UNDEFINED = "n/a"
 _MOST_SLICES = 100
@@ -36,20 +35,37 @@ def metrics_of(run: Run) -> dict[str, Metric]:
 
 
 def figure(value: float | None, metric: Metric) -> str:
-    return _UNDEFINED if value is None else f"{value * metric.scale:.{3 if metric.highest * metric.scale == 1 else 2}f}"
+    return (
+        _UNDEFINED
+        if value is None
+        else f"{value * metric.scale:.{3 if metric.highest * metric.scale == 1 else 2}f}"
+    )
 
 
 def span(estimate: Estimate, metric: Metric) -> str:
-    return "" if estimate.low is None else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
+    return (
+        ""
+        if estimate.low is None
+        else f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
+    )
 
 
 def score_sections(run: Run, metrics: Mapping[str, Metric]) -> list[Section]:
-    telling = {field: parts for field, parts in run.slices.items() if field not in ("split", "seed") or len(parts) > 1}
-    return [[_metric_grid(run, metrics)], *(_slice_section(field, parts, metrics) for field, parts in telling.items())]
+    telling = {
+        field: parts
+        for field, parts in run.slices.items()
+        if field not in ("split", "seed") or len(parts) > 1
+    }
+    return [
+        [_metric_grid(run, metrics)],
+        *(_slice_section(field, parts, metrics) for field, parts in telling.items()),
+    ]
 
 
 def subtitle(run: Run) -> str:
-    statuses = ", ".join(f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total")
+    statuses = ", ".join(
+        f"{number:,} {name}" for name, number in run.counts.items() if number and name != "total"
+    )
     return f"{run.task}, {count(run.counts['total'], 'sample')} ({statuses})"
 
 
@@ -57,7 +73,11 @@ def how_it_was_scored(run: Run) -> Section:
     settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
     # A folder of labels has no columns to speak of.
     fields = {} if "labels" in settings and run.task != "fewshot" else run.settings.get("field", {})
-    of_truth = {role.removeprefix("truth."): path for role, path in fields.items() if role.startswith("truth.")}
+    of_truth = {
+        role.removeprefix("truth."): path
+        for role, path in fields.items()
+        if role.startswith("truth.")
+    }
     own = {role: path for role, path in fields.items() if not role.startswith("truth.")}
     details = {
         "columns:": _pairs(own),
@@ -65,7 +85,11 @@ def how_it_was_scored(run: Run) -> Section:
         "settings:": _pairs(settings, short=False),
         "signature:": run.signature,
     }
-    return [Paragraph(Text(label, "faint"), Text(text, "faint")) for label, text in details.items() if text]
+    return [
+        Paragraph(Text(label, "faint"), Text(text, "faint"))
+        for label, text in details.items()
+        if text
+    ]
 
 
 def _pairs(mapping: Mapping[str, Any], *, short: bool = True) -> str:
@@ -82,37 +106,56 @@ def _metric_grid(run: Run, metrics: Mapping[str, Metric]) -> Grid:
     def row(name: str, estimate: Estimate) -> list[Text]:
         metric = metrics[name]
         tone: Tone = "strong" if name == run.headline else "plain"
-        return [Text(name, tone), Text(figure(estimate.value, metric), tone), Text(span(estimate, metric))]
+        return [
+            Text(name, tone),
+            Text(figure(estimate.value, metric), tone),
+            Text(span(estimate, metric)),
+        ]
 
     return Grid(["metric", "value", "95% interval"], [row(*item) for item in run.metrics.items()])
 
 
-def _slice_section(field: str, parts: Mapping[str, Slice], metrics: Mapping[str, Metric]) -> Section:
+def _slice_section(
+    field: str, parts: Mapping[str, Slice], metrics: Mapping[str, Metric]
+) -> Section:
     names = list(next(iter(parts.values())).metrics)
     rows = [
-        [value, f"{part.counts['total']:,}", *(figure(part.metrics[name].value, metrics[name]) for name in names)]
+        [
+            value,
+            f"{part.counts['total']:,}",
+            *(figure(part.metrics[name].value, metrics[name]) for name in names),
+        ]
         for value, part in list(parts.items())[:_MOST_SLICES]
     ]
     blocks: list[Block] = [Grid([field, "n", *names], rows)]
     if len(parts) > len(rows):
-        blocks.append(Text(f"and {len(parts) - len(rows):,} more, which --format json lists", "faint"))
+        blocks.append(
+            Text(f"and {len(parts) - len(rows):,} more, which --format json lists", "faint")
+        )
     return blocks
 
 
 def _spread_section(run: Run) -> Section:
-    rows = [[name, *(f"{items:,}" for items in counts)] for name, counts in run.details.get("spread", {}).items()]
+    rows = [
+        [name, *(f"{items:,}" for items in counts)]
+        for name, counts in run.details.get("spread", {}).items()
+    ]
     return [Grid(["items with a score of", *"01234"], rows)] if rows else []
 
 
 def _checks_section(run: Run) -> Section:
     """Whoever judges a single image wants its reasons."""
-    checks = run.outcomes[0].reading["checks"] if run.task == "judge" and len(run.outcomes) == 1 else []
+    checks = (
+        run.outcomes[0].reading["checks"] if run.task == "judge" and len(run.outcomes) == 1 else []
+    )
     return [check_line(check) for check in checks]
 
 
 def check_line(check: Mapping[str, Any]) -> Paragraph:
     tones: dict[str, Tone] = {"pass": "good", "minor": "caution", "fail": "bad"}
-    label = Text(f"{check['verdict']} ({check['dimension']}):", tones.get(check["verdict"], "faint"))
+    label = Text(
+        f"{check['verdict']} ({check['dimension']}):", tones.get(check["verdict"], "faint")
+    )
     return Paragraph(label, Text(f"{check['question']} {check.get('evidence', '')}"))
 
 
@@ -129,7 +172,10 @@ def usage_section(run: Run) -> Section:
 
 def finding_section(findings: Sequence[Finding]) -> Section:
     def line(finding: Finding) -> Paragraph:
-        label = Text(f"{finding.level} {finding.code}:", "caution" if finding.level == "warning" else "strong")
+        label = Text(
+            f"{finding.level} {finding.code}:",
+            "caution" if finding.level == "warning" else "strong",
+        )
         return Paragraph(label, Text(finding.message))
 
     return [line(finding) for finding in findings]
@@ -145,5 +191,8 @@ def gate_section(gates: Sequence[Gate]) -> Section:
 
 
 def loss_section(run: Run, headline: Metric) -> Section:
-    rows = [[loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)] for loss in run.causes]
+    rows = [
+        [loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)]
+        for loss in run.causes
+    ]
     return [Grid(["cause", "samples", f"{headline.name} points lost"], rows)] if rows else []

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Indices
+from refeval.core.columns import Indices
 from refeval.core.errors import RefevalError
-from refeval.core.outcome import Outcome
-from refeval.core.phrases import first_few, quote
+from refeval.core.messages import first_few, quote
 from refeval.core.run import Run
+from refeval.core.samples import Outcome
 from refeval.report.document import Paragraph, Section, Text
 from refeval.report.run_report import check_line
 
@@ -19,7 +19,9 @@ _IN_A_LIST = ("query", "reply", "read, box", "read, point", "read, error", "trut
 
 def worst_first(run: Run) -> Indices:
     """Samples that have an answer to read come before those that have none."""
-    rows: Indices = np.lexsort((np.nan_to_num(run.outcomes.scores, nan=np.inf), ~run.outcomes.samples.answered))
+    rows: Indices = np.lexsort(
+        (np.nan_to_num(run.outcomes.scores, nan=np.inf), ~run.outcomes.samples.answered)
+    )
     return rows
 
 
@@ -27,14 +29,24 @@ def with_id(run: Run, name: str) -> list[Outcome]:
     """One for each split or seed that has it."""
     ids = run.outcomes.samples.ids
     if not (rows := [row for row, each in enumerate(ids) if each == name]):
-        raise RefevalError(f"it has no sample {quote(name)}", where=run.name, remedy=f"Its ids are: {first_few(ids)}.")
+        raise RefevalError(
+            f"it has no sample {quote(name)}",
+            where=run.name,
+            remedy=f"Its ids are: {first_few(ids)}.",
+        )
     return [run.outcomes[row] for row in rows]
 
 
 def in_words(value: Any, limit: int) -> str:
     """Of a long reply, the end matters most."""
-    text = value if isinstance(value, str) else json.dumps(_rounded(value), ensure_ascii=False, default=str)
-    return text if len(text) <= limit else f"{text[: limit // 4]} [...] {text[limit // 4 - limit :]}"
+    text = (
+        value
+        if isinstance(value, str)
+        else json.dumps(_rounded(value), ensure_ascii=False, default=str)
+    )
+    return (
+        text if len(text) <= limit else f"{text[: limit // 4]} [...] {text[limit // 4 - limit :]}"
+    )
 
 
 def _rounded(value: Any, depth: int = 0) -> Any:
@@ -53,11 +65,21 @@ def sample_section(outcome: Outcome, *, in_full: bool) -> Section:
     steps |= {"reply": in_words(outcome.prediction, _LONGEST_IN_FULL) if checks is None else None}
     steps |= {f"read, {key}": value for key, value in reading.items()}
     steps |= {"truth": outcome.truth if checks is None else None, "tally": outcome.tally}
-    shown = {name: value for name, value in steps.items() if value is not None and (in_full or name in _IN_A_LIST)}
+    shown = {
+        name: value
+        for name, value in steps.items()
+        if value is not None and (in_full or name in _IN_A_LIST)
+    }
     score = "no score" if outcome.score is None else f"score {outcome.score:.4g}"
     limit = _LONGEST_IN_FULL if in_full else _LONGEST_IN_A_LIST
     return [
-        Text(f"{outcome.id}: {', '.join(filter(None, [outcome.status, score, outcome.cause]))}", "strong"),
-        *(Paragraph(Text(f"{name}:", "faint"), Text(in_words(value, limit))) for name, value in shown.items()),
+        Text(
+            f"{outcome.id}: {', '.join(filter(None, [outcome.status, score, outcome.cause]))}",
+            "strong",
+        ),
+        *(
+            Paragraph(Text(f"{name}:", "faint"), Text(in_words(value, limit)))
+            for name, value in shown.items()
+        ),
         *map(check_line, checks or ()),
     ]

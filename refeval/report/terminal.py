@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 from refeval.report.document import Block, Document, Grid, Paragraph, Text, Tone, as_text
 from refeval.report.plain import printable
 
-_STYLES: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "32", "bad": "1;31", "caution": "33"}
+_STYLES: dict[Tone, str] = {
+    "strong": "1",
+    "faint": "2",
+    "good": "32",
+    "bad": "1;31",
+    "caution": "33",
+}
 _GAP = "  "
 _WIDEST_CELL = 36
 
@@ -22,7 +28,10 @@ class Terminal:
         self.width, self.colour = width, colour
 
     def render(self, document: Document) -> str:
-        sections = ["\n".join(line for block in section for line in self._lines(block)) for section in document]
+        sections = [
+            "\n".join(line for block in section for line in self._lines(block))
+            for section in document
+        ]
         return "\n\n".join(filter(None, sections)) + "\n"
 
     def _lines(self, block: Block) -> Iterator[str]:
@@ -31,7 +40,9 @@ class Terminal:
         elif isinstance(block, Paragraph):
             label = printable(block.label.text)
             first, *rest = self._wrap(block.body.text, f"{label} ") or [label]
-            yield self._styled(label, block.label.tone) + self._styled(first[len(label) :], block.body.tone)
+            yield self._styled(label, block.label.tone) + self._styled(
+                first[len(label) :], block.body.tone
+            )
             yield from (self._styled(line, block.body.tone) for line in rest)
         else:
             lines = [printable(block.text)] if block.verbatim else self._wrap(block.text)
@@ -39,8 +50,12 @@ class Terminal:
 
     def _wrap(self, text: str, lead: str = "") -> list[str]:
         # A flag stays on one line with its value, so that it can be copied.
-        text = " ".join(f"{word}\0" if word.startswith("--") else word for word in printable(text).split(" "))
-        wrapper = _Wrapper(self.width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False)
+        text = " ".join(
+            f"{word}\0" if word.startswith("--") else word for word in printable(text).split(" ")
+        )
+        wrapper = _Wrapper(
+            self.width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False
+        )
         lines = wrapper.wrap(text.replace("\0 ", "\0").rstrip("\0"))
         return [line.replace("\0", " ") for line in lines]
 
@@ -48,7 +63,10 @@ class Terminal:
         return f"\x1b[{_STYLES[tone]}m{text}\x1b[0m" if self.colour and tone in _STYLES else text
 
     def _grid(self, grid: Grid) -> Iterator[str]:
-        rows = [[Text(name, "faint") for name in grid.header], *([as_text(cell) for cell in row] for row in grid.rows)]
+        rows = [
+            [Text(name, "faint") for name in grid.header],
+            *([as_text(cell) for cell in row] for row in grid.rows),
+        ]
         rows = [[Text(_shortened(printable(cell.text)), cell.tone) for cell in row] for row in rows]
         widths = [max(_width(cell.text) for cell in column) for column in zip(*rows, strict=True)]
         for number, columns in enumerate(self._pages(widths)):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from refeval.core.finding import Finding
 from refeval.core.json_output import dumps
+from refeval.core.messages import Finding
 from refeval.core.run import Gate
 from refeval.report.document import Document, Grid, as_text
 from refeval.report.terminal import Terminal
@@ -44,10 +44,15 @@ def render(view: View, output_format: str, terminal: Terminal) -> str:
         incomplete = [] if view.complete else [Gate("every sample has an answer", None, False)]
         return markup.junit(view.title, [*view.gates, *incomplete])
     if output_format == "csv":
-        return markup.comma_separated(view.records() if view.records else _first_table(view.document()))
+        return markup.comma_separated(
+            view.records() if view.records else _first_table(view.document())
+        )
     return (markup.markdown if output_format == "markdown" else markup.latex)(view.document())
 
 
 def _first_table(document: Document) -> list[list[str]]:
-    grid = next((block for section in document for block in section if isinstance(block, Grid)), Grid([], []))
+    grid = next(
+        (block for section in document for block in section if isinstance(block, Grid)),
+        Grid([], []),
+    )
     return [[as_text(cell).text for cell in row] for row in [grid.header, *grid.rows]]

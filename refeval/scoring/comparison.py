@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from refeval.core.finding import Finding
+from refeval.core.messages import Finding
 from refeval.core.run import Estimate, Gate
 
 SIGNIFICANT = 0.05

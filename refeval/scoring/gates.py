@@ -8,10 +8,9 @@ from decimal import Decimal
 from typing import TypeVar
 
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding
-from refeval.core.phrases import quote, suggest
+from refeval.core.messages import Finding, quote, suggest
 from refeval.core.run import Estimate, Gate, Run
-from refeval.core.task import Metric
+from refeval.tasks.protocol import Metric
 
 T = TypeVar("T")
 
@@ -61,18 +60,29 @@ def validate(requirements: Sequence[Requirement], metrics: Sequence[Metric]) -> 
     known = {metric.name: metric for metric in metrics}
     for requirement in requirements:
         if (metric := known.get(requirement.metric)) is None:
-            raise requirement.refuse(f"unknown metric {quote(requirement.metric)}", suggest(requirement.metric, known))
+            raise requirement.refuse(
+                f"unknown metric {quote(requirement.metric)}", suggest(requirement.metric, known)
+            )
         bound, compare = requirement.bound, _COMPARISONS[requirement.comparison]
         if not metric.lowest <= bound <= metric.highest or not (
             compare(metric.lowest, bound) or compare(metric.highest, bound)
         ):
             as_share = 1 < bound <= 100 * metric.highest and metric.scale == 100
-            remedy = f"Write {bound / 100:g} or {bound:g}%." if as_share else "Choose a bound in that range."
-            raise requirement.refuse(f"{metric.name} lies between {metric.lowest:g} and {metric.highest:g}", remedy)
+            remedy = (
+                f"Write {bound / 100:g} or {bound:g}%."
+                if as_share
+                else "Choose a bound in that range."
+            )
+            raise requirement.refuse(
+                f"{metric.name} lies between {metric.lowest:g} and {metric.highest:g}", remedy
+            )
 
 
 def check_gates(run: Run, requirements: Sequence[Requirement], *, strict: bool) -> list[Gate]:
-    gates = [each.check(_metrics_for(run, each).get(each.metric, Estimate(None))) for each in requirements]
+    gates = [
+        each.check(_metrics_for(run, each).get(each.metric, Estimate(None)))
+        for each in requirements
+    ]
     return [*gates, no_warnings(run.findings)] if strict else gates
 
 
@@ -87,11 +97,21 @@ def _metrics_for(run: Run, requirement: Requirement) -> Mapping[str, Estimate]:
 
 def slice_named(slices: Mapping[str, Mapping[str, T]], requirement: Requirement) -> T:
     wanted = requirement.slice_name or ""
-    named = {(name, f"{field}={name}"): part for field, parts in slices.items() for name, part in parts.items()}
+    named = {
+        (name, f"{field}={name}"): part
+        for field, parts in slices.items()
+        for name, part in parts.items()
+    }
     found = [names for names in named if wanted in names]
     if len(found) == 1:
         return named[found[0]]
     if found:
-        raise requirement.refuse(f"several slices are called {quote(wanted)}", f"Write {found[0][1]}:...")
-    remedy = suggest(wanted, [name for name, _ in named][:50]) if named else "This run has none; see --by."
+        raise requirement.refuse(
+            f"several slices are called {quote(wanted)}", f"Write {found[0][1]}:..."
+        )
+    remedy = (
+        suggest(wanted, [name for name, _ in named][:50])
+        if named
+        else "This run has none; see --by."
+    )
     raise requirement.refuse(f"unknown slice {quote(wanted)}", remedy)

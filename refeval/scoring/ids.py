@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from refeval.core.column import Hashes
+from refeval.core.columns import Hashes
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import count, first_few, quote
+from refeval.core.messages import count, first_few, quote
 from refeval.formats.vocabulary import OBJECT_IDS
 from refeval.scoring.sides import Side
 
@@ -26,7 +26,9 @@ def own_ids(side: Side, annotations: Side | None = None) -> Ids | None:
         keys = scoped(side, ids)
         if len(set(keys)) == len(keys):
             return Ids(ids, name)
-        known_there = annotations and name in annotations.id_columns and names_objects(annotations, name)
+        known_there = (
+            annotations and name in annotations.id_columns and names_objects(annotations, name)
+        )
         if not (known_there or names_objects(side, name)):
             raise _repeated(side, name, ids, keys)
     return None
@@ -39,10 +41,14 @@ def names_objects(side: Side, name: str) -> bool:
         return name in OBJECT_IDS
     # The hub copies of RefCOCO call their objects questions, and some scripts count each object's sentences from 0.
     ids = side.ids(name)
-    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids)) * (1.5 if name == "sent_id" else 1)
+    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids)) * (
+        1.5 if name == "sent_id" else 1
+    )
 
 
-def scoped(side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPES) -> Sequence[Hashable]:
+def scoped(
+    side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPES
+) -> Sequence[Hashable]:
     """Values together with their split and seed, within which an id is unique."""
     columns = [side.names(scope) for scope in scopes if side.has(scope)]
     return list(zip(values, *columns, strict=True)) if columns else values
@@ -55,7 +61,9 @@ def made_up_ids(side: Side, truth_hashes: Hashes) -> list[str]:
     # Saved runs are paired by these ids, so what goes into them must never change.
     queries = (" ".join((query or "").casefold().split()) for query in side.queries)
     contents = zip(side.image_keys, queries, truth_hashes.tolist(), strict=True)
-    hashes = [hashlib.blake2s(ascii(content).encode(), digest_size=5).hexdigest() for content in contents]
+    hashes = [
+        hashlib.blake2s(ascii(content).encode(), digest_size=5).hexdigest() for content in contents
+    ]
     seen: Counter[Hashable] = Counter()
     ids = []
     for name, key in zip(hashes, scoped(side, hashes), strict=True):

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import constant
+from refeval.core.columns import constant
 from refeval.core.errors import RefevalError, unknown_format
+from refeval.core.messages import first_few, quote, suggest
 from refeval.core.options import Given, Options
-from refeval.core.phrases import first_few, quote, suggest
-from refeval.core.rows import Rows
+from refeval.core.samples import Rows
 from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.sources import read_source
 from refeval.formats.layouts import split_named_in
@@ -25,7 +25,7 @@ from refeval.formats.values import as_name, as_names, first_values, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, roles_among
 from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
 from refeval.tasks.recognition import Fit
-from refeval.tasks.table import TASKS
+from refeval.tasks.registry import TASKS
 
 ROW_FORMAT = 1
 _ROWS_TO_INFER_FROM = 200
@@ -41,30 +41,48 @@ class Inputs:
 
     def rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
         predictions, annotations = self._all_rows(columns)
-        has_splits = self.dataset or any("split" in rows.roles for rows in (predictions, annotations) if rows)
+        has_splits = self.dataset or any(
+            "split" in rows.roles for rows in (predictions, annotations) if rows
+        )
         if self.splits and not has_splits:
-            raise RefevalError("--split is given, and no file has a split column", remedy="Leave it out.")
+            raise RefevalError(
+                "--split is given, and no file has a split column", remedy="Leave it out."
+            )
         return self._in_splits(predictions), annotations and self._in_splits(annotations)
 
     def _in_splits(self, rows: Rows) -> Rows:
         if not self.splits or "split" not in rows.roles:
             return rows
         names = [name or "" for name in as_names(rows.roles["split"])]
-        usual = {name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)}
+        usual = {
+            name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)
+        }
         wanted = {split.lower() for split in self.splits}
-        if not (kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]):
+        if not (
+            kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]
+        ):
             cause = f"it has no split {' or '.join(self.splits)}"
-            raise RefevalError(cause, where=rows.source, remedy=f"Its splits are: {first_few(usual)}.")
+            raise RefevalError(
+                cause, where=rows.source, remedy=f"Its splits are: {first_few(usual)}."
+            )
         return replace(rows.take(np.array(kept)), header={**rows.header, "holds_all_splits": False})
 
     def _all_rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
-        fields = {role: path for role, path in self.fields.items() if not role.startswith(TRUTH_SIDE)}
+        fields = {
+            role: path for role, path in self.fields.items() if not role.startswith(TRUTH_SIDE)
+        }
         true_fields = {role: path for role, path in fields.items() if role != "prediction"}
-        true_fields |= {role.removeprefix(TRUTH_SIDE): path for role, path in self.fields.items() if role not in fields}
+        true_fields |= {
+            role.removeprefix(TRUTH_SIDE): path
+            for role, path in self.fields.items()
+            if role not in fields
+        }
         # With --truth, a column that both files have is the truth there and may well be the prediction here.
         if self.theirs and "truth" in _present(true_fields, self.theirs[0]):
             fields.pop("truth", None)
-        read_predictions = partial(prediction_rows, columns=columns, truth_elsewhere=bool(self.theirs))
+        read_predictions = partial(
+            prediction_rows, columns=columns, truth_elsewhere=bool(self.theirs)
+        )
         answers = merge([read_predictions(table, _present(fields, table)) for table in self.ours])
         truths = [truth_rows(table, _present(true_fields, table), columns) for table in self.theirs]
         return answers, merge(truths) if truths else None
@@ -72,7 +90,9 @@ class Inputs:
     def stamped_options(self) -> Options:
         """The task and the settings that `eval` and `judge` write into their rows."""
         table = self.ours[0]
-        version, stamp = (structure_in(table.columns.get(name, [None])[0]) for name in ("format", "scoring"))
+        version, stamp = (
+            structure_in(table.columns.get(name, [None])[0]) for name in ("format", "scoring")
+        )
         if not (isinstance(stamp, dict) and "task" in stamp):
             return {}
         if as_name(version) != str(ROW_FORMAT):
@@ -81,7 +101,10 @@ class Inputs:
 
     def infer_task(self, given_keys: Collection[str]) -> str:
         """Where nothing fits, the task whose columns are there gets to say what is wrong with them."""
-        heads = [[table.head(_ROWS_TO_INFER_FROM) for table in tables[:1]] for tables in (self.ours, self.theirs)]
+        heads = [
+            [table.head(_ROWS_TO_INFER_FROM) for table in tables[:1]]
+            for tables in (self.ours, self.theirs)
+        ]
         first = Inputs(heads[0], heads[1], self.fields)
         merits: dict[str, tuple[bool, Fit]] = {}
         problems: list[RefevalError] = []
@@ -91,7 +114,10 @@ class Inputs:
             except RefevalError as problem:
                 problems.append(problem)
                 continue
-            fit = entry.fit(predictions, predictions if "truth" in predictions.roles else annotations or predictions)
+            fit = entry.fit(
+                predictions,
+                predictions if "truth" in predictions.roles else annotations or predictions,
+            )
             merits[name] = any(key in given_keys for key in entry.own_keys), fit
         best = max(merits, key=merits.__getitem__, default=None)
         if best is None or (merits[best] == (False, Fit.none) and next(iter(TASKS)) not in merits):
@@ -118,7 +144,9 @@ def read_inputs(options: ScoreOptions, predictions: Any, truth: Any) -> Inputs:
     return Inputs(ours, theirs, options.field, dataset, splits)
 
 
-def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple[str, ...], list[Table]]:
+def _from_dataset(
+    options: ScoreOptions, predictions: Table
+) -> tuple[str, tuple[str, ...], list[Table]]:
     from refeval.datasets import resolve
 
     if options.truth:
@@ -129,9 +157,15 @@ def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple
     columns = {*map(plain_name, map(str, head.columns)), *roles_among(head.columns), *options.field}
     columns |= {"query"} if not columns.isdisjoint(CONTEXT["query"]) else set()
     first_row = (value for column in head.columns.values() for value in first_values(column, 1))
-    has_masks = options.task == "mask" or any(is_geometry(structure_in(value)) for value in first_row)
-    copies = resolve.copies_for(name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub))
-    asked = options.split or tuple(dict.fromkeys(filter(None, as_names(predictions.column("split") or ()))))
+    has_masks = options.task == "mask" or any(
+        is_geometry(structure_in(value)) for value in first_row
+    )
+    copies = resolve.copies_for(
+        name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub)
+    )
+    asked = options.split or tuple(
+        dict.fromkeys(filter(None, as_names(predictions.column("split") or ())))
+    )
     paths, splits = resolve.find_truth(catalogue, copies, asked)
     tables = [table for path in paths for table in read_source(path, "truth", splits=splits)]
     split_of_file = {file.name: file.split for file in catalogue.entries[name].files}
@@ -141,11 +175,24 @@ def _from_dataset(options: ScoreOptions, predictions: Table) -> tuple[str, tuple
     return name, tuple(splits), tables
 
 
-def _tables(data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, skip: Sequence[Path]) -> list[Table]:
+def _tables(
+    data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, skip: Sequence[Path]
+) -> list[Table]:
     if data is not None:
-        return [table_in_memory(data, "the truth in memory" if role == "truth" else "the predictions in memory")]
+        return [
+            table_in_memory(
+                data, "the truth in memory" if role == "truth" else "the predictions in memory"
+            )
+        ]
     rows_at = options.rows if role == "prediction" else None
-    read = partial(read_source, role=role, encoding=options.encoding, rows_at=rows_at, skip=skip, splits=options.split)
+    read = partial(
+        read_source,
+        role=role,
+        encoding=options.encoding,
+        rows_at=rows_at,
+        skip=skip,
+        splits=options.split,
+    )
     tables = [table for path in paths for table in read(path)]
     add_splits_from_file_names(tables)
     return tables
@@ -153,14 +200,28 @@ def _tables(data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, 
 
 def _present(fields: Mapping[str, str], table: Table) -> dict[str, str]:
     """A field applies to each file that has its column."""
-    return {role: path for role, path in fields.items() if path == NO_COLUMN or table.column(path) is not None}
+    return {
+        role: path
+        for role, path in fields.items()
+        if path == NO_COLUMN or table.column(path) is not None
+    }
 
 
-def _refuse_absent_fields(fields: Mapping[str, str], ours: list[Table], theirs: list[Table]) -> None:
+def _refuse_absent_fields(
+    fields: Mapping[str, str], ours: list[Table], theirs: list[Table]
+) -> None:
     for role, path in fields.items():
-        tables = theirs if role.startswith(TRUTH_SIDE) else ours if role == "prediction" else ours + theirs
+        tables = (
+            theirs
+            if role.startswith(TRUTH_SIDE)
+            else ours
+            if role == "prediction"
+            else ours + theirs
+        )
         if not tables:
-            raise RefevalError(f"--field {role} is for the truth's file", remedy="Give that with --truth FILE.")
+            raise RefevalError(
+                f"--field {role} is for the truth's file", remedy="Give that with --truth FILE."
+            )
         if path == NO_COLUMN and role.removeprefix(TRUTH_SIDE) not in ("prediction", "truth"):
             continue
         if all(table.column(path) is None for table in tables):

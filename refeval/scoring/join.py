@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import ABSENT, Categories, Hashes, Indices, concatenate, constant
+from refeval.core.columns import ABSENT, Categories, Hashes, Indices, concatenate, constant
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
-from refeval.core.phrases import count
-from refeval.core.rows import Rows, locate_across
-from refeval.core.sample import Samples, Status
-from refeval.core.task import Task, Truth
+from refeval.core.messages import Finding, count, warning
+from refeval.core.samples import Rows, Samples, Status, locate_across
 from refeval.formats.shards import stack
 from refeval.formats.table import plain_name
 from refeval.formats.values import is_nothing
@@ -20,6 +17,7 @@ from refeval.scoring.ids import Ids, made_up_ids, own_ids
 from refeval.scoring.matching import match
 from refeval.scoring.pairing import Pairing
 from refeval.scoring.sides import Side
+from refeval.tasks.protocol import Task, Truth
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,14 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
     our_ids, their_ids = own_ids(ours, theirs), own_ids(theirs)
     annotated = task.read_truth(theirs.rows, theirs.sizes)
     matching = match(Pairing(ours, theirs, _own_truth_hashes(task, ours), annotated.hashes))
-    everything = _samples(theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated)
+    everything = _samples(
+        theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated
+    )
     answered = everything.take(matching.true_rows)
     # A true value is measured on the image that its own file describes.
-    first, second = (ours.sizes, answered.sizes) if ours.has("truth") else (answered.sizes, ours.sizes)
+    first, second = (
+        (ours.sizes, answered.sizes) if ours.has("truth") else (answered.sizes, ours.sizes)
+    )
     sizes = np.where(np.isnan(first), second, first)
     truth = task.read_truth(ours.rows, sizes) if ours.has("truth") else annotated
     if truth is not annotated:
@@ -64,13 +66,20 @@ def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
         sizes=sizes,
         queries=answered.queries if theirs.has("query") else ours.queries,
         predictions=ours.rows.roles["prediction"],
-        tags={name: column for name, column in answered.tags.items() if plain_name(name) not in our_names} | our_tags,
+        tags={
+            name: column
+            for name, column in answered.tags.items()
+            if plain_name(name) not in our_names
+        }
+        | our_tags,
         statuses=_statuses(ours.rows),
         locate=ours.rows.locate,
         header=ours.rows.header,
         prediction_column=ours.rows.paths.get("prediction", ""),
     )
-    fields = _fields(ours, our_ids) | {f"truth.{role}": path for role, path in _fields(theirs, their_ids).items()}
+    fields = _fields(ours, our_ids) | {
+        f"truth.{role}": path for role, path in _fields(theirs, their_ids).items()
+    }
     findings = [*ours.rows.findings, *theirs.rows.findings, *truth.findings, *matching.findings]
     if (differing := np.abs(first - second).max(axis=1) > 1).any():
         message = (
@@ -121,7 +130,9 @@ def _statuses(rows: Rows) -> Indices:
     """A row without the prediction's key is missing. One with an `error` and no reply has failed."""
     if (predictions := rows.roles.get("prediction")) is None:
         return np.full(rows.size, Status.missing, dtype=np.int8)
-    statuses = np.array([value is ABSENT for value in predictions], dtype=np.int8) * np.int8(Status.missing)
+    statuses = np.array([value is ABSENT for value in predictions], dtype=np.int8) * np.int8(
+        Status.missing
+    )
     if (errors := rows.roles.get("error")) is not None:
         pairs = zip(predictions, errors, strict=True)
         statuses[[_has_failed(reply, error) for reply, error in pairs]] = Status.failed
@@ -131,21 +142,31 @@ def _statuses(rows: Rows) -> Indices:
 def _has_failed(reply: Any, error: Any) -> bool:
     if is_nothing(error) or not error or str(error).lower() in ("false", "0"):
         return False
-    return is_nothing(reply) or (isinstance(reply, str) and ("error" in reply[:12].lower() or reply == error))
+    return is_nothing(reply) or (
+        isinstance(reply, str) and ("error" in reply[:12].lower() or reply == error)
+    )
 
 
 def _unanswered(everything: Samples, ours: Side, theirs: Side, true_rows: Indices) -> list[Samples]:
     """Each seed is a pass of its own over the truth."""
     expected = np.ones(len(everything), dtype=bool)
-    if theirs.rows.header.get("holds_all_splits"):  # A data set's own file; a run is seldom over all of it.
+    if theirs.rows.header.get(
+        "holds_all_splits"
+    ):  # A data set's own file; a run is seldom over all of it.
         splits = Categories.of(theirs.names("split")).codes
         expected = np.isin(splits, splits[true_rows])
     parts = []
     for seed, rows in Categories.of(ours.passes).rows_by_name().items():
-        left = np.flatnonzero(expected & (np.bincount(true_rows[rows], minlength=len(everything)) == 0))
+        left = np.flatnonzero(
+            expected & (np.bincount(true_rows[rows], minlength=len(everything)) == 0)
+        )
         if len(left):
             part = everything.take(left)
-            parts.append(replace(part, tags={**part.tags, "seed": constant(seed, len(left))}) if seed else part)
+            parts.append(
+                replace(part, tags={**part.tags, "seed": constant(seed, len(left))})
+                if seed
+                else part
+            )
     return parts
 
 
@@ -153,6 +174,19 @@ def _stacked(parts: list[Samples]) -> Samples:
     if len(parts) == 1:
         return parts[0]
     locate = locate_across([(part.locate, len(part)) for part in parts])
-    names = ("ids", "images", "sizes", "queries", "predictions", "truths", "statuses", "truth_hashes")
-    columns: dict[str, Any] = {name: concatenate([getattr(part, name) for part in parts]) for name in names}
-    return replace(parts[0], **columns, tags=stack([(part.tags, len(part)) for part in parts]), locate=locate)
+    names = (
+        "ids",
+        "images",
+        "sizes",
+        "queries",
+        "predictions",
+        "truths",
+        "statuses",
+        "truth_hashes",
+    )
+    columns: dict[str, Any] = {
+        name: concatenate([getattr(part, name) for part in parts]) for name in names
+    }
+    return replace(
+        parts[0], **columns, tags=stack([(part.tags, len(part)) for part in parts]), locate=locate
+    )

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refeval.core.column import Indices
+from refeval.core.columns import Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, note
-from refeval.core.phrases import count, first_few, quote
+from refeval.core.messages import Finding, count, first_few, note, quote
 from refeval.formats.vocabulary import COUNTERS, EXPRESSION_IDS, OBJECT_IDS
 from refeval.scoring.ids import names_objects
 from refeval.scoring.pairing import UNPAIRED, Pairing
@@ -50,10 +49,18 @@ def match(pairing: Pairing) -> Matching:
         elif our_name == their_name and (named or paired.any()):
             raise _unknown(ours, theirs, rows, ids, our_name)
         else:
-            doubt = doubt or (None if _counts_rows(ours, our_name) else _unknown(ours, theirs, rows, ids, our_name))
+            doubt = doubt or (
+                None
+                if _counts_rows(ours, our_name)
+                else _unknown(ours, theirs, rows, ids, our_name)
+            )
     if len({each.true_rows.tobytes() for each in fitting}) > 1:
-        cause = f"its ids could be joined in several ways: {', '.join(each.method for each in fitting)}"
-        raise RefevalError(cause, where=ours.rows.source, remedy="Choose with --field truth.id=COLUMN.")
+        cause = (
+            f"its ids could be joined in several ways: {', '.join(each.method for each in fitting)}"
+        )
+        raise RefevalError(
+            cause, where=ours.rows.source, remedy="Choose with --field truth.id=COLUMN."
+        )
     return fitting[0] if fitting else _by_content(pairing, doubt)
 
 
@@ -67,7 +74,11 @@ def _id_pairs(ours: Side, theirs: Side) -> Iterator[tuple[str, str]]:
     named = "id" in ours.rows.paths or "id" in theirs.rows.paths
     for our_name in [name for name in ours.id_columns if name not in theirs.id_columns]:
         for their_name in theirs.id_columns:
-            bare = [(side, name) for side, name in ((ours, our_name), (theirs, their_name)) if name in COUNTERS]
+            bare = [
+                (side, name)
+                for side, name in ((ours, our_name), (theirs, their_name))
+                if name in COUNTERS
+            ]
             # A count of 0, 1, 2 is no `sent_id` just because such ids exist, unless the rows can show that it is.
             telling = not {our_name, their_name}.isdisjoint((*EXPRESSION_IDS, *OBJECT_IDS))
             checkable = _both_have("query", ours, theirs)
@@ -80,8 +91,13 @@ def _counts_rows(side: Side, name: str) -> bool:
     return any(ids == set(map(str, range(first, first + len(ids)))) for first in (0, 1))
 
 
-def _check_contents(ours: Side, theirs: Side, rows: Indices, ids: list[str], name: str, *, queries_too: bool) -> None:
-    has_images, has_queries = _both_have("image", ours, theirs), queries_too and _both_have("query", ours, theirs)
+def _check_contents(
+    ours: Side, theirs: Side, rows: Indices, ids: list[str], name: str, *, queries_too: bool
+) -> None:
+    has_images, has_queries = (
+        _both_have("image", ours, theirs),
+        queries_too and _both_have("query", ours, theirs),
+    )
     for row, other in enumerate(rows.tolist() if has_images or has_queries else []):
         if other == UNPAIRED:
             continue
@@ -104,7 +120,9 @@ def _images_differ(ours: str, theirs: str) -> bool:
 
 
 def _queries_differ(ours: str, theirs: str) -> bool:
-    return bool(ours and theirs) and not (same(ours, theirs) or holds(ours, theirs) or holds(theirs, ours))
+    return bool(ours and theirs) and not (
+        same(ours, theirs) or holds(ours, theirs) or holds(theirs, ours)
+    )
 
 
 def _by_content(pairing: Pairing, doubt: RefevalError | None) -> Matching:
@@ -127,7 +145,13 @@ def _by_content(pairing: Pairing, doubt: RefevalError | None) -> Matching:
         raise doubt
     if (rows == UNPAIRED).any():
         queries = [f" ({quote(query[-40:])})" if query else "" for query in ours.queries]
-        raise _unknown(ours, theirs, rows, [f"{a}{b}" for a, b in zip(ours.images, queries, strict=True)], method)
+        raise _unknown(
+            ours,
+            theirs,
+            rows,
+            [f"{a}{b}" for a, b in zip(ours.images, queries, strict=True)],
+            method,
+        )
     message = f"The ids are not those of the truth, so rows were joined by {method}."
     return Matching(rows, method, [note("ids-ignored", message)] if doubt else [])
 

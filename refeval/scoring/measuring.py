@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from refeval.core.progress import progress
-from refeval.core.sample import Samples
-from refeval.core.task import Batch, Task
-from refeval.core.workers import spread, worker_count
+from refeval.core.samples import Samples
+from refeval.runtime.progress import progress
+from refeval.runtime.workers import parallel_map, worker_count
 from refeval.scoring.options import ScoreOptions
+from refeval.tasks.protocol import Batch, Task
 
 if TYPE_CHECKING:
-    from refeval.core.cluster import Cluster
+    from refeval.runtime.cluster import Cluster
 
 Measure = Callable[[Task, Samples], list[Any]]
 
@@ -26,7 +26,7 @@ def measuring(options: ScoreOptions) -> Iterator[Measure]:
     if not options.scheduler:
         yield partial(_on_this_machine, options.workers)
         return
-    from refeval.core.cluster import connect
+    from refeval.runtime.cluster import connect
 
     with connect(options.scheduler, options.cluster_timeout) as cluster:
         yield partial(_on_cluster, cluster)
@@ -34,23 +34,36 @@ def measuring(options: ScoreOptions) -> Iterator[Measure]:
 
 def _on_this_machine(asked_workers: int | None, task: Task, samples: Samples) -> list[Any]:
     workers = worker_count(asked_workers, len(samples), task.samples_per_worker)
-    return _in_batches(task, samples, workers, lambda batches: spread(task.measure, batches, workers))
+    return _in_batches(
+        task, samples, workers, lambda batches: parallel_map(task.measure, batches, workers)
+    )
 
 
 def _on_cluster(cluster: "Cluster", task: Task, samples: Samples) -> list[Any]:
     def files_of(batch: Batch) -> Sequence[str]:
         values = (*batch.predictions, *batch.truths) if task.reads_files else ()
-        return [path for v in values if isinstance(v, str | os.PathLike) and len(path := str(v)) < _LONGEST_PATH]
+        return [
+            path
+            for v in values
+            if isinstance(v, str | os.PathLike) and len(path := str(v)) < _LONGEST_PATH
+        ]
 
     workers = max(cluster.threads, 1)
-    return _in_batches(task, samples, workers, lambda batches: cluster.spread(task.measure, batches, files_of))
+    return _in_batches(
+        task,
+        samples,
+        workers,
+        lambda batches: cluster.parallel_map(task.measure, batches, files_of),
+    )
 
 
 def _in_batches(
     task: Task, samples: Samples, workers: int, run: Callable[[Iterable[Batch]], Iterable[Any]]
 ) -> list[Any]:
     size = min(task.batch_size, -(-len(samples) // workers))
-    spans = [slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)]
+    spans = [
+        slice(start, min(start + size, len(samples))) for start in range(0, len(samples), size)
+    ]
     results = run(Batch.of(samples, span, task.batch_tags) for span in spans)
     measured = []
     with progress("Scoring", len(samples), "sample") as advance:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from refeval.core.conversion import Positive, convert
+from refeval.core.messages import quote, suggest
 from refeval.core.options import Display, Options, build, keys_of, refuse_unknown
-from refeval.core.phrases import quote, suggest
 from refeval.datasets.catalogue import DataOptions
 from refeval.formats.roles import FIELDS
-from refeval.tasks.table import TASKS, setting_names
+from refeval.tasks.registry import TASKS, setting_names
 
 TRUTH_SIDE = "truth."
 
@@ -27,7 +27,9 @@ def _encoding(value: Any) -> str:
     try:
         "a".encode(name := codecs.lookup(str(value)).name)
     except (LookupError, ValueError):
-        raise ValueError(f"cannot be {quote(value)}. Use a name such as utf-8, cp1252 or gbk.") from None
+        raise ValueError(
+            f"cannot be {quote(value)}. Use a name such as utf-8, cp1252 or gbk."
+        ) from None
     return name
 
 

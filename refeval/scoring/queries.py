@@ -24,7 +24,9 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def words(query: str) -> str:
-    return " ".join(_TIDIED.get(word, word) for word in _WORD.findall(re.sub("['’]", "", query.casefold())))
+    return " ".join(
+        _TIDIED.get(word, word) for word in _WORD.findall(re.sub("['’]", "", query.casefold()))
+    )
 
 
 def same(ours: str, theirs: str) -> bool:
@@ -34,7 +36,9 @@ def same(ours: str, theirs: str) -> bool:
 
 def holds(text: str, expression: str) -> bool:
     """As whole words, in scripts that put spaces between them."""
-    return bool(expression) and (f" {expression} " in f" {text} " or (not expression.isascii() and expression in text))
+    return bool(expression) and (
+        f" {expression} " in f" {text} " or (not expression.isascii() and expression in text)
+    )
 
 
 def without_template(queries: Sequence[str]) -> list[str]:
@@ -67,7 +71,11 @@ class Expressions:
         # A prompt has words of its own, such as "top left", which must not pass for the expression.
         held = (
             [row for row in held if holds(self.tidied[row], own)]
-            or [row for row in held if holds(own, self.tidied[row]) and holds(after_colon, self.tidied[row])]
+            or [
+                row
+                for row in held
+                if holds(own, self.tidied[row]) and holds(after_colon, self.tidied[row])
+            ]
             or [row for row in held if holds(own or after_colon, self.tidied[row])]
             or held
         )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Computed, Floats, constant
+from refeval.core.columns import Computed, Floats, constant
 from refeval.core.errors import RefevalError
-from refeval.core.phrases import quote
-from refeval.core.rows import Rows
-from refeval.formats.image_names import image_key
+from refeval.core.messages import quote
+from refeval.core.samples import Rows
+from refeval.formats.images import image_key
 from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import plain_name
 from refeval.formats.values import as_names, as_numbers, first_values
@@ -56,13 +56,19 @@ class Side:
         if (path := self.rows.paths.get("id")) is not None:
             return {} if path == NO_COLUMN else {path: self.rows.roles["id"]}
         columns = {plain_name(name): column for name, column in self.rows.tags.items()}
-        return {name: columns[name] for name in IDS if name in columns and first_values(columns[name], 1)}
+        return {
+            name: columns[name]
+            for name in IDS
+            if name in columns and first_values(columns[name], 1)
+        }
 
     def ids(self, name: str) -> list[str]:
         ids = as_names(self.id_columns[name])
         if None in ids:
             remedy = "Give it one, or have ids made up with --field id=none."
-            raise RefevalError(f"this row has no {name}", where=self.rows.locate(ids.index(None)), remedy=remedy)
+            raise RefevalError(
+                f"this row has no {name}", where=self.rows.locate(ids.index(None)), remedy=remedy
+            )
         return ids  # type: ignore[return-value]
 
     @cached_property

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from refeval.core.column import Flags
-from refeval.core.finding import Finding, warning
-from refeval.core.outcome import Outcomes
-from refeval.core.sample import Status
+from refeval.core.columns import Flags
+from refeval.core.messages import Finding, warning
+from refeval.core.samples import Outcomes, Status
 
 _MANY_UNPARSED = 0.05
 
@@ -23,11 +22,18 @@ def status_findings(outcomes: Outcomes, *, as_misses: bool) -> Iterator[Finding]
         yield warning("missing-predictions", f"{account(rows, 'have no prediction')} {remedy}")
     if (rows := samples.statuses == Status.failed).any():
         errors = _errors(outcomes.take(np.flatnonzero(rows)))
-        remedy = f"{min(errors).rstrip('.')}. Mend that, and run them again." if errors else "Run them again."
-        yield warning("failed-samples", f"{account(rows, 'got no answer because of an error')} {remedy}")
+        remedy = (
+            f"{min(errors).rstrip('.')}. Mend that, and run them again."
+            if errors
+            else "Run them again."
+        )
+        yield warning(
+            "failed-samples", f"{account(rows, 'got no answer because of an error')} {remedy}"
+        )
     if (rows := samples.statuses == Status.unparsed).mean() >= _MANY_UNPARSED:
         causes = sorted(
-            outcomes.causes.take(np.flatnonzero(rows)).rows_by_name().items(), key=lambda each: str(each[0])
+            outcomes.causes.take(np.flatnonzero(rows)).rows_by_name().items(),
+            key=lambda each: str(each[0]),
         )
         what = f"have no usable answer ({', '.join(f'{len(places):,} {cause}' for cause, places in causes)})"
         remedy = "Read those replies; if they are in another column, name it with --field prediction=COLUMN."
@@ -36,5 +42,11 @@ def status_findings(outcomes: Outcomes, *, as_misses: bool) -> Iterator[Finding]
 
 def _errors(failed: Outcomes) -> list[str]:
     """Ours in reading a file, and those that the rows record."""
-    ours = [reading["error"] for reading in failed.readings if isinstance(reading, dict) and "error" in reading]
-    return ours + [error[:300] for error in failed.samples.tags.get("error", ()) if isinstance(error, str)]
+    ours = [
+        reading["error"]
+        for reading in failed.readings
+        if isinstance(reading, dict) and "error" in reading
+    ]
+    return ours + [
+        error[:300] for error in failed.samples.tags.get("error", ()) if isinstance(error, str)
+    ]

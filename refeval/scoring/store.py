@@ -12,22 +12,20 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from refeval.core.atomic import replacing
-from refeval.core.column import Categories, Packed
+from refeval.core.columns import Categories, Packed
 from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
-from refeval.core.finding import Finding
 from refeval.core.json_output import dumps, encode_lines
-from refeval.core.outcome import STATUS_NAMES, Outcomes
-from refeval.core.phrases import quote
-from refeval.core.progress import progress
+from refeval.core.messages import Finding, quote
 from refeval.core.run import FORMAT, Estimate, Gate, Loss, Run, Slice
-from refeval.core.sample import Samples
-from refeval.core.tally import Tallies
+from refeval.core.samples import STATUS_NAMES, Outcomes, Samples
+from refeval.core.tallies import Tallies
 from refeval.formats.table import Table
 from refeval.formats.values import loads
+from refeval.runtime.files import replacing
+from refeval.runtime.progress import progress
 from refeval.scoring.signature import RULES_VERSION, parts_of
 from refeval.scoring.summary import count_statuses
-from refeval.tasks.table import task_of_run
+from refeval.tasks.registry import task_of_run
 
 SUMMARY_FILE = "run.json"
 OUTCOMES_FILE = "outcomes.jsonl"
@@ -79,7 +77,9 @@ def refuse_to_overwrite(
     written = {(folder / name).resolve() for name in names}
     for path in inputs:
         if path.resolve() in written:
-            raise RefevalError("--out would overwrite this input", where=path, remedy="Choose another folder.")
+            raise RefevalError(
+                "--out would overwrite this input", where=path, remedy="Choose another folder."
+            )
 
 
 def save_run(run: Run, folder: Path) -> None:
@@ -89,7 +89,9 @@ def save_run(run: Run, folder: Path) -> None:
         summary.flush()
         with progress("Saving", len(run.outcomes), "sample") as advance:
             for start in range(0, len(run.outcomes), _CHUNK):
-                chunk = list(map(_Line, *run.outcomes.fields(start, min(start + _CHUNK, len(run.outcomes)))))
+                chunk = list(
+                    map(_Line, *run.outcomes.fields(start, min(start + _CHUNK, len(run.outcomes))))
+                )
                 outcomes.write(encode_lines(chunk))
                 advance(len(chunk))
 
@@ -111,7 +113,9 @@ def _check_metrics(run: Run, file: Path) -> None:
     """A `run.json` beside another run's outcomes would make `report` and `compare` disagree."""
     task = task_of_run(run)
     if unknown := run.metrics.keys() - {metric.name for metric in task.metrics}:
-        raise RefevalError(f"the {run.task} task has no metric {quote(min(unknown))}", where=file, remedy=_DAMAGED)
+        raise RefevalError(
+            f"the {run.task} task has no metric {quote(min(unknown))}", where=file, remedy=_DAMAGED
+        )
     stated = run.metrics[run.headline].value
     if stated is not None and parts_of(run.signature).get("v") == RULES_VERSION:
         found = task.compute(run.outcomes.tallies.totals()).get(run.headline, [math.nan])[0]
@@ -137,11 +141,15 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
             raise ValueError("its headline is none of its metrics")
         return parsed, {key: value for key, value in summary.items() if key not in known}
     except _UNREADABLE as error:
-        raise RefevalError(f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED) from error
+        raise RefevalError(
+            f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED
+        ) from error
 
 
 def _read_outcomes(file: Path) -> Outcomes:
-    packed = {name: Packed() for name in ("image", "query", "prediction", "truth", "reading", "cause")}
+    packed = {
+        name: Packed() for name in ("image", "query", "prediction", "truth", "reading", "cause")
+    }
     tags, ids = Table(str(file)), list[str]()
     sizes, scores, statuses = array("d"), array("d"), array("b")
 
@@ -169,7 +177,9 @@ def _read_outcomes(file: Path) -> Outcomes:
         truth_hashes=np.zeros(tags.size, dtype=np.uint64),
         locate=lambda row: f"{file}, line {row + 1}",
     )
-    return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, Categories.of(packed["cause"]))
+    return Outcomes(
+        samples, packed["reading"], np.asarray(scores), tallies, Categories.of(packed["cause"])
+    )
 
 
 def _read_lines(file: Path) -> Iterator[list[_Line]]:
@@ -183,7 +193,10 @@ def _read_lines(file: Path) -> Iterator[list[_Line]]:
             try:
                 lines = list(map(decode, texts))
             except _UNREADABLE:
-                lines = [_read_line(text, f"{file}, line {number}") for number, text in enumerate(texts, first)]
+                lines = [
+                    _read_line(text, f"{file}, line {number}")
+                    for number, text in enumerate(texts, first)
+                ]
             yield lines
             first += len(texts)
             advance(sum(map(len, texts)))

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Categories, Floats, Indices
+from refeval.core.columns import Categories, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
-from refeval.core.outcome import STATUS_NAMES
-from refeval.core.phrases import first_few, quote, suggest
+from refeval.core.messages import Finding, first_few, quote, suggest, warning
 from refeval.core.run import Estimate, Loss, Slice
-from refeval.core.sample import Samples
-from refeval.core.tally import Sums, Tallies
-from refeval.core.task import Scores, Task
+from refeval.core.samples import STATUS_NAMES, Samples
+from refeval.core.tallies import Sums, Tallies
 from refeval.formats.table import find_column
 from refeval.formats.values import as_names
-from refeval.metrics.bootstrap import interval, resampled_sums
+from refeval.stats.resampling import interval, resampled_sums
+from refeval.tasks.protocol import Scores, Task
 
 NO_VALUE = "(none)"
 _SAME_VALUE = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -29,7 +27,11 @@ def groups_of(samples: Samples) -> Indices:
     images = Categories.of(samples.images)
     if None not in images.names:
         return images.codes
-    return np.where(images.codes == images.names.index(None), len(images.names) + np.arange(len(samples)), images.codes)
+    return np.where(
+        images.codes == images.names.index(None),
+        len(images.names) + np.arange(len(samples)),
+        images.codes,
+    )
 
 
 def count_statuses(statuses: Indices) -> dict[str, int]:
@@ -44,7 +46,11 @@ def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[s
 
 def estimate_of(values: Floats) -> Estimate:
     """From the actual value, followed by those of the resamples."""
-    return Estimate(float(values[0]), *interval(values[1:]) or ()) if np.isfinite(values[0]) else Estimate(None)
+    return (
+        Estimate(float(values[0]), *interval(values[1:]) or ())
+        if np.isfinite(values[0])
+        else Estimate(None)
+    )
 
 
 def slice_columns(
@@ -78,19 +84,35 @@ def similar_slices(columns: Mapping[str, Categories]) -> Iterator[Finding]:
     for field, column in columns.items():
         spellings: dict[str, list[str]] = {}
         for name in column.names if field not in ("id", "image", "query") else ():
-            spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(". "), []).append(name)
-        if alike := [" and ".join(map(quote, sorted(names))) for names in spellings.values() if len(names) > 1]:
+            spellings.setdefault(
+                unicodedata.normalize("NFKC", name).casefold().rstrip(". "), []
+            ).append(name)
+        if alike := [
+            " and ".join(map(quote, sorted(names)))
+            for names in spellings.values()
+            if len(names) > 1
+        ]:
             message = f"In {field}, {first_few(alike, 3)} are separate slices. If they are one, spell them alike."
             yield warning("similar-slices", message)
 
 
 def slices(
-    task: Task, columns: Mapping[str, Categories], tallies: Tallies, statuses: Indices, groups: Indices, seed: int
+    task: Task,
+    columns: Mapping[str, Categories],
+    tallies: Tallies,
+    statuses: Indices,
+    groups: Indices,
+    seed: int,
 ) -> dict[str, dict[str, Slice]]:
     return {
         field: {
-            name: Slice(count_statuses(statuses[rows]), estimate(task, tallies.take(rows), groups[rows], seed))
-            for name, rows in sorted(column.rows_by_name().items(), key=lambda item: _paper_order(item[0]))
+            name: Slice(
+                count_statuses(statuses[rows]),
+                estimate(task, tallies.take(rows), groups[rows], seed),
+            )
+            for name, rows in sorted(
+                column.rows_by_name().items(), key=lambda item: _paper_order(item[0])
+            )
         }
         for field, column in columns.items()
     }
@@ -107,14 +129,21 @@ def losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:
     if scores.ideal is None:
         return []
     names = sorted({*scores.tallies.names, *scores.ideal.names})
-    actual, perfect = (_sums_by_cause(each, causes, names) for each in (scores.tallies, scores.ideal))
+    actual, perfect = (
+        _sums_by_cause(each, causes, names) for each in (scores.tallies, scores.ideal)
+    )
     total = actual.sum(axis=0)
-    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[scores.headline]
+    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[
+        scores.headline
+    ]
     counts = np.bincount(causes.codes, minlength=len(causes.names)).tolist()
     found = [
         Loss(cause, number, float(value - values[0]))
         for cause, number, value in zip(causes.names, counts, values[1:], strict=True)
-        if cause and number and np.isfinite(value - values[0]) and (task.counts_failures or cause not in STATUS_NAMES)
+        if cause
+        and number
+        and np.isfinite(value - values[0])
+        and (task.counts_failures or cause not in STATUS_NAMES)
     ]
     return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
 

@@ -7,13 +7,14 @@ from enum import IntEnum
 from typing import Any
 
 from refeval.core.errors import RefevalError
-from refeval.core.rows import Rows
+from refeval.core.samples import Rows
+from refeval.formats.images import is_label_path
 from refeval.formats.masks import is_geometry, is_pixels
-from refeval.formats.replies.answer import FIRST_POINT, FIRST_READ
-from refeval.formats.replies.boxes import read_answer
 from refeval.formats.table import find_column, plain_name
 from refeval.formats.values import first_values, structure_in
-from refeval.formats.vocabulary import CLASS_COLUMNS, is_label_path
+from refeval.formats.vocabulary import CLASS_COLUMNS
+from refeval.tasks.grounding.replies import read_answer
+from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ
 
 
 class Fit(IntEnum):
@@ -45,7 +46,9 @@ def _is_box(value: Any) -> bool:
 def _has_boxes(predictions: Rows) -> bool:
     """A fifth is enough: a model may refuse most of the time."""
     values = first_values(predictions.roles["prediction"], 200)
-    return 5 * sum(not _is_mask(structure_in(v)) and read_answer(v)[0] >= FIRST_READ for v in values) >= len(values)
+    return 5 * sum(
+        not _is_mask(structure_in(v)) and read_answer(v)[0] >= FIRST_READ for v in values
+    ) >= len(values)
 
 
 def _is_text(value: Any) -> bool:
@@ -63,9 +66,13 @@ def caption(predictions: Rows, truth: Rows) -> Fit:
     fits = _mostly(truth, "truth", _is_text) and not _mostly(predictions, "prediction", _is_mask)
     if truth.paths["truth"] in ("references", "refs"):
         return _fit(fits, not _has_boxes(predictions))
-    fits = fits and not (_has_boxes(predictions) and first_values(predictions.roles["prediction"], 1))
+    fits = fits and not (
+        _has_boxes(predictions) and first_values(predictions.roles["prediction"], 1)
+    )
     # Rows that were each asked about an expression are answers to it, however poor.
-    return _fit(bool(fits), predictions.paths.get("query") in (None, "prompt", "question", "instruction"))
+    return _fit(
+        bool(fits), predictions.paths.get("query") in (None, "prompt", "question", "instruction")
+    )
 
 
 def judge(predictions: Rows, _truth: Rows) -> Fit:
@@ -79,7 +86,12 @@ def fewshot(predictions: Rows, truth: Rows) -> Fit:
     names = first_values(predictions.tags.get("id", ()), 1)
     has_classes = has_classes or any(re.search(r"__\d\d(__\d+)?\Z", str(name)) for name in names)
     fits = _mostly(truth, "truth", is_pixels)
-    are_masks = fits and has_classes and "labels" not in truth.header and _values(truth, "truth") <= {0, 1, 255}
+    are_masks = (
+        fits
+        and has_classes
+        and "labels" not in truth.header
+        and _values(truth, "truth") <= {0, 1, 255}
+    )
     return _fit(fits, has_classes and not are_masks, telling=True)
 
 
@@ -91,15 +103,21 @@ def mask(predictions: Rows, truth: Rows) -> Fit:
     binary = False
     if _mostly(truth, "truth", is_pixels) and (values := _values(truth, "truth")) <= {0, 1, 255}:
         # In folders, 0 and 1 are as likely two classes, unless one side draws its object in white.
-        in_rows = "labels" not in predictions.header and (255 not in values or "query" in predictions.roles)
+        in_rows = "labels" not in predictions.header and (
+            255 not in values or "query" in predictions.roles
+        )
         binary = in_rows or 1 not in values or _values(predictions, "prediction") == {0, 255}
-    return _fit(_mostly(truth, "truth", _is_mask), _mostly(predictions, "prediction", _is_mask), telling=binary)
+    return _fit(
+        _mostly(truth, "truth", _is_mask),
+        _mostly(predictions, "prediction", _is_mask),
+        telling=binary,
+    )
 
 
 def _values(rows: Rows, role: str) -> set[int]:
     """Those in the first few images; no more of them are read once it is clear that they are no masks."""
-    from refeval.formats.labels.palettes import UNKNOWN_LEGEND
-    from refeval.metrics.pixels import histogram
+    from refeval.formats.labels.label import UNKNOWN_LEGEND
+    from refeval.formats.pixels import histogram
     from refeval.tasks.segmentation.loading import load_pixels
 
     values: set[int] = set()

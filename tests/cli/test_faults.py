@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import refeval
-from refeval.core.workers import spread
+from refeval.runtime.workers import parallel_map
 from tests.helpers import ROOT, TRUTH, assert_says, process, rounded, row, save
 
 SCORE = [sys.executable, "-m", "refeval", "score", ROOT / "examples/boxes.jsonl"]
@@ -40,7 +40,10 @@ def test_a_disk_that_fills_up_leaves_the_earlier_run_whole():
     resource = pytest.importorskip("resource")
     earlier = refeval.score([row(TRUTH)], out="run").summary()
     done = process(
-        *SCORE[3:], "--out", "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+        *SCORE[3:],
+        "--out",
+        "run",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
     )
     assert done.returncode == 2
     assert_says(done.stderr, "outcomes.jsonl", "cannot write", "free space")
@@ -53,14 +56,23 @@ def in_read_only_folder():
     """Runs a command there. Root writes anywhere, unless it gives up that capability."""
     if os.geteuid() == 0 and not shutil.which("setpriv"):
         pytest.skip("as root, this needs setpriv")
-    prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    prefix = (
+        ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+        if os.geteuid() == 0
+        else []
+    )
     shutil.copytree(ROOT / "examples", "shared", ignore=shutil.ignore_patterns("generate"))
     folders = [Path("shared"), *filter(Path.is_dir, Path("shared").rglob("*"))]
     for folder in folders:
         folder.chmod(0o555)
     environment = os.environ | {"REFEVAL_CACHE": "cache"}
     yield lambda *arguments: subprocess.run(
-        [*prefix, *SCORE[:3], *arguments], cwd="shared", env=environment, capture_output=True, text=True, check=False
+        [*prefix, *SCORE[:3], *arguments],
+        cwd="shared",
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     for folder in folders:
         folder.chmod(0o755)
@@ -78,7 +90,9 @@ def in_read_only_folder():
     ids=lambda command: command.split()[0],
 )
 def test_a_read_only_folder_is_named(in_read_only_folder, command):
-    done = in_read_only_folder(*(word.replace(":", ": ") if "{" in word else word for word in command.split()))
+    done = in_read_only_folder(
+        *(word.replace(":", ": ") if "{" in word else word for word in command.split())
+    )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert_says(done.stderr, "cannot write", "permissions")
 
@@ -89,19 +103,42 @@ def test_what_only_reads_works_in_a_read_only_folder(in_read_only_folder):
 
 
 def children_of(pid):
-    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    return [
+        child
+        for path in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in path.read_text().split()
+    ]
 
 
-@pytest.mark.skipif(not Path(f"/proc/self/task/{os.getpid()}/children").exists(), reason="needs Linux's /proc")
+@pytest.mark.skipif(
+    not Path(f"/proc/self/task/{os.getpid()}/children").exists(), reason="needs Linux's /proc"
+)
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("moment", ["as they start", "while they hang"])
 def test_ctrl_c_ends_the_workers_quietly(method, moment):
     os.mkfifo("hangs.png")
-    save("p.jsonl", [{"id": number, "prediction": "hangs.png", "truth": "hangs.png"} for number in range(4)])
-    script = f"import refeval.core.workers as w, refeval.cli.app as a; w.start_method = lambda: {method!r}; a.main()"
-    command = [sys.executable, "-c", script, "score", "p.jsonl", "--task", "semantic", "--workers", "2", "--out", "run"]
+    save(
+        "p.jsonl",
+        [{"id": number, "prediction": "hangs.png", "truth": "hangs.png"} for number in range(4)],
+    )
+    script = f"import refeval.runtime.workers as w, refeval.cli.app as a; w.start_method = lambda: {method!r}; a.main()"
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "score",
+        "p.jsonl",
+        "--task",
+        "semantic",
+        "--workers",
+        "2",
+        "--out",
+        "run",
+    ]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as running,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        ) as running,
         ExitStack() as stack,
     ):
         try:
@@ -119,11 +156,15 @@ def test_ctrl_c_ends_the_workers_quietly(method, moment):
     assert (running.returncode, Path("run").exists()) == (130, False)
 
 
-@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)])
+@pytest.mark.parametrize(
+    ("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
+)
 def test_colour_in_a_terminal(variables, coloured):
     ours, theirs = pytest.importorskip("pty").openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
-    subprocess.run([*SCORE[:4], save("p.jsonl", [row(TRUTH)])], stdout=theirs, env=environment, check=True)
+    subprocess.run(
+        [*SCORE[:4], save("p.jsonl", [row(TRUTH)])], stdout=theirs, env=environment, check=True
+    )
     shown = os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
@@ -155,18 +196,20 @@ def test_a_chinese_path_with_spaces_in_a_c_locale():
 
 def test_a_worker_that_dies_is_an_error():
     with pytest.raises(refeval.RefevalError, match="worker process died"):
-        list(spread(os._exit, [1, 1], workers=2))
+        list(parallel_map(os._exit, [1, 1], workers=2))
 
 
 def test_spawned_workers_need_no_main_guard():
     options = {"config": str(ROOT / "configs/semantic.yaml"), "workers": 2}
     script = f"""
-import json, refeval, refeval.core.workers
-refeval.core.workers.start_method = lambda: "spawn"
+import json, refeval, refeval.runtime.workers
+refeval.runtime.workers.start_method = lambda: "spawn"
 print(json.dumps(refeval.score(**{options!r}).summary()["metrics"]))
 """
     printed = subprocess.check_output([sys.executable, save("script.py", script)])
-    assert rounded(json.loads(printed)) == rounded(refeval.score(**options | {"workers": 1}).summary()["metrics"])
+    assert rounded(json.loads(printed)) == rounded(
+        refeval.score(**options | {"workers": 1}).summary()["metrics"]
+    )
 
 
 @pytest.mark.parametrize(

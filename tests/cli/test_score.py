@@ -27,7 +27,10 @@ def test_exit_statuses():
     assert cli_json("score", EXAMPLE, *failing, status=1)["gates"][0]["passed"] is False
     incomplete = save("p.jsonl", [row(TRUTH), {"truth": TRUTH}])
     assert cli_json("score", incomplete, *failing, status=3)["counts"]["missing"] == 1
-    assert [cli(*command).exit_code for command in (["score"], ["score", "--nonsense"], ["score", "absent"])] == [2] * 3
+    assert [
+        cli(*command).exit_code
+        for command in (["score"], ["score", "--nonsense"], ["score", "absent"])
+    ] == [2] * 3
 
 
 def test_a_traceback_only_with_debug():
@@ -66,9 +69,13 @@ def test_progress_shows_on_a_terminal_only(on_terminal):
         termios.tcsetwinsize(writer, (24, 80))
     # A slow producer makes the work long.
     producer = "import sys, time\nfor _ in range(4): print(sys.argv[1] * 9000, flush=True); time.sleep(0.4)"
-    with subprocess.Popen([sys.executable, "-c", producer, lines([row(TRUTH)])], stdout=subprocess.PIPE) as source:
+    with subprocess.Popen(
+        [sys.executable, "-c", producer, lines([row(TRUTH)])], stdout=subprocess.PIPE
+    ) as source:
         command = [sys.executable, "-m", "refeval", "score", "-"]
-        subprocess.run(command, stdin=source.stdout, stdout=subprocess.DEVNULL, stderr=writer, check=True)
+        subprocess.run(
+            command, stdin=source.stdout, stdout=subprocess.DEVNULL, stderr=writer, check=True
+        )
     os.write(writer, b"end")
     assert (b"Reading" in os.read(reader, 65536)) == on_terminal
     os.close(reader)
@@ -76,7 +83,8 @@ def test_progress_shows_on_a_terminal_only(on_terminal):
 
 
 @pytest.mark.parametrize(
-    ("command", "hint"), [("score --truth-format xywh", "--set truth_format=VALUE"), ("report --out a.html", "> FILE")]
+    ("command", "hint"),
+    [("score --truth-format xywh", "--set truth_format=VALUE"), ("report --out a.html", "> FILE")],
 )
 def test_a_flag_that_does_not_exist_gets_a_hint(command, hint):
     result = cli(*command.split())

@@ -20,7 +20,10 @@ def test_a_config_holds_the_whole_command(tmp_path):
 
 
 def test_a_flag_beats_set_which_beats_the_file():
-    config = save("project/c.yaml", "predictions: [p.jsonl]\ncoords: 0-100\nstrict: yes\nfield: {truth: other}")
+    config = save(
+        "project/c.yaml",
+        "predictions: [p.jsonl]\ncoords: 0-100\nstrict: yes\nfield: {truth: other}",
+    )
     command = ["score", "-c", config, "--no-strict", "--set", "coords=0-1000"]
     assert cli_json(*command)["settings"]["coords"] == "0-1000"
     settings = cli_json(*command, "--coords", "pixels", "--field", "prediction=said")["settings"]
@@ -51,8 +54,14 @@ def test_a_flag_beats_set_which_beats_the_file():
     ],
 )
 def test_mistakes_are_named_with_their_line(text, words):
-    assert_says(refusal(config=save("project/c.yaml", f"predictions: p.jsonl\n{text}")), "c.yaml", *words)
+    assert_says(
+        refusal(config=save("project/c.yaml", f"predictions: p.jsonl\n{text}")), "c.yaml", *words
+    )
 
 
 def test_an_unknown_setting_is_refused_before_a_file_is_read():
-    assert_says(cli("score", "absent.jsonl", "--set", "centre=x").stderr, "--set centre", "Did you mean center?")
+    assert_says(
+        cli("score", "absent.jsonl", "--set", "centre=x").stderr,
+        "--set centre",
+        "Did you mean center?",
+    )

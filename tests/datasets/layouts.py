@@ -17,7 +17,12 @@ def corners(each):
 
 def write_refs(folder="refcoco"):
     refs = [
-        {"ref_id": 500 + number, "ann_id": each["ann_id"], "image_id": each["image_id"], "category_id": 1}
+        {
+            "ref_id": 500 + number,
+            "ann_id": each["ann_id"],
+            "image_id": each["image_id"],
+            "category_id": 1,
+        }
         | {"split": "val" if each in VAL else "testA", "file_name": "with_a_suffix_1.jpg"}
         | {
             "sentences": [
@@ -30,7 +35,10 @@ def write_refs(folder="refcoco"):
     save(f"{folder}/refs(unc).p", pickle.dumps(refs, protocol=0))
     images = {each["image_id"]: each["file_name"] for each in VAL + TEST_A}
     instances = {
-        "images": [{"id": key, "file_name": name, "width": 96, "height": 64} for key, name in images.items()],
+        "images": [
+            {"id": key, "file_name": name, "width": 96, "height": 64}
+            for key, name in images.items()
+        ],
         "annotations": [
             {"id": each["ann_id"], "bbox": each["bbox"], "segmentation": [polygon(each["bbox"])]}
             for each in VAL + TEST_A
@@ -50,13 +58,16 @@ SIZE = {"width": 96, "height": 64}
 
 def write_mdetr():
     images = [
-        {"id": n, "file_name": each["file_name"], "caption": text} | SIZE for n, (each, text) in enumerate(EXPRESSIONS)
+        {"id": n, "file_name": each["file_name"], "caption": text} | SIZE
+        for n, (each, text) in enumerate(EXPRESSIONS)
     ]
     return save(
         "mdetr.json",
         {
             "images": images,
-            "annotations": [{"image_id": n, "bbox": each["bbox"]} for n, (each, _) in enumerate(EXPRESSIONS)],
+            "annotations": [
+                {"image_id": n, "bbox": each["bbox"]} for n, (each, _) in enumerate(EXPRESSIONS)
+            ],
         },
     )
 
@@ -73,7 +84,11 @@ def write_qwen_vl():
 
 def write_minigpt4():
     rows = [
-        {"img_id": each["file_name"].replace(".jpg", f"_{each['ann_id'] % 2}"), "sents": text, "bbox": each["bbox"]}
+        {
+            "img_id": each["file_name"].replace(".jpg", f"_{each['ann_id'] % 2}"),
+            "sents": text,
+            "bbox": each["bbox"],
+        }
         | SIZE
         for each, text in EXPRESSIONS
     ]
@@ -90,4 +105,7 @@ def replies():
         box = [1000 * value / side for value, side in zip(corners(each), [96, 64] * 2, strict=True)]
         return f"<box>[{box if 'block' in text else [0, 990, 5, 1000]}]</box>"
 
-    return [{"image": each["file_name"], "query": text, "prediction": reply(each, text)} for each, text in EXPRESSIONS]
+    return [
+        {"image": each["file_name"], "query": text, "prediction": reply(each, text)}
+        for each, text in EXPRESSIONS
+    ]

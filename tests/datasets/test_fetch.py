@@ -27,7 +27,9 @@ TARGET = Path("cache/mine/data.bin")
 
 
 def entry(mirrors, name="data.bin", content=CONTENT, checked=True, **more):
-    facts = {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()} if checked else {}
+    facts = (
+        {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()} if checked else {}
+    )
     return {"mirrors": mirrors, "files": [{"name": name} | facts | more]}
 
 
@@ -44,7 +46,9 @@ def whole(request):
 
 
 def kept_files():
-    return [path.name for path in Path("cache").rglob("*") if path.is_file() and path.name != ".lock"]
+    return [
+        path.name for path in Path("cache").rglob("*") if path.is_file() and path.name != ".lock"
+    ]
 
 
 def test_the_list_says_what_is_cached():
@@ -70,22 +74,35 @@ def test_it_survives_drops_429s_and_redirects():
 
 
 def test_a_server_that_ignores_ranges():
-    with serving(in_turn(lambda r: r.send(CONTENT, cut_at=1000), lambda r: r.send(CONTENT))) as server:
+    with serving(
+        in_turn(lambda r: r.send(CONTENT, cut_at=1000), lambda r: r.send(CONTENT))
+    ) as server:
         fetch(server.url, checked=False)
     assert TARGET.read_bytes() == CONTENT
 
 
 @pytest.mark.parametrize(
     ("body", "checked", "reason"),
-    [(CONTENT[::-1], True, "checksum"), (CONTENT[:99], True, "99 bytes"), (b"<!DOCTYPE html>Sorry", False, "web page")],
+    [
+        (CONTENT[::-1], True, "checksum"),
+        (CONTENT[:99], True, "99 bytes"),
+        (b"<!DOCTYPE html>Sorry", False, "web page"),
+    ],
     ids=["checksum", "short", "page"],
 )
 def test_a_bad_file_never_stays_and_the_next_mirror_is_tried(body, checked, reason):
-    with serving(lambda r: r.send(body)) as bad, serving(lambda r: r.send(status=404)) as gone, serving(whole) as good:
+    with (
+        serving(lambda r: r.send(body)) as bad,
+        serving(lambda r: r.send(status=404)) as gone,
+        serving(whole) as good,
+    ):
         result = fetch(bad.url, gone.url, closed := closed_address(), checked=checked)
         assert (result.exit_code, kept_files()) == (3, [])
         assert_says(result.stderr, bad.url, reason, "HTTP 404", closed, "cannot connect", "--from")
-        assert (fetch(bad.url, good.url, checked=checked).exit_code, TARGET.read_bytes()) == (0, CONTENT)
+        assert (fetch(bad.url, good.url, checked=checked).exit_code, TARGET.read_bytes()) == (
+            0,
+            CONTENT,
+        )
 
 
 def test_a_killed_client_resumes_and_a_second_one_waits():
@@ -96,17 +113,32 @@ def test_a_killed_client_resumes_and_a_second_one_waits():
         release.wait(30)
 
     with serving(in_turn(stall, whole)) as server:
-        command = [sys.executable, "-m", "refeval", "fetch", "mine", *config(mine=entry([server.url]))]
+        command = [
+            sys.executable,
+            "-m",
+            "refeval",
+            "fetch",
+            "mine",
+            *config(mine=entry([server.url])),
+        ]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as first:
             part, deadline = TARGET.with_name(".data.bin.part"), time.monotonic() + 30
-            while (not part.exists() or part.stat().st_size < 100_000) and time.monotonic() < deadline:
+            while (
+                not part.exists() or part.stat().st_size < 100_000
+            ) and time.monotonic() < deadline:
                 time.sleep(0.02)
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as second:
+            with subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as second:
                 time.sleep(1)
                 assert (len(server.seen), TARGET.exists()) == (1, False)
                 first.kill()
         release.set()
-    assert (second.returncode, TARGET.read_bytes(), server.seen[1][1]["Range"]) == (0, CONTENT, "bytes=100000-")
+    assert (second.returncode, TARGET.read_bytes(), server.seen[1][1]["Range"]) == (
+        0,
+        CONTENT,
+        "bytes=100000-",
+    )
 
 
 def test_too_little_disk():
@@ -135,20 +167,32 @@ def test_links_in_an_archive_are_left_out():
 
 
 def test_score_names_the_command_and_then_uses_the_smallest_copy():
-    assert "Run: refeval fetch refcoco --split val" in refusal(replies(), dataset="refcoco", split="val")
+    assert "Run: refeval fetch refcoco --split val" in refusal(
+        replies(), dataset="refcoco", split="val"
+    )
     by_id = [{"sent_id": 50, "prediction": None}]
-    assert "Run: refeval fetch refcoco-annotations" in refusal(by_id, dataset="RefCOCO", split="val")
-    small, originals = write_minigpt4(), Path(shutil.make_archive("refcoco", "zip", base_dir=write_refs()))
+    assert "Run: refeval fetch refcoco-annotations" in refusal(
+        by_id, dataset="RefCOCO", split="val"
+    )
+    small, originals = (
+        write_minigpt4(),
+        Path(shutil.make_archive("refcoco", "zip", base_dir=write_refs())),
+    )
     entries = {
         "refcoco": entry([], small.name, small.read_bytes(), split="val"),
         "refcoco-annotations": entry([], "refcoco.zip", originals.read_bytes()),
     }
     assert (
-        "not refcoco_val.json" in cli("fetch", "refcoco", "--from", save("other.json", "[]"), *config(**entries)).stderr
+        "not refcoco_val.json"
+        in cli("fetch", "refcoco", "--from", save("other.json", "[]"), *config(**entries)).stderr
     )
     cli_json("fetch", "refcoco", "--from", small, "--from", originals, *config(**entries))
     run = score(replies(), dataset="refcoco", split="val")
-    assert (run.dataset, value(run, "ACC@0.5"), "nonstandard-split" in findings(run)) == ("refcoco", 0.5, True)
+    assert (run.dataset, value(run, "ACC@0.5"), "nonstandard-split" in findings(run)) == (
+        "refcoco",
+        0.5,
+        True,
+    )
     assert score(by_id, dataset="refcoco", split="val", task="box").counts["missing"] == 11
 
 
@@ -158,17 +202,28 @@ def test_unknown_names_list_the_known_ones():
 
 
 @pytest.mark.parametrize(
-    ("asked", "working"), [("huggingface", "HF"), ("modelscope", "MODELSCOPE"), ("huggingface", "MODELSCOPE")]
+    ("asked", "working"),
+    [("huggingface", "HF"), ("modelscope", "MODELSCOPE"), ("huggingface", "MODELSCOPE")],
 )
 def test_the_hubs(asked, working, monkeypatch):
-    files = {f"data/{path.name}": path.read_bytes() for path in sorted(Path(write_hub()).rglob("*.parquet"))}
+    files = {
+        f"data/{path.name}": path.read_bytes()
+        for path in sorted(Path(write_hub()).rglob("*.parquet"))
+    }
     with serving(hub_answers(files)) as hub, serving(lambda r: r.send(status=404)) as broken:
         for name in ("HF", "MODELSCOPE"):
             monkeypatch.setenv(f"{name}_ENDPOINT", hub.url if name == working else broken.url)
-        fetched = cli_json("fetch", "refcoco", "--dataset-hub", asked, "--split", "val", "--data-dir", "data")
+        fetched = cli_json(
+            "fetch", "refcoco", "--dataset-hub", asked, "--split", "val", "--data-dir", "data"
+        )
     assert [Path(path).name for path in fetched["paths"]] == ["val-00000-of-00001.parquet"]
     rows = [{"question_id": each["ann_id"], "prediction": "a block"} for each in VAL]
-    assert score(rows, dataset="refcoco", split="val", data_dir="data", metrics="Bleu_1").counts["scored"] == 6
+    assert (
+        score(rows, dataset="refcoco", split="val", data_dir="data", metrics="Bleu_1").counts[
+            "scored"
+        ]
+        == 6
+    )
 
 
 def test_one_splits_images():
@@ -178,15 +233,21 @@ def test_one_splits_images():
             "refcoco": entry([server.url], "v.json", small, split="val"),
             "coco-images": {"mirrors": [server.url], "images": True},
         }
-        cli_json("fetch", "coco-images", "--dataset", "refcoco", "--split", "val", *config(**entries))
-    assert {path.name for path in Path("cache/coco-images").glob("*.jpg")} == {each["file_name"] for each in VAL}
+        cli_json(
+            "fetch", "coco-images", "--dataset", "refcoco", "--split", "val", *config(**entries)
+        )
+    assert {path.name for path in Path("cache/coco-images").glob("*.jpg")} == {
+        each["file_name"] for each in VAL
+    }
 
 
 def test_pascal5i_is_fetched_and_repaired():
     write_pristine()
     archives = {
         "/voc.tar": Path(shutil.make_archive("voc", "tar", "data", "VOCdevkit")).read_bytes(),
-        "/sbd.tgz": Path(shutil.make_archive("sbd", "gztar", "data", "benchmark_RELEASE")).read_bytes(),
+        "/sbd.tgz": Path(
+            shutil.make_archive("sbd", "gztar", "data", "benchmark_RELEASE")
+        ).read_bytes(),
     }
     with serving(lambda r: r.send(archives[r.route])) as server:
         entries = {
@@ -194,7 +255,10 @@ def test_pascal5i_is_fetched_and_repaired():
             for name, file in zip(["voc2012", "sbd"], archives, strict=True)
         }
         cli_json("fetch", "pascal5i", *config(**entries))
-    assert pixels("cache/voc2012/voc/VOCdevkit/VOC2012/SegmentationClassAug/sbd.png") == WITH_LINE.tolist()
+    assert (
+        pixels("cache/voc2012/voc/VOCdevkit/VOC2012/SegmentationClassAug/sbd.png")
+        == WITH_LINE.tolist()
+    )
 
 
 def test_the_example_config_works():

@@ -7,7 +7,7 @@ import pytest
 from examples.generate.segmentation import rle
 from refeval import score
 from refeval.datasets import refcoco
-from refeval.datasets.papers import split_findings
+from refeval.datasets.expressions import split_findings
 from tests.datasets.layouts import VAL, WRITERS, corners, replies, write_hub, write_refs
 from tests.helpers import assert_says, refusal, save, value
 
@@ -18,15 +18,24 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 def test_each_layout_gives_the_same_boxes(write):
     run = score(replies(), write())
     assert (value(run, "IoU"), run.counts["total"]) == (pytest.approx(0.5), 12)
-    assert run.signature == score([{"truth": corners(each), "prediction": None} for each in VAL * 2]).signature
+    assert (
+        run.signature
+        == score([{"truth": corners(each), "prediction": None} for each in VAL * 2]).signature
+    )
 
 
 @pytest.mark.parametrize(("write", "name"), [(write_refs, "ann_id"), (write_hub, "question_id")])
 def test_references_and_masks(write, name):
     captions = score(
-        [{name: each["ann_id"], "prediction": each["sentences"][1]} for each in VAL], write(), metrics="ROUGE_L"
+        [{name: each["ann_id"], "prediction": each["sentences"][1]} for each in VAL],
+        write(),
+        metrics="ROUGE_L",
     )
-    assert (captions.task, captions.counts["total"], value(captions, "ROUGE_L")) == ("caption", 6, 1)
+    assert (captions.task, captions.counts["total"], value(captions, "ROUGE_L")) == (
+        "caption",
+        6,
+        1,
+    )
 
     def block(each):
         x1, y1, x2, y2 = map(int, corners(each))

@@ -9,7 +9,9 @@ from PIL import Image
 
 def says(content, **more):
     choice = {"message": {"content": content}, "finish_reason": more.pop("finish_reason", "stop")}
-    return lambda request: request.send({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
+    return lambda request: request.send(
+        {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
+    )
 
 
 def refuses(status, message="no", **headers):
@@ -42,5 +44,8 @@ def observer(request):
     is_red = pictures[-1].convert("RGB").getpixel((0, 0))[2] < 100
     if "yes or no" in prompt_of(request.body):
         return says("Yes." if is_red else "No, it is blue.")(request)
-    verdicts = [{"id": 1, "verdict": "pass"}, {"id": 2, "verdict": "pass" if is_red else "fail", "evidence": "颜色"}]
+    verdicts = [
+        {"id": 1, "verdict": "pass"},
+        {"id": 2, "verdict": "pass" if is_red else "fail", "evidence": "颜色"},
+    ]
     return says(json.dumps({"verdicts": verdicts}))(request)

@@ -12,8 +12,8 @@ import pytest
 
 from examples.generate.refcoco import QUESTION
 from refeval import TaskConfig, run_task, score
-from refeval.core import http
-from refeval.core.lock import locked
+from refeval.runtime import http
+from refeval.runtime.files import locked
 from tests.datasets.hubs import hub_answers
 from tests.datasets.layouts import VAL, corners, write_hub
 from tests.endpoint.models import parts, pictures_of, prompt_of, refuses, says
@@ -33,9 +33,34 @@ def hub(in_scratch_folder):
 
 
 def command(url, *more, mode="bbox_rec", limit=1):
-    arguments = {"refcoco": {"local_path": "hub", "subset_list": ["val"], "extra_params": {"eval_mode": mode}}}
-    flags = ["--model", "m", "--api-url", f"{url}/v1", "--api-key", KEY, "--datasets", "refcoco", "--limit", str(limit)]
-    return ["eval", *flags, "--dataset-args", json.dumps(arguments), "--eval-batch-size", "1", *map(str, more)]
+    arguments = {
+        "refcoco": {
+            "local_path": "hub",
+            "subset_list": ["val"],
+            "extra_params": {"eval_mode": mode},
+        }
+    }
+    flags = [
+        "--model",
+        "m",
+        "--api-url",
+        f"{url}/v1",
+        "--api-key",
+        KEY,
+        "--datasets",
+        "refcoco",
+        "--limit",
+        str(limit),
+    ]
+    return [
+        "eval",
+        *flags,
+        "--dataset-args",
+        json.dumps(arguments),
+        "--eval-batch-size",
+        "1",
+        *map(str, more),
+    ]
 
 
 def test_evalscopes_command_gives_a_run_that_rescores_offline():
@@ -53,9 +78,17 @@ def test_evalscopes_command_gives_a_run_that_rescores_offline():
                 limit=2,
             )
         )
-    assert (summary["counts"]["scored"], summary["usage"]["prompt_tokens"], summary["name"]) == (4, 40, "m")
+    assert (summary["counts"]["scored"], summary["usage"]["prompt_tokens"], summary["name"]) == (
+        4,
+        40,
+        "m",
+    )
     route, headers, body = server.seen[0]
-    assert (route, headers["Authorization"], body["temperature"]) == ("/v1/chat/completions", f"Bearer {KEY}", 0)
+    assert (route, headers["Authorization"], body["temperature"]) == (
+        "/v1/chat/completions",
+        f"Bearer {KEY}",
+        0,
+    )
     assert [part["type"] for part in parts(body)] == ["text", "image_url"]
     assert {prompt_of(body).rpartition("describes:\n")[2] for _, _, body in server.seen} == {
         *VAL[0]["sentences"],
@@ -71,7 +104,10 @@ def test_the_region_is_drawn_and_the_caption_scored(mode):
     with serving(says("Red block.")) as server:
         summary = cli_json(*command(server.url, "--set", "metrics=ROUGE_L", mode=mode, limit=2))
     assert (summary["task"], summary["metrics"]["ROUGE_L"]["value"]) == ("caption", 0.75)
-    assert prompt_of(server.seen[0][2]) == f"{QUESTION}\nAnswer the question using a single word or phrase."
+    assert (
+        prompt_of(server.seen[0][2])
+        == f"{QUESTION}\nAnswer the question using a single word or phrase."
+    )
     x1, y1, _, y2 = corners(VAL[1])  # A green block, whose edge one of the two pictures has in red.
     edges = [pictures_of(body)[0].getpixel((x1 + 1, (y1 + y2) // 2)) for _, _, body in server.seen]
     assert sorted(red > green for red, green, _ in edges) == [False, True]
@@ -106,7 +142,10 @@ def test_unsupported_options_are_refused_by_name():
         ["--require", "IOUU>0"],
     ):
         result = cli(*command(closed_address(), *flags))
-        assert (result.exit_code, str(flags[0] if flags[1] == 2 else flags[1])[:4] in result.stderr) == (2, True)
+        assert (
+            result.exit_code,
+            str(flags[0] if flags[1] == 2 else flags[1])[:4] in result.stderr,
+        ) == (2, True)
 
 
 def test_a_dry_run_makes_no_call():
@@ -116,16 +155,27 @@ def test_a_dry_run_makes_no_call():
 
 def test_only_the_shards_that_are_needed_are_fetched(monkeypatch, empty_cache):
     shard = Path("hub/data/val-00000-of-00001.parquet").read_bytes()
-    with serving(hub_answers({f"data/val-0000{n}-of-00003.parquet": shard for n in range(3)})) as hub:
+    with serving(
+        hub_answers({f"data/val-0000{n}-of-00003.parquet": shard for n in range(3)})
+    ) as hub:
         monkeypatch.setenv("MODELSCOPE_ENDPOINT", hub.url)
         result = cli(
-            "eval", "--datasets", "refcoco", "--split", "val", "--limit", 7, "--dry-run", "--dataset-hub", "modelscope"
+            "eval",
+            "--datasets",
+            "refcoco",
+            "--split",
+            "val",
+            "--limit",
+            7,
+            "--dry-run",
+            "--dataset-hub",
+            "modelscope",
         )
-    assert (result.stderr.count(" MB"), len(list(Path("cache").rglob("*.parquet"))), "7 requests" in result.stdout) == (
-        2,
-        2,
-        True,
-    )
+    assert (
+        result.stderr.count(" MB"),
+        len(list(Path("cache").rglob("*.parquet"))),
+        "7 requests" in result.stdout,
+    ) == (2, 2, True)
 
 
 FAULTS = {
@@ -162,7 +212,10 @@ def test_a_failed_sample_stays_in_the_denominator_and_is_asked_again():
         first = cli_json(*command(server.url), status=3)
         assert (first["counts"]["failed"], first["metrics"]["IoU"]["value"]) == (1, 0.5)
         assert "bad image for [key]" in str(first["findings"])
-        assert cli_json(*command(server.url))["usage"] | {"median_seconds": 0, "slowest_seconds": 0} == {
+        assert cli_json(*command(server.url))["usage"] | {
+            "median_seconds": 0,
+            "slowest_seconds": 0,
+        } == {
             "requests": 1,
             "reused": 1,
             "prompt_tokens": 20,
@@ -177,11 +230,11 @@ def test_a_failed_sample_stays_in_the_denominator_and_is_asked_again():
 def test_null_content_at_the_token_limit():
     with serving(says(None, finish_reason="length")) as server:
         summary = cli_json(*command(server.url))
-    assert (summary["counts"]["unparsed"], summary["causes"][0]["cause"], summary["findings"][0]["code"]) == (
-        2,
-        "cut-off",
-        "replies-cut-off",
-    )
+    assert (
+        summary["counts"]["unparsed"],
+        summary["causes"][0]["cause"],
+        summary["findings"][0]["code"],
+    ) == (2, "cut-off", "replies-cut-off")
 
 
 def test_parameters_give_way_to_a_400_that_names_them():
@@ -215,12 +268,12 @@ def test_parameters_give_way_to_a_400_that_names_them():
 def test_a_wrong_key_model_or_address_stops_at_once(answer, words):
     with serving(answer) as server:
         result = cli(*command(server.url, limit=6))
-    assert (result.exit_code, words in result.stderr, KEY in result.stderr, len(server.seen) <= 10) == (
-        2,
-        True,
-        False,
-        True,
-    )
+    assert (
+        result.exit_code,
+        words in result.stderr,
+        KEY in result.stderr,
+        len(server.seen) <= 10,
+    ) == (2, True, False, True)
     assert "--api-url" in cli(*command(closed_address())).stderr
 
 
@@ -250,12 +303,18 @@ def test_concurrency_is_bounded_and_the_rate_is_kept():
 
 
 @pytest.mark.parametrize(
-    "change", [["--model", "other"], ["--set", "prompt=Find {query}"], ["--generation-config", "temperature=0.5"]]
+    "change",
+    [
+        ["--model", "other"],
+        ["--set", "prompt=Find {query}"],
+        ["--generation-config", "temperature=0.5"],
+    ],
 )
 def test_a_changed_setting_never_reuses_a_reply(change):
     with serving(RIGHT) as server:
         requests = [
-            cli_json(*command(server.url, "--out", "o", *flags))["usage"]["requests"] for flags in ([], change, [])
+            cli_json(*command(server.url, "--out", "o", *flags))["usage"]["requests"]
+            for flags in ([], change, [])
         ]
     assert requests == [2, 2, 0]
 
@@ -266,16 +325,22 @@ def test_it_resumes_after_an_interruption_and_a_half_written_line(name):
     release = threading.Event()
     with serving(in_turn(RIGHT, RIGHT, RIGHT, lambda request: release.wait(60), RIGHT)) as server:
         with subprocess.Popen(
-            [sys.executable, "-m", "refeval", *command(server.url, limit=4)], stderr=subprocess.DEVNULL
+            [sys.executable, "-m", "refeval", *command(server.url, limit=4)],
+            stderr=subprocess.DEVNULL,
         ) as first:
             deadline = time.monotonic() + 60
-            while (len(server.seen) < 4 or JOURNAL.read_text().count("\n") < 4) and time.monotonic() < deadline:
+            while (
+                len(server.seen) < 4 or JOURNAL.read_text().count("\n") < 4
+            ) and time.monotonic() < deadline:
                 time.sleep(0.02)
             first.send_signal(getattr(signal, name))
         release.set()
         with JOURNAL.open("a") as journal:
             journal.write('{"key": "half')
-        assert [cli_json(*command(server.url, limit=4))["usage"]["requests"] for _ in range(2)] == [5, 0]
+        assert [cli_json(*command(server.url, limit=4))["usage"]["requests"] for _ in range(2)] == [
+            5,
+            0,
+        ]
 
 
 def test_two_runs_cannot_share_a_folder():
@@ -287,15 +352,23 @@ def test_a_smaller_run_says_what_it_replaces_and_the_larger_comes_back_for_free(
     with serving(RIGHT) as server:
         assert cli(*command(server.url, limit=3)).stderr == f"Saved in {JOURNAL.parent}\n"
         assert "replaces a run of 6 samples" in cli(*command(server.url)).stderr
-        assert (cli_json(*command(server.url, limit=3))["counts"]["scored"], len(server.seen)) == (6, 6)
+        assert (cli_json(*command(server.url, limit=3))["counts"]["scored"], len(server.seen)) == (
+            6,
+            6,
+        )
 
 
 def test_a_context_that_is_too_short_is_not_taken_for_a_renamed_parameter():
-    with serving(refuses(400, "'max_tokens' or 'max_completion_tokens' is too large: 4096.")) as server:
+    with serving(
+        refuses(400, "'max_tokens' or 'max_completion_tokens' is too large: 4096.")
+    ) as server:
         summary = cli_json(*command(server.url), status=3)
     assert [each["code"] for each in summary["findings"]] == ["failed-samples"]
     assert "--generation-config max_tokens=N" in summary["findings"][0]["message"]
 
 
 def test_a_setting_of_boxes_points_to_their_mode():
-    assert "--mode bbox_rec" in cli(*command(closed_address(), "--coords", "0-1000", mode="bbox")).stderr
+    assert (
+        "--mode bbox_rec"
+        in cli(*command(closed_address(), "--coords", "0-1000", mode="bbox")).stderr
+    )

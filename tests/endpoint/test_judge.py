@@ -26,22 +26,38 @@ def item(*images, query="a red square", **more):
 
 def judged(items, answer=observer, **options):
     with serving(answer) as server:
-        return judge(items, model="m", api_url=server.url, api_key="sk-not-a-real-key", **options), server.seen
+        return judge(
+            items, model="m", api_url=server.url, api_key="sk-not-a-real-key", **options
+        ), server.seen
 
 
 def saved_rows():
-    return [json.loads(line) for line in next(Path("runs").glob("*/verdicts.jsonl")).read_text().splitlines()]
+    return [
+        json.loads(line)
+        for line in next(Path("runs").glob("*/verdicts.jsonl")).read_text().splitlines()
+    ]
 
 
 def test_checks_once_per_query_then_verdicts_then_the_rubric():
     items = save(
         "data/items.jsonl",
-        [item("red.png", generator="a"), item("blue.png", generator="b"), item("red.png", "blue.png", generator="b")],
+        [
+            item("red.png", generator="a"),
+            item("blue.png", generator="b"),
+            item("red.png", "blue.png", generator="b"),
+        ],
     )
     run, seen = judged(items, by="generator", concurrency=1)
     assert [each.score for each in run.outcomes] == [4, 0, 0]
-    assert (value(run, "subject"), value(run, "structure"), value(run, "pass_rate")) == (4, None, 6 / 8)
-    assert (run.details["spread"]["overall"], sum(not pictures_of(body) for _, _, body in seen)) == ([2, 0, 0, 0, 1], 1)
+    assert (value(run, "subject"), value(run, "structure"), value(run, "pass_rate")) == (
+        4,
+        None,
+        6 / 8,
+    )
+    assert (
+        run.details["spread"]["overall"],
+        sum(not pictures_of(body) for _, _, body in seen),
+    ) == ([2, 0, 0, 0, 1], 1)
     assert_says(run.signature, "judge:m", "mode:json", "prompts:")
     again = score("runs/m-judge-items/verdicts.jsonl")
     assert (again.metrics, again.signature, judged(items)[1]) == (run.metrics, run.signature, [])
@@ -50,17 +66,37 @@ def test_checks_once_per_query_then_verdicts_then_the_rubric():
 
 def test_cozes_input_and_output():
     uri = "data:image/png;base64," + base64.b64encode(Path("data/blue.png").read_bytes()).decode()
-    images = {"content_type": "multi_part", "MultiPart": [{"content_type": "image", "image": {"url": uri}}]}
-    judged(save("coze.json", [{"{{query}}": {"content_type": "text", "text": "红色方块"}, "{{reply_imgs}}": images}]))
+    images = {
+        "content_type": "multi_part",
+        "MultiPart": [{"content_type": "image", "image": {"url": uri}}],
+    }
+    judged(
+        save(
+            "coze.json",
+            [{"{{query}}": {"content_type": "text", "text": "红色方块"}, "{{reply_imgs}}": images}],
+        )
+    )
     result = json.loads(saved_rows()[0]["result_str"])
     assert list(result) == ["总体得分", "打分细节", "782", "783", "784", "785"]
-    assert (result["总体得分"], result["782"], result["784"]) == ("0", {"score": 4, "reason": "全部检查通过。"}, {})
+    assert (result["总体得分"], result["782"], result["784"]) == (
+        "0",
+        {"score": 4, "reason": "全部检查通过。"},
+        {},
+    )
 
 
 def test_one_image_from_the_command_line_shows_its_reasons():
     with serving(observer) as server:
         result = cli(
-            "judge", "--query", 'say "4"\n{checks}', "--image", "data/blue.png", "--model", "m", "--api-url", server.url
+            "judge",
+            "--query",
+            'say "4"\n{checks}',
+            "--image",
+            "data/blue.png",
+            "--model",
+            "m",
+            "--api-url",
+            server.url,
         )
     assert_says(result.stdout, "fail (attribute): Is it red?", "mode=json")
     assert all('"say \\"4\\"\\n{checks}"' in prompt_of(body) for _, _, body in server.seen)
@@ -79,13 +115,20 @@ def test_prompts_and_a_folder_of_images():
 
 def test_plain_mode():
     run, seen = judged([item("data/red.png"), item("data/blue.png", checks=CHECKS)], mode="plain")
-    assert ([each.score for each in run.outcomes], len(seen), run.settings["mode"]) == ([4, 0], 3, "plain")
+    assert ([each.score for each in run.outcomes], len(seen), run.settings["mode"]) == (
+        [4, 0],
+        3,
+        "plain",
+    )
 
 
 def test_an_edit_without_its_source():
     checks = [CHECKS[0], CHECKS[1] | {"needs_source": True}]
     run, _ = judged([item("data/blue.png", checks=checks)])
-    assert (value(run, "overall"), "1 check" in findings(run)["unverifiable-checks"].message) == (4, True)
+    assert (value(run, "overall"), "1 check" in findings(run)["unverifiable-checks"].message) == (
+        4,
+        True,
+    )
     run, seen = judged([item("data/blue.png", checks=checks, source_imgs=["data/red.png"])])
     assert (value(run, "overall"), len(pictures_of(seen[0][2]))) == (0, 2)
 
@@ -100,11 +143,11 @@ def test_what_cannot_be_judged_fails_and_never_scores_0():
 def test_an_unreadable_reply_is_retried_once_and_not_kept():
     items = [item("data/red.png", checks=CHECKS)]
     run, seen = judged(items, says("Nice picture!"))
-    assert (len(seen), value(run, "overall"), "--mode plain" in findings(run)["failed-samples"].message) == (
-        2,
-        None,
-        True,
-    )
+    assert (
+        len(seen),
+        value(run, "overall"),
+        "--mode plain" in findings(run)["failed-samples"].message,
+    ) == (2, None, True)
     assert value(judged(items)[0], "overall") == 4
 
 
@@ -113,11 +156,17 @@ def test_json_falls_back_to_plain_text():
         [item("data/red.png", checks=CHECKS)],
         lambda r: (refuses(400, "response_format") if "response_format" in r.body else observer)(r),
     )
-    assert [body.get("response_format", {}).get("type") for _, _, body in seen] == ["json_schema", "json_object", None]
+    assert [body.get("response_format", {}).get("type") for _, _, body in seen] == [
+        "json_schema",
+        "json_object",
+        None,
+    ]
 
 
 def test_an_address_is_fetched_within_limits_and_without_the_key():
-    with serving(lambda r: r.send(Path("data/red.png").read_bytes() * (1 if r.route == "/a" else 99))) as host:
+    with serving(
+        lambda r: r.send(Path("data/red.png").read_bytes() * (1 if r.route == "/a" else 99))
+    ) as host:
         run, _ = judged([item(f"{host.url}/a"), item(f"{host.url}/huge")], max_image_bytes=1000)
     assert [each.status for each in run.outcomes] == ["scored", "failed"]
     assert not any("Authorization" in headers for _, headers, _ in host.seen)
@@ -133,16 +182,31 @@ def test_pictures_arrive_upright_opaque_and_small():
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"dimension": "mood"}, "'mood'"), ({"parents": ["9"]}, "unknown parent '9'"), ({"parents": ["2"]}, "cycle")],
+    [
+        ({"dimension": "mood"}, "'mood'"),
+        ({"parents": ["9"]}, "unknown parent '9'"),
+        ({"parents": ["2"]}, "cycle"),
+    ],
 )
 def test_bad_checks_are_refused_by_name(change, words):
     assert words in refusal([item("a.png", checks=[CHECKS[0] | change, CHECKS[1]])], using=judged)
 
 
 def test_the_examples_work():
-    assert cli_json("score", ROOT / "examples/judge/verdicts.jsonl")["spread"]["overall"] == [2, 0, 1, 1, 1]
+    assert cli_json("score", ROOT / "examples/judge/verdicts.jsonl")["spread"]["overall"] == [
+        2,
+        0,
+        1,
+        1,
+        1,
+    ]
     with serving(observer) as server:
-        assert cli_json("judge", "-c", ROOT / "configs/judge.yaml", "--api-url", server.url)["counts"]["scored"] == 5
+        assert (
+            cli_json("judge", "-c", ROOT / "configs/judge.yaml", "--api-url", server.url)["counts"][
+                "scored"
+            ]
+            == 5
+        )
 
 
 def test_one_image_does_not_replace_the_run_of_a_file():

@@ -12,7 +12,10 @@ from examples.generate.boxes import box_rows
 from refeval import score
 from tests.helpers import TRUTH, assert_says, cli_json, findings, lines, refusal, row, save, value
 
-ROWS = [each | {"id": number, "query": each["query"] + ' é, "x"'} for number, each in enumerate(box_rows(12))]
+ROWS = [
+    each | {"id": number, "query": each["query"] + ' é, "x"'}
+    for number, each in enumerate(box_rows(12))
+]
 ROWS[3]["prediction"] = None
 LINES = lines(ROWS)
 
@@ -42,11 +45,19 @@ VARIANTS = {
     "lines.json": LINES,
     "lines.txt": LINES,
     "keyed.json": {str(each["id"]): without("id", each) for each in ROWS},
-    "nested.json": {"args": {"model": "m"}, "runs": {"first": {"results": ROWS}}, "errors": [{"id": 1}]},
+    "nested.json": {
+        "args": {"model": "m"},
+        "runs": {"first": {"results": ROWS}},
+        "errors": [{"id": 1}],
+    },
     "keyed-and-nested.json": {"results": {str(each["id"]): without("id", each) for each in ROWS}},
-    "by-split.json": {name: [without("split", r) for r in ROWS if r["split"] == name] for name in ("val", "testA")},
+    "by-split.json": {
+        name: [without("split", r) for r in ROWS if r["split"] == name] for name in ("val", "testA")
+    },
     "columns.json": {key: [each[key] for each in ROWS] for key in ROWS[0]},
-    "pandas.json": {key: {str(number): each[key] for number, each in enumerate(ROWS)} for key in ROWS[0]},
+    "pandas.json": {
+        key: {str(number): each[key] for number, each in enumerate(ROWS)} for key in ROWS[0]
+    },
     "pandas-split.json": {"columns": list(ROWS[0]), "data": [list(each.values()) for each in ROWS]},
     "batches.jsonl": [ROWS[:5], ROWS[5:]],
     "pretty-objects.json": "\n".join(json.dumps(each, indent=2) for each in ROWS),
@@ -65,7 +76,9 @@ VARIANTS = {
     "text.jsonl": changed(id=str, truth=str, width=str, height=float),
     "float-ids.jsonl": changed(id=float),
     "float-text-ids.jsonl": changed(id=lambda number: f"{number}.0"),
-    "aliases.jsonl": renamed(id="idx", prediction="Model Output", truth="groundTruth", width="img_w"),
+    "aliases.jsonl": renamed(
+        id="idx", prediction="Model Output", truth="groundTruth", width="img_w"
+    ),
     "inner.jsonl": [without("width", each) | {"meta": {"width": each["width"]}} for each in ROWS],
     "comma.csv": table(),
     "semicolon.csv": "sep=;\n" + table(";"),
@@ -77,7 +90,9 @@ VARIANTS = {
     "two-headers.csv": table(rows=ROWS[:5]) + table(rows=ROWS[5:]),
     "spread.csv": table(
         rows=[
-            without("truth", r) | dict(zip(["gt_x1", "gt_y1", "gt_x2", "gt_y2"], r["truth"], strict=True)) for r in ROWS
+            without("truth", r)
+            | dict(zip(["gt_x1", "gt_y1", "gt_x2", "gt_y2"], r["truth"], strict=True))
+            for r in ROWS
         ]
     ),
 }
@@ -85,7 +100,12 @@ VARIANTS = {
 
 def essence(run):
     outcomes = sorted((each.id, each.query, each.status, each.tally) for each in run.outcomes)
-    return run.signature, run.counts, {name: list(parts) for name, parts in run.slices.items()}, outcomes
+    return (
+        run.signature,
+        run.counts,
+        {name: list(parts) for name, parts in run.slices.items()},
+        outcomes,
+    )
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -94,10 +114,18 @@ def test_same_result_as_the_clean_file(name):
 
 
 def test_shards():
-    paths = [save("out/rank0.jsonl", ROWS[:5]), save("out/rank1.csv", table(rename=str.upper, rows=ROWS[5:]))]
+    paths = [
+        save("out/rank0.jsonl", ROWS[:5]),
+        save("out/rank1.csv", table(rename=str.upper, rows=ROWS[5:])),
+    ]
     save("out/args.json", {"lr": 0.1})
     save("out/._rank0.jsonl", b"\0\5\26\7")
-    assert essence(score(paths)) == essence(score("out", out="out")) == essence(score("out")) == essence(score(ROWS))
+    assert (
+        essence(score(paths))
+        == essence(score("out", out="out"))
+        == essence(score("out"))
+        == essence(score(ROWS))
+    )
 
 
 def test_files_named_after_splits():
@@ -106,10 +134,15 @@ def test_files_named_after_splits():
 
 
 def test_standard_input():
-    assert cli_json("score", "-", stdin=gzip.compress(LINES.encode()))["signature"] == score(ROWS).signature
+    assert (
+        cli_json("score", "-", stdin=gzip.compress(LINES.encode()))["signature"]
+        == score(ROWS).signature
+    )
 
 
-@pytest.mark.parametrize("content", [row(TRUTH), row([{"box": TRUTH, "score": 1}]), {"pred": TRUTH, "truth": TRUTH}])
+@pytest.mark.parametrize(
+    "content", [row(TRUTH), row([{"box": TRUTH, "score": 1}]), {"pred": TRUTH, "truth": TRUTH}]
+)
 def test_a_single_row(content):
     assert value(score(save("one.jsonl", [content])), "IoU") == 1
 
@@ -132,7 +165,11 @@ BAD = {
     "cut.json": (json.dumps(ROWS, indent=1)[:-40], "line", "cut off"),
     "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-20], "gzip", "cut off"),
     "cut.csv": (table()[:-40], "line", "cut off"),
-    "log.jsonl": (lines(ROWS[:2]) + "Loading checkpoint\n" + lines(ROWS[2:]), "line 3", "not valid JSON"),
+    "log.jsonl": (
+        lines(ROWS[:2]) + "Loading checkpoint\n" + lines(ROWS[2:]),
+        "line 3",
+        "not valid JSON",
+    ),
     "number.jsonl": (LINES + "42\n", "line 13", "not a row"),
     "repr.jsonl": ("".join(f"{each}\n" for each in ROWS), "line 1", "json.dumps"),
     "empty.jsonl": ("", "empty"),
@@ -141,10 +178,17 @@ BAD = {
     "header.csv": ("id,prediction,truth\n", "empty"),
     "wide.csv": ("id,prediction,truth\n1,[1,2,3,4],[1,2,3,4]\n", "line 2", "quotes"),
     "repeat.jsonl": ([*ROWS, ROWS[7] | {"id": "7.0"}], "line 13", "line 8", "'7' is repeated"),
-    "repeat.json": (f'{{"a": {json.dumps(row(TRUTH))}, "a": {json.dumps(row(None))}}}', "repeated: a"),
+    "repeat.json": (
+        f'{{"a": {json.dumps(row(TRUTH))}, "a": {json.dumps(row(None))}}}',
+        "repeated: a",
+    ),
     "no-id.jsonl": ([*ROWS, without("id", ROWS[0])], "line 13", "no id"),
     "models.json": ({"llava": ROWS, "qwen": ROWS}, "2 places", "--set rows=llava"),
-    "rivals.jsonl": ([{"response": "a", "model_output": "b", "truth": TRUTH}], "'response'", "--field prediction="),
+    "rivals.jsonl": (
+        [{"response": "a", "model_output": "b", "truth": TRUTH}],
+        "'response'",
+        "--field prediction=",
+    ),
     "unknown.jsonl": ([{"id": 1, "foo": "a", "truth": TRUTH}], "foo", "--field prediction="),
     "bare.jsonl": ([{"id": 1, "prediction": TRUTH}], "--truth"),
     "deep.json": ("[" * 100_000, "nested"),
@@ -159,7 +203,12 @@ def test_bad_input_names_the_file_and_the_cause(name):
 
 
 def test_rows_picks_one_of_several_lists():
-    assert score(save("m.json", {"a": {"qwen2.5": ROWS, "b": ROWS[:2]}}), rows="a.qwen2.5").counts["total"] == 12
+    assert (
+        score(save("m.json", {"a": {"qwen2.5": ROWS, "b": ROWS[:2]}}), rows="a.qwen2.5").counts[
+            "total"
+        ]
+        == 12
+    )
 
 
 def test_a_raw_reply_beats_a_reading_of_it():
@@ -174,15 +223,30 @@ def test_fields_by_dotted_path():
 
 
 def test_an_absent_key_is_missing_and_an_error_is_failed():
-    run = score([row(TRUTH, error=None), without("prediction", row(None)), row(None, error="HTTP 500"), row(None)])
+    run = score(
+        [
+            row(TRUTH, error=None),
+            without("prediction", row(None)),
+            row(None, error="HTTP 500"),
+            row(None),
+        ]
+    )
     assert [each.status for each in run.outcomes] == ["scored", "missing", "failed", "unparsed"]
     assert {"missing-predictions", "failed-samples"} <= findings(run).keys()
 
 
 def test_no_list_of_rows_is_dropped():
     failed = [without("prediction", row(None, id=2, error="timeout"))]
-    assert score(save("p.json", {"results": [row(TRUTH, id=1)], "failed": failed})).counts["failed"] == 1
-    assert score(save("p.json", {"val": [row(TRUTH, image="a")], "testA": [row(None)]})).counts["total"] == 2
+    assert (
+        score(save("p.json", {"results": [row(TRUTH, id=1)], "failed": failed})).counts["failed"]
+        == 1
+    )
+    assert (
+        score(save("p.json", {"val": [row(TRUTH, image="a")], "testA": [row(None)]})).counts[
+            "total"
+        ]
+        == 2
+    )
 
 
 def test_a_folder_names_the_files_that_it_leaves_out():
@@ -193,10 +257,11 @@ def test_a_folder_names_the_files_that_it_leaves_out():
 
 
 def test_folders_and_data_sets_tell_splits_apart():
-    assert list(score([save(f"{name}/p.jsonl", [row(TRUTH, id=0)]) for name in ("val", "testA")]).slices["split"]) == [
-        "val",
-        "testA",
-    ]
+    assert list(
+        score([save(f"{name}/p.jsonl", [row(TRUTH, id=0)]) for name in ("val", "testA")]).slices[
+            "split"
+        ]
+    ) == ["val", "testA"]
     rows = [row(TRUTH, id=0, split="val", dataset=name) for name in ("refcoco", "refcoco+")]
     assert set(score(rows).slices["split"]) == {"refcoco/val", "refcoco+/val"}
 
@@ -216,24 +281,31 @@ def test_other_usual_columns(rows):
 
 
 def test_an_answer_beside_a_reading_is_ambiguous():
-    assert "--field prediction=" in refusal([{"truth": TRUTH, "answer": str(TRUTH), "pred_bbox": [0, 0, 0, 0]}])
+    assert "--field prediction=" in refusal(
+        [{"truth": TRUTH, "answer": str(TRUTH), "pred_bbox": [0, 0, 0, 0]}]
+    )
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr("refeval.formats.text._BLOCK", 64)
-    monkeypatch.setattr("refeval.formats.json_text._PIECE", 256)
+    monkeypatch.setattr("refeval.formats.json_files._PIECE", 256)
 
 
 # Its inner rows and its text look like the start of a row.
-MANY = [{"id": n, "steps": [{"id": 1}, {"id": 2}], "note": '},{"id" 猫' * (n % 9)} | row(TRUTH) for n in range(200)]
+MANY = [
+    {"id": n, "steps": [{"id": 1}, {"id": 2}], "note": '},{"id" 猫' * (n % 9)} | row(TRUTH)
+    for n in range(200)
+]
 
 
 @pytest.mark.parametrize("indent", [None, 1])
 def test_a_long_list_is_read_in_pieces(small_pieces, indent):
     path = save("p.json", json.dumps(MANY, indent=indent, ensure_ascii=False))
     outcomes = score(path, max_document_bytes=8000).outcomes
-    assert [(each.id, each.tags["note"]) for each in outcomes] == [(str(each["id"]), each["note"]) for each in MANY]
+    assert [(each.id, each.tags["note"]) for each in outcomes] == [
+        (str(each["id"]), each["note"]) for each in MANY
+    ]
 
 
 def test_a_fault_late_in_a_long_list_has_its_line(small_pieces):
@@ -251,13 +323,18 @@ def test_lines_that_are_longer_than_a_block(small_pieces, end):
 
 
 def test_a_line_of_settings_before_a_very_long_row(small_pieces):
-    run = score(save("p.jsonl", [{"model": "m"}, row(TRUTH, id=1, picture="a" * 999), row(TRUTH, id=2)]))
+    run = score(
+        save("p.jsonl", [{"model": "m"}, row(TRUTH, id=1, picture="a" * 999), row(TRUTH, id=2)])
+    )
     assert (run.name, run.counts["total"]) == ("m", 2)
 
 
 def test_indented_shards_with_their_scores_between_them():
     parts = [row(TRUTH, id=1), row(TRUTH, id=2), {"accuracy": 1}, row(TRUTH, id=3), {"accuracy": 1}]
-    assert score(save("p.json", "".join(json.dumps(each, indent=2) for each in parts))).counts["total"] == 3
+    assert (
+        score(save("p.json", "".join(json.dumps(each, indent=2) for each in parts))).counts["total"]
+        == 3
+    )
 
 
 def test_two_accents_in_a_row_are_still_western():

@@ -6,8 +6,7 @@ from PIL import Image
 
 from examples.generate.voc import PALETTE, save_mat, shapes, with_void
 from refeval.formats.labels import png
-from refeval.formats.labels.label import LabelError
-from refeval.formats.labels.palettes import VOC_LEGEND, VOC_PALETTE
+from refeval.formats.labels.label import VOC_LEGEND, VOC_PALETTE, LabelError
 from refeval.formats.labels.reader import decode_label, read_label
 
 LABEL = with_void(shapes(3, classes=(7, 15)))

@@ -13,7 +13,7 @@ from scipy.io import savemat
 
 from examples.generate.voc import save_mat
 from refeval import RefevalError
-from refeval.formats.labels.palettes import VOC_LEGEND
+from refeval.formats.labels.label import VOC_LEGEND
 from refeval.formats.labels.reader import decode_label
 
 LABEL = np.array([[0, 1, 20], [2, 1, 0]])
@@ -58,6 +58,7 @@ def test_no_damaged_byte_crashes_the_reader_or_passes_the_checksum():
         for place in range(124, len(content)):
             with suppress(RefevalError):
                 label = decode_label(
-                    content[:place] + bytes([content[place] ^ 0x91]) + content[place + 1 :], VOC_LEGEND
+                    content[:place] + bytes([content[place] ^ 0x91]) + content[place + 1 :],
+                    VOC_LEGEND,
                 )
                 assert content is not packed or label.indices.tolist() == LABEL.tolist()

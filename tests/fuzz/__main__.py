@@ -15,8 +15,12 @@ def main():
     failed = False
     for name in arguments.names or TARGETS:
         command = [sys.executable, "-m", "tests.fuzz.one_target", name, str(arguments.seconds)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        finds = [str(path) for path in sorted(FOLDER.glob(f"{name}/finds/*")) if path.suffix != ".txt"]
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
+        finds = [
+            str(path) for path in sorted(FOLDER.glob(f"{name}/finds/*")) if path.suffix != ".txt"
+        ]
         print(f"{name}: {done.stderr.splitlines()[-1]}", *finds, sep="\n  ", flush=True)
         failed = failed or bool(finds or done.returncode)
     sys.exit(failed)

@@ -42,10 +42,16 @@ def fuzz(name, seconds):
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             last = ([frame for frame in frames if "/refeval/" in frame.filename] or frames)[-1]
-            find = folder / "finds" / f"{type(error).__name__}-{Path(last.filename).stem}-{last.lineno}"
+            find = (
+                folder
+                / "finds"
+                / f"{type(error).__name__}-{Path(last.filename).stem}-{last.lineno}"
+            )
             if not find.exists():
                 find.write_bytes(content)
-                find.with_suffix(".txt").write_text(traceback.format_exc(), errors="backslashreplace")
+                find.with_suffix(".txt").write_text(
+                    traceback.format_exc(), errors="backslashreplace"
+                )
 
     flags = [
         f"-max_total_time={seconds}",
@@ -54,7 +60,9 @@ def fuzz(name, seconds):
         "-max_len=4096",
         f"-dict={folder}/words",
     ]
-    atheris.Setup([name, str(folder / "corpus"), *flags, f"-artifact_prefix={folder}/finds/"], try_one)
+    atheris.Setup(
+        [name, str(folder / "corpus"), *flags, f"-artifact_prefix={folder}/finds/"], try_one
+    )
     atheris.Fuzz()
 
 

@@ -16,28 +16,29 @@ from scipy.io import savemat
 from examples.generate.segmentation import rle
 from examples.generate.voc import save_mat
 from refeval import load_run, score
-from refeval.core import limits
 from refeval.core.options import build, gather
 from refeval.datasets.catalogue import DataOptions
-from refeval.endpoint.judging import reading
 from refeval.endpoint.options import EndpointOptions
 from refeval.formats import vocabulary
-from refeval.formats.captions import meteor_words, ptb
 from refeval.formats.labels import png
-from refeval.formats.labels.palettes import UNKNOWN_LEGEND, VOC_LEGEND, VOC_PALETTE
+from refeval.formats.labels.label import UNKNOWN_LEGEND, VOC_LEGEND, VOC_PALETTE
 from refeval.formats.labels.reader import decode_label
-from refeval.formats.replies.boxes import read_answer
 from refeval.formats.sources import read_tables
 from refeval.report.run_views import run_view
 from refeval.report.terminal import Terminal
 from refeval.report.view import render
+from refeval.runtime import limits
 from refeval.scoring.gates import check_gates, parse_requirement, validate
 from refeval.scoring.options import score_options
-from refeval.tasks.box.protocols import first_list
-from refeval.tasks.box.truth import read_true_box
+from refeval.tasks.caption import meteor_data as meteor_words
+from refeval.tasks.caption import ptb
 from refeval.tasks.caption.texts import caption_in, references_in
+from refeval.tasks.grounding.protocols import first_list
+from refeval.tasks.grounding.replies import read_answer
+from refeval.tasks.grounding.truth import read_true_box
+from refeval.tasks.judge import checks as reading
 from refeval.tasks.judge.checks import Check
-from refeval.tasks.table import TASKS, make_task, task_of_run
+from refeval.tasks.registry import TASKS, make_task, task_of_run
 from tests.helpers import ROOT, TRUTH, lines, row
 
 
@@ -56,24 +57,107 @@ REPLIES = [
     '{"verdicts": [{"id": 1, "verdict": "fail", "box": [0, 0, 1, 1]}]}',
     '{"checks": [{"id": 1, "dimension": "subject", "question": "q", "parents": []}]}',
 ]
-CAPTIONS = ["A man's dog can't (won't) eat 1 1/2 U.S. hot-dogs... www.a.com <b c='d'> :-) $5 “q” Mr. B. The 猫"]
+CAPTIONS = [
+    "A man's dog can't (won't) eat 1 1/2 U.S. hot-dogs... www.a.com <b c='d'> :-) $5 “q” Mr. B. The 猫"
+]
 LABEL = np.array([[0, 1, 255], [2, 1, 0]], dtype=np.uint8)
-CHECK = {"id": "1", "dimension": "subject", "question": "q", "verdict": "fail", "box": [0, 0, 1, 1], "parents": []}
+CHECK = {
+    "id": "1",
+    "dimension": "subject",
+    "question": "q",
+    "verdict": "fail",
+    "box": [0, 0, 1, 1],
+    "parents": [],
+}
 ROWS = [
-    row("[64, 48, 320, 240]", id=1, image="a.jpg", query="q", split="val", seed=1, correct=1, iou=0.5, error=None),
-    {"idx": 1, "pred_bbox": [[1, 2, 3, 4]], "scores": [1], "gt_bbox": [0.1, 0.1, 0.5, 0.5], "hw": [480, 640]},
+    row(
+        "[64, 48, 320, 240]",
+        id=1,
+        image="a.jpg",
+        query="q",
+        split="val",
+        seed=1,
+        correct=1,
+        iou=0.5,
+        error=None,
+    ),
+    {
+        "idx": 1,
+        "pred_bbox": [[1, 2, 3, 4]],
+        "scores": [1],
+        "gt_bbox": [0.1, 0.1, 0.5, 0.5],
+        "hw": [480, 640],
+    },
     {"id": 1, "prediction": "a red car", "references": ["a car", {"raw": "red"}], "model": "m"},
-    {"id": 1, "prediction": rle(LABEL == 1), "truth": [[0, 0, 2, 0, 2, 2]], "width": 3, "height": 2, "no_target": 0},
+    {
+        "id": 1,
+        "prediction": rle(LABEL == 1),
+        "truth": [[0, 0, 2, 0, 2, 2]],
+        "width": 3,
+        "height": 2,
+        "no_target": 0,
+    },
     {"id": 1, "prediction": {"size": [2, 3], "counts": [1, 5]}, "truth": rle(LABEL == 1)},
     {"id": 1, "prediction": LABEL.tolist(), "truth": LABEL.tolist()},
-    {"id": "a__01", "image": "a", "class": 1, "fold": 0, "prediction": rle(LABEL == 1), "truth": LABEL.tolist()},
-    {"id": 1, "query": "q", "reply_imgs": ["a.png"], "checks": [CHECK], "format": 1, "scoring": {"task": "judge"}},
-    {"doc_id": 1, "filtered_resps": ["[0, 0, 1, 1]"], "m": {"answer": "q", "pred": [0, 0, 1, 1], "bbox": [0, 0, 1, 1]}},
+    {
+        "id": "a__01",
+        "image": "a",
+        "class": 1,
+        "fold": 0,
+        "prediction": rle(LABEL == 1),
+        "truth": LABEL.tolist(),
+    },
+    {
+        "id": 1,
+        "query": "q",
+        "reply_imgs": ["a.png"],
+        "checks": [CHECK],
+        "format": 1,
+        "scoring": {"task": "judge"},
+    },
+    {
+        "doc_id": 1,
+        "filtered_resps": ["[0, 0, 1, 1]"],
+        "m": {"answer": "q", "pred": [0, 0, 1, 1], "bbox": [0, 0, 1, 1]},
+    },
     {"answer": "[[1, 2, 3, 4]]", "gt_bbox": TRUTH, "hw": [480, 640]},
 ]
-KEYS = sorted({key for each in [*ROWS, CHECK] for key in each} | {*vocabulary.IDS, "counts", "size", "finish_reason"})
-ODD = [None, True, 0, -1, 0.5, 1e308, 10**30, float("nan"), float("inf"), "", " ", "²", "\ud800", "a\0.png", "[]", "1"]
-ODD += ["[1e999]", "(1,)", "nan", [], {}, [[]], [None], [{}], [[1], [1, 2]], [1, 2, 3, 4], ["a", "b"], {"a": []}]
+KEYS = sorted(
+    {key for each in [*ROWS, CHECK] for key in each}
+    | {*vocabulary.IDS, "counts", "size", "finish_reason"}
+)
+ODD = [
+    None,
+    True,
+    0,
+    -1,
+    0.5,
+    1e308,
+    10**30,
+    float("nan"),
+    float("inf"),
+    "",
+    " ",
+    "²",
+    "\ud800",
+    "a\0.png",
+    "[]",
+    "1",
+]
+ODD += [
+    "[1e999]",
+    "(1,)",
+    "nan",
+    [],
+    {},
+    [[]],
+    [None],
+    [{}],
+    [[1], [1, 2]],
+    [1, 2, 3, 4],
+    ["a", "b"],
+    {"a": []},
+]
 WORDS = [
     *(f'"{key}": ' for key in KEYS),
     *map(json.dumps, ODD),
@@ -107,12 +191,27 @@ def tables(content):
 
 def table_seeds():
     plain = [row(TRUTH, id=number) for number in range(2)]
-    documents = [plain, {"val": plain, "testA": plain}, {"1": plain[0]}, {"prediction": ["a"], "truth": ["b"]}]
-    documents += [{"columns": ["id", "prediction"], "data": [[1, 2]]}, {"acc": 1, "rows": plain, "failed": [{"id": 1}]}]
+    documents = [
+        plain,
+        {"val": plain, "testA": plain},
+        {"1": plain[0]},
+        {"prediction": ["a"], "truth": ["b"]},
+    ]
+    documents += [
+        {"columns": ["id", "prediction"], "data": [[1, 2]]},
+        {"acc": 1, "rows": plain, "failed": [{"id": 1}]},
+    ]
     texts = [json.dumps(each, indent=indent) for each in documents for indent in (None, 1)]
     texts += [lines([each, each]) for each in ROWS]
-    texts += ['Title\nid;prediction;truth\n1;"[1, 2,\n3, 4]";[1,2,3,4]\n# note\nTotal;;\n', "id\tpred\n1\té\n"]
-    return [*map(str.encode, texts), texts[-1].encode("utf-16"), gzip.compress(texts[0].encode(), mtime=0)]
+    texts += [
+        'Title\nid;prediction;truth\n1;"[1, 2,\n3, 4]";[1,2,3,4]\n# note\nTotal;;\n',
+        "id\tpred\n1\té\n",
+    ]
+    return [
+        *map(str.encode, texts),
+        texts[-1].encode("utf-16"),
+        gzip.compress(texts[0].encode(), mtime=0),
+    ]
 
 
 def rows(content):
@@ -130,8 +229,14 @@ def rows(content):
         changed[key] = spoiled(value.get(key) if isinstance(value, dict) else value[key])
         return changed
 
-    first, options = pick(ROWS), {"task": pick([None] * 9 + list(TASKS)), "by": pick([None] * 60 + KEYS)}
-    made = [first | {key: number for key in ("id", "idx", "doc_id") if key in first} for number in range(3)]
+    first, options = (
+        pick(ROWS),
+        {"task": pick([None] * 9 + list(TASKS)), "by": pick([None] * 60 + KEYS)},
+    )
+    made = [
+        first | {key: number for key in ("id", "idx", "doc_id") if key in first}
+        for number in range(3)
+    ]
     for _ in range(pick([1, 1, 2, 4])):
         number = pick(range(3))
         made[number] = spoiled(made[number])
@@ -139,7 +244,9 @@ def rows(content):
     Path("truth.jsonl").write_text(lines(made[: pick([3, 2])]))
     score("rows.jsonl", pick([None, None, "truth.jsonl"]), out="run", **options)
     run = load_run("run")
-    render(run_view(run, [Path()], run.outcomes[:]), pick(["table", "json", "html", "csv"]), Terminal())
+    render(
+        run_view(run, [Path()], run.outcomes[:]), pick(["table", "json", "html", "csv"]), Terminal()
+    )
 
 
 def labels(content):
@@ -164,7 +271,11 @@ def label_seeds():
     picture = Image.fromarray(LABEL)
     picture.putpalette(VOC_PALETTE[::-1])
     yield from (png.encode(LABEL), png.encode(LABEL, VOC_PALETTE[:9]))
-    for mode, kind in [*((mode, "PNG") for mode in ("1", "L", "P", "RGB", "RGBA")), ("P", "GIF"), ("L", "TIFF")]:
+    for mode, kind in [
+        *((mode, "PNG") for mode in ("1", "L", "P", "RGB", "RGBA")),
+        ("P", "GIF"),
+        ("L", "TIFF"),
+    ]:
         picture.convert(mode).save(file := io.BytesIO(), kind)
         yield file.getvalue()
     for kind in (np.uint8, np.float32, np.int64):

@@ -22,4 +22,6 @@ def test_a_signalling_nan_is_refused_without_a_warning():
 
 @pytest.mark.parametrize("key", ["classes", "out"])
 def test_a_name_that_is_too_long_for_a_path(key):
-    assert f"{key} cannot be 'aaa" in refusal([{"prediction": LABEL, "truth": LABEL}], **{key: "a" * 300})
+    assert f"{key} cannot be 'aaa" in refusal(
+        [{"prediction": LABEL, "truth": LABEL}], **{key: "a" * 300}
+    )

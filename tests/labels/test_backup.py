@@ -6,7 +6,7 @@ import pytest
 
 from examples.generate.voc import save_label
 from refeval import fix_labels
-from refeval.core.lock import locked
+from refeval.runtime.files import locked
 from tests.helpers import refusal, save
 from tests.labels.trees import OUT, ROOT, VOC, pixels, snapshot, without_void, write_pristine
 
@@ -36,7 +36,9 @@ def test_undo_goes_through_several_repairs_of_a_tree_that_moved():
     fix_labels("data", boundary="none")
     fix_labels("data", palette=True)
     fix_labels(Path("data").rename("moved"), undo=True)
-    assert {path.relative_to("moved"): content for path, content in snapshot("moved").items()} == before
+    assert {
+        path.relative_to("moved"): content for path, content in snapshot("moved").items()
+    } == before
 
 
 def test_undo_removes_a_folder_that_it_made():
@@ -50,7 +52,10 @@ def test_undo_spares_what_was_edited_since():
     original = (OUT / "val.png").read_bytes()
     fix_labels("data")
     edited = [save(OUT / name, b"mine") for name in ("val.png", "sbd.png")]
-    assert {Path(each.file).name for each in fix_labels("data", undo=True).left_alone} == {"val.png", "sbd.png"}
+    assert {Path(each.file).name for each in fix_labels("data", undo=True).left_alone} == {
+        "val.png",
+        "sbd.png",
+    }
     assert [path.read_bytes() for path in edited] == [b"mine"] * 2
     assert [path.read_bytes() for path in BACKUP.glob("*.bak")] == [original]
 
@@ -85,7 +90,9 @@ refeval.fix_labels("data")
 @pytest.mark.parametrize(("writes", "fault"), [(0, "kill"), (3, "kill"), (4, "kill"), (3, "full")])
 def test_after_a_crash_each_file_is_whole_and_the_next_run_finishes(writes, fault):
     before = snapshot()
-    done = subprocess.run([sys.executable, "-c", INTERRUPTED, str(writes), fault], capture_output=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, str(writes), fault], capture_output=True, check=False
+    )
     assert done.returncode == (-9 if fault == "kill" else 1)
     for name in ("val", "train"):
         assert pixels(OUT / f"{name}.png") in (VOC[name].tolist(), without_void(VOC[name]).tolist())
@@ -93,7 +100,12 @@ def test_after_a_crash_each_file_is_whole_and_the_next_run_finishes(writes, faul
         with (BACKUP / "manifest.jsonl").open("a") as manifest:
             manifest.write('{"path": "half a li')
     assert fix_labels("data").damage
-    assert sorted(path.name for path in OUT.iterdir()) == ["both.png", "sbd.png", "train.png", "val.png"]
+    assert sorted(path.name for path in OUT.iterdir()) == [
+        "both.png",
+        "sbd.png",
+        "train.png",
+        "val.png",
+    ]
     assert fix_labels("data", check=True).passed
     fix_labels("data", undo=True)
     assert snapshot() == before

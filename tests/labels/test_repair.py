@@ -67,7 +67,10 @@ def test_sbd_elsewhere(given):
         ("not-8-bit", lambda path: save_label(path, VOC["both"].astype(np.uint16), "grey")),
         ("luminance", lambda path: save_label(path, luminance(VOC["both"]), "grey")),
         ("unknown-values", lambda path: save_label(path, VOC["both"] // 3, "grey")),
-        ("unknown-colours", lambda path: save_label(path, PALETTE[VOC["both"]] + 1 - PALETTE[1] // 128, "grey")),
+        (
+            "unknown-colours",
+            lambda path: save_label(path, PALETTE[VOC["both"]] + 1 - PALETTE[1] // 128, "grey"),
+        ),
         ("unreadable", lambda path: save(path, b"\x89PNG\r\n\x1a\n")),
         ("wrong-size", lambda path: save_label(path, VOC["both"][::2], "grey")),
     ],
@@ -93,14 +96,19 @@ def test_the_void_share():
 def test_a_damaged_source_counts_until_the_output_is_right():
     source = save_label(ROOT / "SegmentationClass/val.png", VOC["val"], "colours")
     content = source.read_bytes()
-    assert [cli("fix-labels", "data", *flag).exit_code for flag in (["--check"], [], ["--check"])] == [1, 0, 0]
+    assert [
+        cli("fix-labels", "data", *flag).exit_code for flag in (["--check"], [], ["--check"])
+    ] == [1, 0, 0]
     assert (pixels(OUT / "val.png"), source.read_bytes()) == (VOC["val"].tolist(), content)
 
 
 @pytest.mark.parametrize(
     ("damage", "write"),
     [
-        ("luminance", lambda: save_label(ROOT / "SegmentationClass/both.png", luminance(VOC["both"]), "grey")),
+        (
+            "luminance",
+            lambda: save_label(ROOT / "SegmentationClass/both.png", luminance(VOC["both"]), "grey"),
+        ),
         ("wrong-size", lambda: save_label(ROOT / "SegmentationClass/val.png", VOC["val"][:50])),
         ("unreadable", lambda: save(SBD / "sbd.mat", b"MATLAB")),
         ("instance-labels", lambda: save_mat(SBD / "sbd.mat", PLAIN["sbd"], "GTinst")),
@@ -111,7 +119,9 @@ def test_what_is_not_certain_is_listed_and_left(damage, write):
     path = write()
     content = path.read_bytes()
     summary = cli_json("fix-labels", "data", status=3)
-    assert [(each["file"], each["damage"]) for each in summary["left_alone"]] == [(str(path), damage)]
+    assert [(each["file"], each["damage"]) for each in summary["left_alone"]] == [
+        (str(path), damage)
+    ]
     assert (path.read_bytes(), summary["counts"]["created"]) == (content, 3)
     assert path.name in cli("fix-labels", "data").stdout
 
@@ -130,7 +140,8 @@ def test_instance_labels():
 
 
 @pytest.mark.parametrize(
-    ("boundary", "expected"), [("sbd", WITH_LINE), ("band", with_void(PLAIN["sbd"])), ("none", PLAIN["sbd"])]
+    ("boundary", "expected"),
+    [("sbd", WITH_LINE), ("band", with_void(PLAIN["sbd"])), ("none", PLAIN["sbd"])],
 )
 @pytest.mark.parametrize("exists", [False, True])
 def test_boundaries_of_sbd_only_labels(boundary, expected, exists):
@@ -224,7 +235,11 @@ def test_sbds_boundary_does_not_hide_that_vocs_own_labels_lost_their_void():
 
 def test_a_set_in_bgr_is_left_alone_even_where_it_reads_as_other_classes():
     for index in (1, 15, 9, 13):
-        save_label(Path("bgr") / f"{index}.png", PALETTE[shapes(index, classes=(index,))][..., ::-1], "grey")
+        save_label(
+            Path("bgr") / f"{index}.png",
+            PALETTE[shapes(index, classes=(index,))][..., ::-1],
+            "grey",
+        )
     assert fix_labels("bgr").counts["left_alone"] == 4
 
 
@@ -237,11 +252,16 @@ def test_out_takes_along_labels_that_exist_only_in_the_augmented_folder():
 def test_plain_folders_never_share_an_output():
     for folder, name in (("sets/train", "a"), ("sets/val", "b"), (ROOT / "Raw", "c")):
         save_label(Path(folder) / f"{name}.png", VOC["val"])
-    outputs = [Path(fix_labels(folder).found["out"].path).name for folder in ("sets/train", "sets/val", ROOT / "Raw")]
+    outputs = [
+        Path(fix_labels(folder).found["out"].path).name
+        for folder in ("sets/train", "sets/val", ROOT / "Raw")
+    ]
     assert outputs == ["SegmentationClassAug", "val_fixed", "Raw_fixed"]
 
 
 def test_a_list_keeps_its_form():
     save(LISTS / "train_aug.txt", "/img/val.jpg /gt/val.png\n")
     fix_labels("data")
-    assert (LISTS / "train_aug.txt").read_text() == "/img/sbd.jpg /gt/sbd.png\n/img/train.jpg /gt/train.png\n"
+    assert (
+        LISTS / "train_aug.txt"
+    ).read_text() == "/img/sbd.jpg /gt/sbd.png\n/img/train.jpg /gt/train.png\n"

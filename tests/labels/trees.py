@@ -11,10 +11,15 @@ OUT = ROOT / "SegmentationClassAug"
 SBD = Path("data/benchmark_RELEASE/dataset/cls")
 LISTS = ROOT / "ImageSets/Segmentation"
 
-PLAIN = {name: shapes(seed, classes=(2, 15, 17)) for seed, name in enumerate(["both", "val", "train", "sbd"])}
+PLAIN = {
+    name: shapes(seed, classes=(2, 15, 17))
+    for seed, name in enumerate(["both", "val", "train", "sbd"])
+}
 VOC = {name: with_void(PLAIN[name]) for name in ("both", "val", "train")}
 MATS = {"both": np.roll(PLAIN["both"], 6, axis=1), "sbd": PLAIN["sbd"]}
-WITH_LINE = np.where(np.any([outline(PLAIN["sbd"], index) for index in (2, 15, 17)], axis=0), 255, PLAIN["sbd"])
+WITH_LINE = np.where(
+    np.any([outline(PLAIN["sbd"], index) for index in (2, 15, 17)], axis=0), 255, PLAIN["sbd"]
+)
 
 
 def write_pristine():

@@ -24,9 +24,13 @@ ROOT = Path(__file__).parent.parent.parent
 
 def small_copy(folder):
     """Without image splitting, which makes it several times slower on a CPU."""
-    model = Path(shutil.copytree(snapshot_download(MODEL, ignore_patterns=["onnx/*"]), folder / "model"))
+    model = Path(
+        shutil.copytree(snapshot_download(MODEL, ignore_patterns=["onnx/*"]), folder / "model")
+    )
     settings = json.loads((path := model / "preprocessor_config.json").read_text())
-    path.write_text(json.dumps(settings | {"do_image_splitting": False, "size": {"longest_edge": 512}}))
+    path.write_text(
+        json.dumps(settings | {"do_image_splitting": False, "size": {"longest_edge": 512}})
+    )
     return model
 
 
@@ -42,10 +46,19 @@ def wait_for(server):
 
 def refeval(*arguments):
     done = subprocess.run(
-        [sys.executable, "-m", "refeval", *map(str, arguments), "--format", "json"], stdout=subprocess.PIPE, check=False
+        [sys.executable, "-m", "refeval", *map(str, arguments), "--format", "json"],
+        stdout=subprocess.PIPE,
+        check=False,
     )
     summary = json.loads(done.stdout)
-    print(*arguments[:1], done.returncode, summary["counts"], summary["metrics"], summary.get("usage"), flush=True)
+    print(
+        *arguments[:1],
+        done.returncode,
+        summary["counts"],
+        summary["metrics"],
+        summary.get("usage"),
+        flush=True,
+    )
     return summary
 
 
@@ -80,23 +93,45 @@ def main(program, items=None):
                 ]
                 write_shard(folder / "data/val-00000-of-00001.parquet", objects(2, (320, 240)))
                 for mode in ("bbox", "seg", "bbox_rec"):
-                    flags = ["--mode", mode, "--set", f"local_path={folder}", "--generation-config", "max_tokens=24"]
+                    flags = [
+                        "--mode",
+                        mode,
+                        "--set",
+                        f"local_path={folder}",
+                        "--generation-config",
+                        "max_tokens=24",
+                    ]
                     assert (
-                        refeval("eval", *endpoint, "--datasets", "refcoco", *flags, "--out", folder / mode)["counts"][
-                            "failed"
-                        ]
+                        refeval(
+                            "eval",
+                            *endpoint,
+                            "--datasets",
+                            "refcoco",
+                            *flags,
+                            "--out",
+                            folder / mode,
+                        )["counts"]["failed"]
                         == 0
                     )
                     print(
                         [
                             json.loads(line)["prediction"]
-                            for line in (folder / mode / "predictions.jsonl").read_text().splitlines()
+                            for line in (folder / mode / "predictions.jsonl")
+                            .read_text()
+                            .splitlines()
                         ]
                     )
-                plain = ["--mode", "plain", "--generation-config", "max_tokens=4", "--out", folder / "judge"]
-                assert refeval("judge", items or ROOT / "examples/judge/items.jsonl", *endpoint, *plain)["counts"][
-                    "scored"
+                plain = [
+                    "--mode",
+                    "plain",
+                    "--generation-config",
+                    "max_tokens=4",
+                    "--out",
+                    folder / "judge",
                 ]
+                assert refeval(
+                    "judge", items or ROOT / "examples/judge/items.jsonl", *endpoint, *plain
+                )["counts"]["scored"]
                 if items:
                     refeval("agree", folder / "judge/verdicts.jsonl", "--human", "human")
             finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from refeval import compare, fix_labels, judge, load_run, score
-from refeval.tasks.table import TASKS
+from refeval.tasks.registry import TASKS
 from tests.helpers import cli, cli_json, value
 from tests.labels.trees import pixels
 from tests.servers import closed_address
@@ -16,7 +16,10 @@ from tests.servers import closed_address
 OUTCOMES = {
     "box": [("hit", 1, None), ("miss", 0, "wrong-place")],
     # Three orders of one reference; half the unigrams of the other, which is a word shorter.
-    "caption": [("same", pytest.approx(10 / 4 * (3 + 0.5 * math.exp(-1 / 72)) / 2), None), ("other", 0, None)],
+    "caption": [
+        ("same", pytest.approx(10 / 4 * (3 + 0.5 * math.exp(-1 / 72)) / 2), None),
+        ("other", 0, None),
+    ],
     "mask": [("half", 0.5, None)],
     "semantic": [("B", 3 / 8, "class-invented")],
     "fewshot": [("e", 0.5, None)],
@@ -33,7 +36,9 @@ def samples(in_scratch_folder):
 def test_a_run(task):
     folder = Path("runs", task)
     assert cli_json("report", folder) == json.loads((folder / "run.json").read_text())
-    assert [(each.id, each.score, each.cause) for each in load_run(folder).outcomes] == OUTCOMES[task]
+    assert [(each.id, each.score, each.cause) for each in load_run(folder).outcomes] == OUTCOMES[
+        task
+    ]
     assert OUTCOMES[task][0][0] in cli("report", folder, "--format", "html").stdout
     result = compare(folder, folder)
     assert result.comparisons[0].metrics[result.headline].difference == 0
@@ -47,11 +52,19 @@ def test_a_config_a_list_of_shards_and_a_journal():
 
 def test_predictions():
     run = score("eval/predictions.jsonl")
-    assert (run.name, run.settings["coords"], run.counts["scored"], value(run, "IoU")) == ("m", "pixels", 2, 1)
+    assert (run.name, run.settings["coords"], run.counts["scored"], value(run, "IoU")) == (
+        "m",
+        "pixels",
+        2,
+        1,
+    )
 
 
 def test_verdicts_and_the_judges_journal():
-    for run in (score("judge/verdicts.jsonl"), judge("items.jsonl", model="m", api_url=closed_address(), out="judge")):
+    for run in (
+        score("judge/verdicts.jsonl"),
+        judge("items.jsonl", model="m", api_url=closed_address(), out="judge"),
+    ):
         assert [value(run, name) for name in ("subject", "attribute", "pass_rate")] == [4, 0, 0.5]
 
 

@@ -14,7 +14,9 @@ SURFACE = yaml.safe_load(Path(__file__).with_name("surface.yaml").read_text())
 
 @pytest.mark.parametrize(("command", "flags"), SURFACE["commands"].items(), ids=SURFACE["commands"])
 def test_commands_keep_their_flags(command, flags):
-    assert set(flags) <= {flag for parameter in app.commands[command].params for flag in parameter.opts}
+    assert set(flags) <= {
+        flag for parameter in app.commands[command].params for flag in parameter.opts
+    }
 
 
 def test_python_names_and_summary_keys_remain():

@@ -12,13 +12,27 @@ def test_the_page_filters_and_loads_nothing(tmp_path):
     Image.new("RGB", (640, 480), "teal").save("a.jpg")
     rows = [
         row(TRUTH, id="hit", split="val", query="the zebra", image="a.jpg"),
-        row(ELSEWHERE, id="far", split="val", query="<img src=x onerror=console.error(1)>", image="b.jpg"),
-        row(ELSEWHERE, id="off", split="testA", query="</script><script>console.error(2)</script>", image="c.jpg"),
+        row(
+            ELSEWHERE,
+            id="far",
+            split="val",
+            query="<img src=x onerror=console.error(1)>",
+            image="b.jpg",
+        ),
+        row(
+            ELSEWHERE,
+            id="off",
+            split="testA",
+            query="</script><script>console.error(2)</script>",
+            image="c.jpg",
+        ),
     ]
     html = cli("report", save("p.jsonl", rows), "--format", "html", "--images", ".").stdout
     address, requests, errors = save(tmp_path / "report.html", html).as_uri(), [], []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            offline=True
+        )
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(error))

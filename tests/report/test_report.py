@@ -14,13 +14,21 @@ TASKS = {
     "mask": ["score", EXAMPLES / "masks.jsonl"],
     "caption": ["score", "-c", ROOT / "configs/captions.yaml"],
     "semantic": ["score", "-c", ROOT / "configs/semantic.yaml"],
-    "fewshot": ["score", EXAMPLES / "episodes.jsonl", "--truth", EXAMPLES / "voc/VOC2012/SegmentationClass"],
+    "fewshot": [
+        "score",
+        EXAMPLES / "episodes.jsonl",
+        "--truth",
+        EXAMPLES / "voc/VOC2012/SegmentationClass",
+    ],
     "judge": ["score", EXAMPLES / "judge/verdicts.jsonl"],
 }
 
 
 def model(name, hits):
-    rows = [row(TRUTH if hit else ELSEWHERE, id=i, split=["val", "testA"][i % 2]) for i, hit in enumerate(hits)]
+    rows = [
+        row(TRUTH if hit else ELSEWHERE, id=i, split=["val", "testA"][i % 2])
+        for i, hit in enumerate(hits)
+    ]
     return save(f"{name}.jsonl", rows)
 
 
@@ -42,7 +50,10 @@ def test_a_saved_run_of_any_task_can_be_reported_and_compared(task):
 
 
 def test_worst_and_id_show_the_replies():
-    path = save("p.jsonl", [row("at [64, 48, 320, 240]", id="good"), row("maybe [400, 300, 600, 450]", id="bad")])
+    path = save(
+        "p.jsonl",
+        [row("at [64, 48, 320, 240]", id="good"), row("maybe [400, 300, 600, 450]", id="bad")],
+    )
     worst = cli("report", path, "--worst", 1).stdout
     assert "maybe [400" in worst
     assert "at [64" not in worst
@@ -53,14 +64,20 @@ def test_worst_and_id_show_the_replies():
 
 
 def test_several_runs_make_one_table_with_the_best_in_bold():
-    table = cli("report", model("a", [1, 0, 1, 0]), model("b", [1, 1, 0, 1]), "--format", "markdown").stdout
+    table = cli(
+        "report", model("a", [1, 0, 1, 0]), model("b", [1, 1, 0, 1]), "--format", "markdown"
+    ).stdout
     assert_says(table, "| val | testA |", "| a | **100.00** | 0.00 |", "| b | 50.00 | **100.00** |")
     assert "signatures-differ" not in table
-    assert_says(cli("report", "a.jsonl", model("c", [1, 1])).stdout, "signatures-differ", "n:4", "n:2")
+    assert_says(
+        cli("report", "a.jsonl", model("c", [1, 1])).stdout, "signatures-differ", "n:4", "n:2"
+    )
 
 
 def test_only_gates_asked_for_now_set_the_status():
-    assert cli("score", model("a", [1, 0]), "--require", "ACC@0.5>0.9", "--out", "run").exit_code == 1
+    assert (
+        cli("score", model("a", [1, 0]), "--require", "ACC@0.5>0.9", "--out", "run").exit_code == 1
+    )
     gates = [[], ["--require", "ACC@0.5>0.4"], ["--require", "ACC@0.5>0.6"]]
     assert [cli("report", "run", *each).exit_code for each in gates] == [0, 0, 1]
 
@@ -84,15 +101,25 @@ def test_the_gallery_of_a_large_run_is_capped():
 )
 def test_the_ci_script(hits, status, failed):
     files = model("old", [1] * 100), model("new", [1] * hits + [0] * (100 - hits))
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(["bash", EXAMPLES / "ci/gate.sh", *files], env=environment, capture_output=True, check=False)
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    done = subprocess.run(
+        ["bash", EXAMPLES / "ci/gate.sh", *files], env=environment, capture_output=True, check=False
+    )
     assert done.returncode == status, done.stderr
-    assert sorted(path.stem for path in Path("reports").glob("*.xml") if "<failure" in path.read_text()) == failed
+    assert (
+        sorted(
+            path.stem for path in Path("reports").glob("*.xml") if "<failure" in path.read_text()
+        )
+        == failed
+    )
     assert "new against old" in Path("reports/summary.md").read_text()
 
 
 @pytest.mark.parametrize(
-    "flags", [["--split", "val"], ["--coords", "0-1000"], ["--partial"], ["b.jsonl", "--split", "val"]]
+    "flags",
+    [["--split", "val"], ["--coords", "0-1000"], ["--partial"], ["b.jsonl", "--split", "val"]],
 )
 def test_scoring_options_do_not_pass_over_a_saved_run_in_silence(flags):
     save_half_a_run()

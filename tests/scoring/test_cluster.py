@@ -16,8 +16,8 @@ import pytest
 
 from examples.generate.segmentation import object_rows
 from refeval import RefevalError, score
-from refeval.core import progress
-from refeval.core.cluster import connect
+from refeval.runtime import progress
+from refeval.runtime.cluster import connect
 from tests.helpers import ROOT, assert_says, cli, cli_json, process, refusal, rounded, save
 from tests.servers import closed_address
 
@@ -44,8 +44,19 @@ class Dask:
         self.address = json.loads(self.file.read_text())["address"]
 
     def start(self, command, *flags, **environment):
-        arguments = [sys.executable, "-m", "dask", command, "--scheduler-file", self.file, *LOOPBACK, *flags]
-        started = subprocess.Popen(arguments, cwd=self.folder, env=os.environ | environment, stderr=subprocess.DEVNULL)
+        arguments = [
+            sys.executable,
+            "-m",
+            "dask",
+            command,
+            "--scheduler-file",
+            self.file,
+            *LOOPBACK,
+            *flags,
+        ]
+        started = subprocess.Popen(
+            arguments, cwd=self.folder, env=os.environ | environment, stderr=subprocess.DEVNULL
+        )
         self.stack.enter_context(started)
         self.stack.callback(started.kill)
         return started
@@ -55,7 +66,8 @@ class Dask:
         marks = [self.folder / f"worker-{time.monotonic_ns()}-{number}" for number in range(count)]
         flags = ["--no-nanny", "--nthreads", "1", "--local-directory", self.folder, "--preload"]
         started = [
-            self.start("worker", *flags, prelude + REPORT_FOR_DUTY.format(str(mark)), **environment) for mark in marks
+            self.start("worker", *flags, prelude + REPORT_FOR_DUTY.format(str(mark)), **environment)
+            for mark in marks
         ]
         self.wait_until(lambda: all(mark.exists() for mark in marks))
         return started
@@ -105,7 +117,10 @@ def after_batch(number, action):
 
 def many_masks(count=6400):
     rows = object_rows()
-    return [rows[n % len(rows)] | {"id": n, "image": n // 3, "truth": rows[n % 7]["prediction"]} for n in range(count)]
+    return [
+        rows[n % len(rows)] | {"id": n, "image": n // 3, "truth": rows[n % 7]["prediction"]}
+        for n in range(count)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +130,11 @@ def many_masks(count=6400):
         [MASKS],
         [ROOT / "examples/captions.jsonl"],
         [ROOT / "examples/judge/verdicts.jsonl"],
-        [ROOT / "examples/episodes.jsonl", "--truth", ROOT / "examples/voc/VOC2012/SegmentationClass"],
+        [
+            ROOT / "examples/episodes.jsonl",
+            "--truth",
+            ROOT / "examples/voc/VOC2012/SegmentationClass",
+        ],
         ["-c", ROOT / "configs/semantic.yaml"],
     ],
     ids=["box", "mask", "caption", "judge", "fewshot", "semantic"],
@@ -132,7 +151,10 @@ def test_a_scheduler_file_and_a_quiet_process(staffed):
 
 def test_faults_of_the_input_are_the_local_ones(staffed):
     label = str(next((ROOT / "examples/predicted-labels").iterdir()))
-    rows = [{"id": 1, "prediction": "absent.png", "truth": label}, {"id": 2, "prediction": label, "truth": label}]
+    rows = [
+        {"id": 1, "prediction": "absent.png", "truth": label},
+        {"id": 2, "prediction": label, "truth": label},
+    ]
     run = score(rows, classes="voc", scheduler=staffed.address)
     assert (run.counts["failed"], run.summary()) == (1, score(rows, classes="voc").summary())
     for options in ({"classes": 1}, {"classes": "voc", "max_image_pixels": 9}):
@@ -160,8 +182,11 @@ def test_a_batch_that_ends_its_workers(monkeypatch, request):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
     dask = request.getfixturevalue("dask")
     dask.workers(2)
-    with connect(dask.address, 15) as cluster, pytest.raises(RefevalError, match="one batch ended several workers"):
-        list(cluster.spread(os._exit, [1], lambda _: []))
+    with (
+        connect(dask.address, 15) as cluster,
+        pytest.raises(RefevalError, match="one batch ended several workers"),
+    ):
+        list(cluster.parallel_map(os._exit, [1], lambda _: []))
 
 
 def test_a_cluster_without_workers(dask):
@@ -170,12 +195,18 @@ def test_a_cluster_without_workers(dask):
     assert_says(result.stderr, "Waiting for workers", "no workers for 2 s", "dask worker")
 
 
-@pytest.mark.parametrize("form", ["closed", "tcp://{}", "tls://{}", "http://{}", "127.0.0.1", "absent.json"])
+@pytest.mark.parametrize(
+    "form", ["closed", "tcp://{}", "tls://{}", "http://{}", "127.0.0.1", "absent.json"]
+)
 def test_an_unreachable_scheduler(form):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         place = f"127.0.0.1:{silent.getsockname()[1]}"
-        address = closed_address().replace("http", "tcp") if form == "closed" else form.format(place)
-        done = process("score", MASKS, "--scheduler", address, "--set", "cluster_timeout=1", timeout=100)
+        address = (
+            closed_address().replace("http", "tcp") if form == "closed" else form.format(place)
+        )
+        done = process(
+            "score", MASKS, "--scheduler", address, "--set", "cluster_timeout=1", timeout=100
+        )
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert done.stderr.startswith(f"error: {address}: ")
 
@@ -198,16 +229,22 @@ def test_a_worker_with_another_version(dask, joins_late):
 
 def test_a_worker_without_refeval(dask):
     dask.workers(prelude="import sys; sys.modules['refeval'] = None")
-    assert_says(refusal(MASKS, scheduler=dask.address), "the worker tcp://127.0.0.1:", "has no refeval")
+    assert_says(
+        refusal(MASKS, scheduler=dask.address), "the worker tcp://127.0.0.1:", "has no refeval"
+    )
 
 
-@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs /proc for a path that differs by process")
+@pytest.mark.skipif(
+    not Path("/proc/self/cwd").exists(), reason="needs /proc for a path that differs by process"
+)
 @pytest.mark.parametrize("side", ["predictions", "truth"])
 def test_a_path_that_workers_cannot_see(staffed, side):
     shutil.copytree(ROOT / "examples/predicted-labels", "local")
     paths = dict.fromkeys(["predictions", "truth"], Path("local")) | {side: "/proc/self/cwd/local"}
     message = refusal(**paths, classes="voc", scheduler=staffed.address)
-    assert_says(message, "/proc/self/cwd/local/", "the worker tcp://127.0.0.1:", "cannot see this file")
+    assert_says(
+        message, "/proc/self/cwd/local/", "the worker tcp://127.0.0.1:", "cannot see this file"
+    )
 
 
 def test_without_the_extra(monkeypatch):

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 import refeval
-from refeval.metrics.paired import holm
+from refeval.stats.resampling import holm
 from tests.helpers import ELSEWHERE, ROOT, TRUTH, assert_says, cli, findings, refusal, row, save
 
 
 def model(hits, rows_per_image=1):
-    return [row(TRUTH if hit else ELSEWHERE, id=i, image=f"{i // rows_per_image}.jpg") for i, hit in enumerate(hits)]
+    return [
+        row(TRUTH if hit else ELSEWHERE, id=i, image=f"{i // rows_per_image}.jpg")
+        for i, hit in enumerate(hits)
+    ]
 
 
 def accuracy(*runs, **options):
@@ -18,7 +21,11 @@ def accuracy(*runs, **options):
 
 def test_samples_are_paired_by_id():
     [versus] = refeval.compare(model([1, 0, 0, 1]), model([0, 1, 1, 1])[::-1]).comparisons
-    assert (versus.fixed, versus.broken, versus.metrics["ACC@0.5"].difference) == (["1", "2"], ["0"], 0.25)
+    assert (versus.fixed, versus.broken, versus.metrics["ACC@0.5"].difference) == (
+        ["1", "2"],
+        ["0"],
+        0.25,
+    )
 
 
 @pytest.mark.parametrize("rows_per_image", [1, 10])
@@ -46,10 +53,14 @@ def test_other_rules_or_another_truth_are_refused():
     rows = model([1, 0])
     by_other_rules = refeval.score(rows, center="truth-in-prediction")
     assert_says(refusal(rows, by_other_rules, using=refeval.compare), "different rules", "center")
-    assert "another truth" in refusal(rows, [each | {"truth": ELSEWHERE} for each in rows], using=refeval.compare)
+    assert "another truth" in refusal(
+        rows, [each | {"truth": ELSEWHERE} for each in rows], using=refeval.compare
+    )
 
 
-@pytest.mark.parametrize(("hits", "regressed", "lost_over_5_points"), [(60, 0, 0), (39, 0, 0), (36, 0, 1), (20, 1, 1)])
+@pytest.mark.parametrize(
+    ("hits", "regressed", "lost_over_5_points"), [(60, 0, 0), (39, 0, 0), (36, 0, 1), (20, 1, 1)]
+)
 def test_gates(hits, regressed, lost_over_5_points):
     files = [save(f"{n}.jsonl", model([1] * n + [0] * (60 - n))) for n in (40, hits)]
     assert cli("compare", *files, "--fail-on-regression", "ACC@0.5").exit_code == regressed
@@ -61,7 +72,9 @@ def test_intervals_cover_and_equal_models_are_rarely_called_different():
     chance, trials, images, rows = np.random.default_rng(0), 600, 150, 4
     covered = difference_covered = different = 0
     for _ in range(trials):
-        hits = chance.random((2, images * rows)) < chance.beta(0.4, 0.4, (2, images)).repeat(rows, axis=1)
+        hits = chance.random((2, images * rows)) < chance.beta(0.4, 0.4, (2, images)).repeat(
+            rows, axis=1
+        )
         old, new = (refeval.score(model(each, rows), task="box") for each in hits)
         [found] = accuracy(old, new)
         covered += old.metrics["ACC@0.5"].low <= 0.5 <= old.metrics["ACC@0.5"].high
@@ -76,9 +89,15 @@ def example(name):
     return list(map(json.loads, (ROOT / "examples" / name).read_text().splitlines()))
 
 
-@pytest.mark.parametrize("name", ["captions.jsonl", "masks.jsonl", "episodes.jsonl", "judge/verdicts.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["captions.jsonl", "masks.jsonl", "episodes.jsonl", "judge/verdicts.jsonl"]
+)
 def test_a_run_does_not_differ_from_a_part_of_itself(name):
-    truth = {"truth": ROOT / "examples/voc/VOC2012/SegmentationClass"} if name == "episodes.jsonl" else {}
+    truth = (
+        {"truth": ROOT / "examples/voc/VOC2012/SegmentationClass"}
+        if name == "episodes.jsonl"
+        else {}
+    )
     [versus] = refeval.compare(example(name), example(name)[:4], partial=True, **truth).comparisons
     assert {round(each.difference or 0, 12) for each in versus.metrics.values()} == {0}
     assert versus.fixed == versus.broken == []
@@ -92,8 +111,12 @@ def test_partial_refuses_other_pixels_as_the_truth(options):
         return [{"id": i, "prediction": prediction, "truth": truth} for i in range(count)]
 
     options |= {"partial": True}
-    assert refeval.compare(run(3, diagonal, full), run(2, full, full), **options).comparisons[0].fixed == ["0", "1"]
-    assert "another truth" in refusal(run(3, full, full), run(2, full, diagonal), using=refeval.compare, **options)
+    assert refeval.compare(run(3, diagonal, full), run(2, full, full), **options).comparisons[
+        0
+    ].fixed == ["0", "1"]
+    assert "another truth" in refusal(
+        run(3, full, full), run(2, full, diagonal), using=refeval.compare, **options
+    )
 
 
 def test_partial_does_not_warn_of_the_samples_that_it_leaves_out():

@@ -3,7 +3,10 @@ import pytest
 from refeval import score
 from tests.helpers import ELSEWHERE, TRUTH, assert_says, refusal, row
 
-ROWS = [row(TRUTH if n < 17 else ELSEWHERE, split="val" if n < 10 else "testA", kind="val") for n in range(20)]
+ROWS = [
+    row(TRUTH if n < 17 else ELSEWHERE, split="val" if n < 10 else "testA", kind="val")
+    for n in range(20)
+]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,14 @@ EXPRESSIONS = [
     (2, "2nd cup", ELSEWHERE),
 ]
 ANNOTATIONS = [
-    {"sent_id": 10 + number, "image_id": image, "sent": query, "truth": box, "width": 640, "height": 480}
+    {
+        "sent_id": 10 + number,
+        "image_id": image,
+        "sent": query,
+        "truth": box,
+        "width": 640,
+        "height": 480,
+    }
     for number, (image, query, box) in enumerate(EXPRESSIONS)
 ]
 
@@ -18,7 +25,8 @@ ANNOTATIONS = [
 def predictions(**columns):
     """Right answers in reverse order, with the given columns made from each annotation."""
     return [
-        {"prediction": each["truth"]} | {key: make(each) for key, make in columns.items()} for each in ANNOTATIONS[::-1]
+        {"prediction": each["truth"]} | {key: make(each) for key, make in columns.items()}
+        for each in ANNOTATIONS[::-1]
     ]
 
 
@@ -31,8 +39,16 @@ def coco_name(each):
     [
         {"sent_id": lambda each: float(each["sent_id"])},
         {"id": lambda each: str(each["sent_id"])},
-        {"image": coco_name, "query": lambda each: each["sent"].replace("gray t-", "Grey T").replace("2nd", "second")},
-        {"image": coco_name, "question": lambda each: f"Give the box of the man or thing: {each['sent']}."},
+        {
+            "image": coco_name,
+            "query": lambda each: (
+                each["sent"].replace("gray t-", "Grey T").replace("2nd", "second")
+            ),
+        },
+        {
+            "image": coco_name,
+            "question": lambda each: f"Give the box of the man or thing: {each['sent']}.",
+        },
         {"image": coco_name, "prompt": lambda each: f"Where is <ref>{each['sent']}</ref>?"},
         {"image": coco_name, "query": lambda each: "reworded", "truth": lambda each: each["truth"]},
     ],
@@ -50,21 +66,29 @@ def test_bare_replies_under_their_ids():
 def test_never_by_position():
     assert_says(refusal(predictions(), ANNOTATIONS), "order of rows", "--field id=")
     counted = [each | {"sent_id": number} for number, each in enumerate(ANNOTATIONS)]
-    assert "cannot be joined" in refusal(predictions(idx=lambda each: 13 - each["sent_id"]), counted)
+    assert "cannot be joined" in refusal(
+        predictions(idx=lambda each: 13 - each["sent_id"]), counted
+    )
 
 
 def test_a_counter_is_checked_against_image_and_query():
     counted = [
-        {"id": number} | {k: v for k, v in each.items() if k != "sent_id"} for number, each in enumerate(ANNOTATIONS)
+        {"id": number} | {k: v for k, v in each.items() if k != "sent_id"}
+        for number, each in enumerate(ANNOTATIONS)
     ]
     columns = {"id": lambda each: 13 - each["sent_id"], "image": coco_name}
-    assert_says(refusal(predictions(**columns), counted), "count their rows differently", "--field id=id")
+    assert_says(
+        refusal(predictions(**columns), counted), "count their rows differently", "--field id=id"
+    )
     run = score(predictions(**columns, query=lambda each: each["sent"]), counted)
     assert (value(run, "IoU"), list(findings(run))) == (1, ["ids-ignored"])
 
 
 def test_unknown_ids_are_counted_and_shown():
-    rows = [*predictions(sent_id=lambda each: each["sent_id"]), *({"sent_id": n, "prediction": ""} for n in (98, 99))]
+    rows = [
+        *predictions(sent_id=lambda each: each["sent_id"]),
+        *({"sent_id": n, "prediction": ""} for n in (98, 99)),
+    ]
     assert_says(refusal(rows, ANNOTATIONS), "row 5", "2 rows", "98, 99")
 
 
@@ -96,32 +120,67 @@ def test_rows_keep_their_own_truth_and_get_sizes():
 
 
 def test_ids_are_unique_within_split_and_seed():
-    truth = [{"id": 0, "split": "val", "truth": TRUTH}, {"id": 0, "split": "testA", "truth": ELSEWHERE}]
-    rows = [{"id": 0, "split": t["split"], "seed": seed, "prediction": t["truth"]} for seed in (1, 2) for t in truth]
+    truth = [
+        {"id": 0, "split": "val", "truth": TRUTH},
+        {"id": 0, "split": "testA", "truth": ELSEWHERE},
+    ]
+    rows = [
+        {"id": 0, "split": t["split"], "seed": seed, "prediction": t["truth"]}
+        for seed in (1, 2)
+        for t in truth
+    ]
     run = score(rows[1:], truth, by="seed")
-    assert {seed: part.metrics["IoU"].value for seed, part in run.slices["seed"].items()} == {"1": 0.5, "2": 1}
+    assert {seed: part.metrics["IoU"].value for seed, part in run.slices["seed"].items()} == {
+        "1": 0.5,
+        "2": 1,
+    }
 
 
 def test_made_up_ids_pair_two_runs():
-    rows = [{"image": "a", "query": query, "truth": TRUTH, "prediction": TRUTH} for query in ("x", "x", "y")]
+    rows = [
+        {"image": "a", "query": query, "truth": TRUTH, "prediction": TRUTH}
+        for query in ("x", "x", "y")
+    ]
     first, second = ([each.id for each in score(order).outcomes] for order in (rows, rows[::-1]))
     assert len(set(first)) == 3
     assert first == [second[1], second[2], second[0]]
 
 
 def test_the_closest_spelling_wins():
-    boxes = {"gray shirt": TRUTH, "grey shirt": ELSEWHERE, "yellow pot": ELSEWHERE, "yellowpot": TRUTH}
+    boxes = {
+        "gray shirt": TRUTH,
+        "grey shirt": ELSEWHERE,
+        "yellow pot": ELSEWHERE,
+        "yellowpot": TRUTH,
+    }
     truth = [{"image": "a", "query": query, "truth": box} for query, box in boxes.items()]
     assert (
-        value(score([{"image": "a", "query": t["query"], "prediction": t["truth"]} for t in truth[::-1]], truth), "IoU")
+        value(
+            score(
+                [
+                    {"image": "a", "query": t["query"], "prediction": t["truth"]}
+                    for t in truth[::-1]
+                ],
+                truth,
+            ),
+            "IoU",
+        )
         == 1
     )
 
 
 def test_the_words_of_the_prompt_are_not_the_expression():
-    truth = [{"image": "a", "query": query, "truth": box} for query, box in {"man": TRUTH, "left": ELSEWHERE}.items()]
+    truth = [
+        {"image": "a", "query": query, "truth": box}
+        for query, box in {"man": TRUTH, "left": ELSEWHERE}.items()
+    ]
     rows = [
-        {"image": "a", "prompt": f"Find {t['query']}. Format: top left first.", "prediction": t["truth"]} for t in truth
+        {
+            "image": "a",
+            "prompt": f"Find {t['query']}. Format: top left first.",
+            "prediction": t["truth"],
+        }
+        for t in truth
     ]
     assert value(score(rows, truth), "IoU") == 1
 
@@ -135,12 +194,16 @@ def test_ids_that_fit_two_columns():
 
 def test_another_split_is_not_joined():
     assert "testb" in refusal(
-        [{"id": 0, "split": "testB", "prediction": TRUTH}], [{"id": 0, "split": "testA", "truth": TRUTH}]
+        [{"id": 0, "split": "testB", "prediction": TRUTH}],
+        [{"id": 0, "split": "testA", "truth": TRUTH}],
     )
 
 
 def test_a_seed_per_row_is_a_tag():
-    run = score(predictions(sent_id=lambda each: each["sent_id"], seed=lambda each: each["sent_id"]), ANNOTATIONS)
+    run = score(
+        predictions(sent_id=lambda each: each["sent_id"], seed=lambda each: each["sent_id"]),
+        ANNOTATIONS,
+    )
     assert run.counts["total"] == 4
 
 

@@ -15,7 +15,11 @@ ROWS = box_rows(150)
 
 
 @settings(max_examples=12)
-@given(st.permutations(range(len(ROWS))), st.integers(1, 3), st.sampled_from([(), ("image",), ("id", "image")]))
+@given(
+    st.permutations(range(len(ROWS))),
+    st.integers(1, 3),
+    st.sampled_from([(), ("image",), ("id", "image")]),
+)
 def test_the_summary_ignores_row_order_and_workers(order, workers, dropped):
     def summary(rows, workers):
         kept = [{key: item for key, item in each.items() if key not in dropped} for each in rows]
@@ -31,12 +35,18 @@ threading.Thread(target=threading.Event().wait, daemon=True).start()
 print(refeval.score("p.jsonl", workers=2).counts["total"])
 """
     save("p.jsonl", ROWS)
-    done = subprocess.run([sys.executable, save("script.py", script)], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, save("script.py", script)], capture_output=True, text=True, check=True
+    )
     assert (done.stdout, done.stderr) == ("150\n", "")
 
 
 def test_slices_and_the_whole():
-    rows = [row(TRUTH, split="testA", n=2), row(ELSEWHERE, split="val", n="10.0"), row(TRUTH, split="val")]
+    rows = [
+        row(TRUTH, split="testA", n=2),
+        row(ELSEWHERE, split="val", n="10.0"),
+        row(TRUTH, split="val"),
+    ]
     run = score(rows, by="n")
     assert run.metrics["ACC@0.5"].value == pytest.approx(2 / 3)
     assert [(name, part.metrics["IoU"].value) for name, part in run.slices["split"].items()] == [

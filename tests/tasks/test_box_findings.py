@@ -9,7 +9,10 @@ SCENES = box_rows(90, wordy=True)
 
 def answered(write, *, sized=True):
     dropped = () if sized else ("width", "height")
-    rows = [scene | {"prediction": write(*scene["truth"], scene["width"], scene["height"])} for scene in SCENES]
+    rows = [
+        scene | {"prediction": write(*scene["truth"], scene["width"], scene["height"])}
+        for scene in SCENES
+    ]
     return [{key: item for key, item in each.items() if key not in dropped} for each in rows]
 
 
@@ -40,7 +43,10 @@ def test_a_clean_run_has_no_warning():
 
 
 def test_a_model_that_is_just_bad_raises_no_mismatch():
-    shuffled = [scene | {"prediction": other["prediction"]} for scene, other in zip(SCENES, SCENES[::-1], strict=True)]
+    shuffled = [
+        scene | {"prediction": other["prediction"]}
+        for scene, other in zip(SCENES, SCENES[::-1], strict=True)
+    ]
     assert warnings(score(shuffled, coords="pixels")) == []
 
 
@@ -48,22 +54,51 @@ def test_a_model_that_is_just_bad_raises_no_mismatch():
     ("write", "given", "flags", "remedy"),
     [
         (thousandths, {"coords": "pixels"}, "--coords 0-1000", {"coords": "0-1000"}),
-        (lambda a, b, c, d, w, h: [b, a, d, c], {}, "--set prediction_format=yxyx", {"prediction_format": "yxyx"}),
-        (lambda a, b, c, d, w, h: [a, b, c - a, d - b], {}, "prediction_format=xywh", {"prediction_format": "xywh"}),
-        (lambda *box: [v / 1000 for v in thousandths(*box)], {"pad": True}, "--set pad=none", {"pad": False}),
-        (lambda *box: [v * 0.84 for v in thousandths(*box)], {}, "--set input_size=840", {"input_size": 840}),
+        (
+            lambda a, b, c, d, w, h: [b, a, d, c],
+            {},
+            "--set prediction_format=yxyx",
+            {"prediction_format": "yxyx"},
+        ),
+        (
+            lambda a, b, c, d, w, h: [a, b, c - a, d - b],
+            {},
+            "prediction_format=xywh",
+            {"prediction_format": "xywh"},
+        ),
+        (
+            lambda *box: [v / 1000 for v in thousandths(*box)],
+            {"pad": True},
+            "--set pad=none",
+            {"pad": False},
+        ),
+        (
+            lambda *box: [v * 0.84 for v in thousandths(*box)],
+            {},
+            "--set input_size=840",
+            {"input_size": 840},
+        ),
     ],
 )
 def test_mismatch_gives_both_numbers_and_the_flag(write, given, flags, remedy):
     rows = answered(write)
     run = score(rows, **given)
-    assert_says(findings(run)["coords-mismatch"].message, flags, f"is {100 * value(run, 'ACC@0.5'):.2f}", "be 100.00")
-    mended = score(rows, **given | remedy | ({"coords": "pixels"} if "prediction_format" in remedy else {}))
+    assert_says(
+        findings(run)["coords-mismatch"].message,
+        flags,
+        f"is {100 * value(run, 'ACC@0.5'):.2f}",
+        "be 100.00",
+    )
+    mended = score(
+        rows, **given | remedy | ({"coords": "pixels"} if "prediction_format" in remedy else {})
+    )
     assert (value(mended, "ACC@0.5"), warnings(mended)) == (1, [])
 
 
 def test_mismatch_without_sizes():
-    assert "0-1000" in findings(score(answered(thousandths, sized=False)))["coords-mismatch"].message
+    assert (
+        "0-1000" in findings(score(answered(thousandths, sized=False)))["coords-mismatch"].message
+    )
 
 
 def test_recorded_verdicts_are_explained():
@@ -75,27 +110,42 @@ def test_recorded_verdicts_are_explained():
     ]
     finding = findings(score(rows))["recorded-score-differs"]
     assert finding.level == "warning"
-    assert_says(finding.message, "25.00", "100.00", "has one: unread", "otherwise: scaled", "which is a hit: edge")
+    assert_says(
+        finding.message,
+        "25.00",
+        "100.00",
+        "has one: unread",
+        "otherwise: scaled",
+        "which is a hit: edge",
+    )
 
 
 @pytest.mark.parametrize(
     ("accuracy", "differs"), [(66.67, False), (0.667, False), (67, False), (33.3, True), (0, True)]
 )
 def test_a_recorded_total(accuracy, differs):
-    path = save("p.json", {"accuracy": accuracy, "results": [row(TRUTH), row(TRUTH), row(ELSEWHERE)]})
+    path = save(
+        "p.json", {"accuracy": accuracy, "results": [row(TRUTH), row(TRUTH), row(ELSEWHERE)]}
+    )
     assert ("recorded-score-differs" in findings(score(path))) == differs
 
 
 def test_many_unparsed_names_the_first_ids():
     rows = [row(None if number % 3 == 0 else TRUTH, id=number) for number in range(30)]
-    assert_says(findings(score(rows))["many-unparsed"].message, "10 of 30", "0, 3, 6, 9, 12 and 5 more")
+    assert_says(
+        findings(score(rows))["many-unparsed"].message, "10 of 30", "0, 3, 6, 9, 12 and 5 more"
+    )
     assert warnings(score([row(None), *[row(TRUTH)] * 30])) == []
 
 
 @pytest.mark.parametrize("stand_in", [[0, 0, 0, 0], [-1, -1, -1, -1]])
 def test_a_scripts_stand_in_for_no_box_is_unparsed(stand_in):
     run = score([row(TRUTH), row(stand_in), row(stand_in)])
-    assert (run.counts["unparsed"], run.settings["coords"], warnings(run)) == (2, "pixels", ["many-unparsed"])
+    assert (run.counts["unparsed"], run.settings["coords"], warnings(run)) == (
+        2,
+        "pixels",
+        ["many-unparsed"],
+    )
 
 
 def test_points_are_not_held_against_a_recorded_iou():
@@ -108,14 +158,26 @@ def rescaled(row, extent):
 
 
 def test_thousandths_without_sizes_are_noticed_though_none_comes_near_1000():
-    rows = [each for each in box_rows(300) if each["height"] == 480 and max(rescaled(each, 1000)) < 870]
+    rows = [
+        each for each in box_rows(300) if each["height"] == 480 and max(rescaled(each, 1000)) < 870
+    ]
     run = score([{"truth": each["truth"], "prediction": rescaled(each, 1000)} for each in rows])
-    assert_says(findings(run)["coords-mismatch"].message, "0.64 across and 0.48 down", "100.00", "0-1000")
+    assert_says(
+        findings(run)["coords-mismatch"].message, "0.64 across and 0.48 down", "100.00", "0-1000"
+    )
 
 
 def test_swapped_image_sides_are_noticed():
     rows = [
-        {"truth": each["truth"], "prediction": rescaled(each, 1), "width": each["height"], "height": each["width"]}
+        {
+            "truth": each["truth"],
+            "prediction": rescaled(each, 1),
+            "width": each["height"],
+            "height": each["width"],
+        }
         for each in box_rows(60)
     ]
-    assert "with width and height swapped it would be 100.00" in findings(score(rows))["coords-mismatch"].message
+    assert (
+        "with width and height swapped it would be 100.00"
+        in findings(score(rows))["coords-mismatch"].message
+    )

@@ -4,14 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refeval import score
-from refeval.tasks.box.spaces import SPACES, qwen_resized
+from refeval.tasks.grounding.spaces import SPACES, qwen_resized
 from tests.helpers import TRUTH, assert_says, findings, refusal, row, value
 
 
 def scaled(template, extent):
     def write(x1, y1, x2, y2, width, height):
         ratios = [x1 / width, y1 / height, x2 / width, y2 / height]
-        return template.format(*(round(ratio * extent, 3 if extent == 1 else None) for ratio in ratios))
+        return template.format(
+            *(round(ratio * extent, 3 if extent == 1 else None) for ratio in ratios)
+        )
 
     return write
 
@@ -24,11 +26,16 @@ def qwen25(x1, y1, x2, y2, width, height):
 def shikra(x1, y1, x2, y2, width, height):
     side = max(width, height)
     left, top = (side - width) / 2, (side - height) / 2
-    return "[{:.3f},{:.3f},{:.3f},{:.3f}]".format(*(v / side for v in (x1 + left, y1 + top, x2 + left, y2 + top)))
+    return "[{:.3f},{:.3f},{:.3f},{:.3f}]".format(
+        *(v / side for v in (x1 + left, y1 + top, x2 + left, y2 + top))
+    )
 
 
 def kosmos(x1, y1, x2, y2, width, height):
-    cells = [min(int(32 * y / height), 31) * 32 + min(int(32 * x / width), 31) for x, y in ((x1, y1), (x2, y2))]
+    cells = [
+        min(int(32 * y / height), 31) * 32 + min(int(32 * x / width), 31)
+        for x, y in ((x1, y1), (x2, y2))
+    ]
     return "<object><patch_index_{:04}><patch_index_{:04}></object>".format(*cells)
 
 
@@ -60,7 +67,14 @@ WRITERS = {
 def scenes(draw):
     width, height = draw(st.integers(300, 900)), draw(st.integers(300, 900))
     x1, y1 = draw(st.integers(0, width - 100)), draw(st.integers(0, height - 100))
-    return x1, y1, draw(st.integers(x1 + 100, width)), draw(st.integers(y1 + 100, height)), width, height
+    return (
+        x1,
+        y1,
+        draw(st.integers(x1 + 100, width)),
+        draw(st.integers(y1 + 100, height)),
+        width,
+        height,
+    )
 
 
 def test_every_space_has_a_writer():
@@ -71,7 +85,10 @@ def test_every_space_has_a_writer():
 @given(st.lists(scenes(), min_size=1, max_size=3))
 def test_round_trip(coords, drawn):
     write, steps, known_to_auto = WRITERS[coords]
-    rows = [row(write(*scene), truth=list(scene[:4]), width=scene[4], height=scene[5]) for scene in drawn]
+    rows = [
+        row(write(*scene), truth=list(scene[:4]), width=scene[4], height=scene[5])
+        for scene in drawn
+    ]
     for setting in [coords, "auto"] if known_to_auto else [coords]:
         for outcome, scene in zip(score(rows, coords=setting).outcomes, drawn, strict=True):
             read = outcome.reading["point" if coords == "molmo" else "box"]
@@ -81,7 +98,10 @@ def test_round_trip(coords, drawn):
 @pytest.mark.parametrize(
     ("reply", "box"),
     [
-        ("<patch_index_0033><patch_index_0099>", [30, 22.5, 70, 52.5]),  # The centres of cells (1, 1) and (3, 3).
+        (
+            "<patch_index_0033><patch_index_0099>",
+            [30, 22.5, 70, 52.5],
+        ),  # The centres of cells (1, 1) and (3, 3).
         ("<patch_index_0033><patch_index_0035>", [20, 15, 80, 30]),  # One row: the outer edges.
         ("<loc_99><loc_99><loc_499><loc_499>", [63.68, 47.76, 319.68, 239.76]),
         ("<|det|>[[0, 0, 999, 999]]<|/det|>", [0, 0, 640, 480]),
@@ -93,7 +113,11 @@ def test_grids_exactly(reply, box):
 
 @pytest.mark.parametrize(
     ("size", "most", "resized"),
-    [((640, 480), 12845056, [644, 476]), ((1920, 1080), 1003520, [1316, 728]), ((20, 10), 12845056, [84, 56])],
+    [
+        ((640, 480), 12845056, [644, 476]),
+        ((1920, 1080), 1003520, [1316, 728]),
+        ((20, 10), 12845056, [84, 56]),
+    ],
 )
 def test_qwen_sizes(size, most, resized):
     assert qwen_resized(np.array([size], dtype=float), 3136, most).tolist() == [resized]
@@ -118,7 +142,9 @@ def test_settings_of_the_pipeline(reply, settings):
 
 
 def test_auto_sees_thousandths_by_their_overshoot():
-    run = score([row([500, 500, 1000, 1000], truth=[320, 240, 640, 480]), row([100, 100, 500, 500])])
+    run = score(
+        [row([500, 500, 1000, 1000], truth=[320, 240, 640, 480]), row([100, 100, 500, 500])]
+    )
     assert (run.settings["coords"], value(run, "IoU")) == ("0-1000", pytest.approx(1))
 
 
@@ -129,7 +155,14 @@ def test_auto_never_looks_at_the_truth():
 
 
 def test_tags_with_pixels_beyond_their_scale():
-    rows = [row("<box>[[960, 540, 1920, 1080]]</box>", truth=[960, 540, 1920, 1080], width=1920, height=1080)]
+    rows = [
+        row(
+            "<box>[[960, 540, 1920, 1080]]</box>",
+            truth=[960, 540, 1920, 1080],
+            width=1920,
+            height=1080,
+        )
+    ]
     assert value(score(rows), "IoU") == 1
 
 
@@ -139,7 +172,9 @@ def test_pixels_among_ratios():
 
 
 def test_a_stray_ratio_without_sizes_is_unparsed():
-    run = score([{"prediction": box, "truth": TRUTH} for box in (TRUTH, TRUTH, [0.1, 0.1, 0.5, 0.5])])
+    run = score(
+        [{"prediction": box, "truth": TRUTH} for box in (TRUTH, TRUTH, [0.1, 0.1, 0.5, 0.5])]
+    )
     assert (run.outcomes[2].status, run.outcomes[2].cause) == ("unparsed", "no-image-size")
 
 
@@ -171,4 +206,9 @@ def test_which_centre():
 
 
 def test_a_setting_without_effect_is_pointed_out():
-    assert "max_pixels" in findings(score([row(TRUTH)], coords="pixels", max_pixels=10**6))["unused-setting"].message
+    assert (
+        "max_pixels"
+        in findings(score([row(TRUTH)], coords="pixels", max_pixels=10**6))[
+            "unused-setting"
+        ].message
+    )

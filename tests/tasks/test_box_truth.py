@@ -17,9 +17,16 @@ def xywh(box):
 def test_the_format_is_decided_per_file(sized, column, truth_format):
     spell = xywh if truth_format == "xywh" else list
     sizes = ["width", "height"] if sized else []
-    rows = [{"pred": r["truth"], column: spell(r["truth"])} | {key: r[key] for key in sizes} for r in ROWS]
+    rows = [
+        {"pred": r["truth"], column: spell(r["truth"])} | {key: r[key] for key in sizes}
+        for r in ROWS
+    ]
     run = score(rows)
-    assert (run.settings["truth_format"], value(run, "IoU"), warnings(run)) == (truth_format, pytest.approx(1), [])
+    assert (run.settings["truth_format"], value(run, "IoU"), warnings(run)) == (
+        truth_format,
+        pytest.approx(1),
+        [],
+    )
     assert run.signature == score(ROWS).signature
 
 
@@ -67,7 +74,9 @@ def test_a_truth_that_is_no_box_names_its_row(truth):
 
 
 def test_swapped_sizes_are_noticed():
-    run = score([row([400, 10, 630, 90], truth=[400, 10, 630, 90], width=480, height=640)], coords="pixels")
+    run = score(
+        [row([400, 10, 630, 90], truth=[400, 10, 630, 90], width=480, height=640)], coords="pixels"
+    )
     assert "swapped" in findings(run)["truth-outside-image"].message
 
 

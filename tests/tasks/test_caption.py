@@ -22,7 +22,9 @@ def values(run):
 
 def test_by_arithmetic():
     run = one("the cat sat down", "the cat sat on the mat", "a dog")
-    assert value(run, "Bleu_2") == approx(math.sqrt(3 / 4 * 2 / 3))  # The shorter of two equally close lengths.
+    assert value(run, "Bleu_2") == approx(
+        math.sqrt(3 / 4 * 2 / 3)
+    )  # The shorter of two equally close lengths.
     assert value(run, "ROUGE_L") == approx(2.44 * 0.75 * 0.5 / (0.5 + 1.44 * 0.75))
     precision, recall = 1.75 / 2.5, 1.75 / 3
     assert value(run, "METEOR") == approx(
@@ -31,9 +33,13 @@ def test_by_arithmetic():
 
 
 def test_perfect_captions():
-    rows = [{"prediction": text, "references": [text]} for text in ("one red car parked", "two old dogs sleeping")]
+    rows = [
+        {"prediction": text, "references": [text]}
+        for text in ("one red car parked", "two old dogs sleeping")
+    ]
     assert values(score(rows)) == approx(
-        dict.fromkeys(["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L"], 1) | {"CIDEr": 10}
+        dict.fromkeys(["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L"], 1)
+        | {"CIDEr": 10}
     )
 
 
@@ -58,10 +64,12 @@ def test_the_corpus_metrics_equal_pycocoevalcaps_scorers():
 def test_each_split_is_its_own_corpus():
     run = score([row | {"split": "val" if row["id"] < 10 else "testA"} for row in ROWS])
     parts = [score(ROWS[:10]), score(ROWS[10:])]
-    assert [{name: m.value for name, m in part.metrics.items()} for part in run.slices["split"].values()] == [
-        approx(values(p)) for p in parts
-    ]
-    assert value(run, "CIDEr") == approx((value(parts[0], "CIDEr") + 3 * value(parts[1], "CIDEr")) / 4)
+    assert [
+        {name: m.value for name, m in part.metrics.items()} for part in run.slices["split"].values()
+    ] == [approx(values(p)) for p in parts]
+    assert value(run, "CIDEr") == approx(
+        (value(parts[0], "CIDEr") + 3 * value(parts[1], "CIDEr")) / 4
+    )
 
 
 def test_order_and_workers_do_not_matter():
@@ -79,9 +87,9 @@ def test_order_and_workers_do_not_matter():
     ],
 )
 def test_the_same_caption_in_other_clothes(spell):
-    assert values(score([row | {"prediction": spell(row["prediction"])} for row in ROWS])) == approx(
-        values(score(ROWS))
-    )
+    assert values(
+        score([row | {"prediction": spell(row["prediction"])} for row in ROWS])
+    ) == approx(values(score(ROWS)))
 
 
 def test_each_caption_is_tokenized_alone():
@@ -91,31 +99,52 @@ def test_each_caption_is_tokenized_alone():
 
 @pytest.mark.parametrize("reply", [None, "", "<think>never ending"])
 def test_an_empty_caption_is_unparsed(reply):
-    run = score([{"id": "x", "prediction": reply, "references": ["a cat"]}, *ROWS[:1]], task="caption")
+    run = score(
+        [{"id": "x", "prediction": reply, "references": ["a cat"]}, *ROWS[:1]], task="caption"
+    )
     assert (run.outcomes[0].status, run.outcomes[0].score) == ("unparsed", 0)
 
 
 def test_one_item_has_no_cider():
     run = one("a cat", "a cat")
-    assert (run.summary()["metrics"]["CIDEr"], warnings(run)) == ({"value": None}, ["corpus-too-small"])
+    assert (run.summary()["metrics"]["CIDEr"], warnings(run)) == (
+        {"value": None},
+        ["corpus-too-small"],
+    )
 
 
 def test_chinese():
-    assert "tokenizer=chars" in findings(one("一只猫坐在沙发上", "一只猫躺在沙发上。"))["unsplit-script"].message
+    assert (
+        "tokenizer=chars"
+        in findings(one("一只猫坐在沙发上", "一只猫躺在沙发上。"))["unsplit-script"].message
+    )
     run = one("一只猫坐在沙发上", "一只猫躺在沙发上。", tokenizer="chars")
     assert (value(run, "Bleu_1"), "unsplit-script" in findings(run)) == (approx(7 / 8), False)
 
 
 def test_long_replies_and_one_reply_for_all():
     assert warnings(score(ROWS)) == []
-    wordy = score([row | {"prediction": row["prediction"] + " It is a fine picture indeed." * 4} for row in ROWS])
+    wordy = score(
+        [
+            row | {"prediction": row["prediction"] + " It is a fine picture indeed." * 4}
+            for row in ROWS
+        ]
+    )
     assert "length penalty costs" in findings(wordy)["replies-too-long"].message
     assert warnings(score([row | {"prediction": "A picture."} for row in ROWS])) == ["same-reply"]
 
 
 def test_bad_input():
-    assert_says(refusal([*ROWS[:3], {"id": "x7", "prediction": "a", "references": []}]), "'x7'", "no references")
-    assert_says(refusal([{"id": "x7", "prediction": "a " * 30_000, "references": ["a"]}]), "'x7'", "max_caption_chars")
+    assert_says(
+        refusal([*ROWS[:3], {"id": "x7", "prediction": "a", "references": []}]),
+        "'x7'",
+        "no references",
+    )
+    assert_says(
+        refusal([{"id": "x7", "prediction": "a " * 30_000, "references": ["a"]}]),
+        "'x7'",
+        "max_caption_chars",
+    )
 
 
 def test_repetitive_text_below_the_limit_ends():
@@ -123,7 +152,7 @@ def test_repetitive_text_below_the_limit_ends():
 
 
 def test_a_subset_needs_no_word_lists(monkeypatch):
-    monkeypatch.setattr("refeval.formats.captions.paraphrases.load_paraphrases", None)
+    monkeypatch.setattr("refeval.tasks.caption.meteor_data.load_paraphrases", None)
     assert list(score(ROWS, metrics=["CIDEr", "Bleu_4"]).metrics) == ["Bleu_4", "CIDEr"]
 
 
@@ -144,15 +173,25 @@ def layouts():
             "images": [{"id": key, "file_name": name} for key, name in names.items()],
             "annotations": [each | {"id": n} for n, each in enumerate(flat)],
         },
-        "karpathy": {"images": [*karpathy, karpathy[0] | {"cocoid": 999, "filename": "x.jpg", "split": "train"}]},
-        "blip": [{"image": f"val2014/{names[row['id']]}", "caption": row["references"]} for row in ROWS],
+        "karpathy": {
+            "images": [
+                *karpathy,
+                karpathy[0] | {"cocoid": 999, "filename": "x.jpg", "split": "train"},
+            ]
+        },
+        "blip": [
+            {"image": f"val2014/{names[row['id']]}", "caption": row["references"]} for row in ROWS
+        ],
         "flat": flat,
     }
 
 
 @pytest.mark.parametrize("layout", layouts())
 def test_cocos_result_list(layout):
-    results = save("results.json", [{"image_id": row["id"], "caption": row["prediction"]} for row in ROWS[::-1]])
+    results = save(
+        "results.json",
+        [{"image_id": row["id"], "caption": row["prediction"]} for row in ROWS[::-1]],
+    )
     run, plain = score(results, save("truth.json", layouts()[layout])), score(ROWS)
     assert (values(run), run.signature) == (approx(values(plain)), plain.signature)
 
@@ -166,7 +205,9 @@ def test_the_reference_engine_says_what_to_install(monkeypatch):
 def test_the_reference_engine_agrees_even_on_awkward_input(monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     awkward = ["a dog\ron a mat", "plan B.", "The <a href='x", "café ||| ☕ 1 1/2'>", None, "..."]
-    rows = [row | {"prediction": text} for row, text in zip(ROWS, awkward, strict=False)] + ROWS[len(awkward) :]
+    rows = [row | {"prediction": text} for row, text in zip(ROWS, awkward, strict=False)] + ROWS[
+        len(awkward) :
+    ]
     assert values(score(rows, engine="pycocoevalcap")) == approx(values(score(rows)), abs=1e-12)
 
 
@@ -177,11 +218,19 @@ def test_an_accent_matches_however_it_is_stored():
 
 @pytest.mark.parametrize(
     ("prediction", "words"),
-    [(["a", "red", "car"], "lists of words"), ("<start> a red car <pad>", "markers"), ("[5, 10, 30, 40]", "boxes")],
+    [
+        (["a", "red", "car"], "lists of words"),
+        ("<start> a red car <pad>", "markers"),
+        ("[5, 10, 30, 40]", "boxes"),
+    ],
 )
 def test_what_is_no_caption_is_pointed_out(prediction, words):
     def found(each):
-        return findings(score([{"prediction": each, "references": ["a car"]}], task="caption", metrics="ROUGE_L"))
+        return findings(
+            score(
+                [{"prediction": each, "references": ["a car"]}], task="caption", metrics="ROUGE_L"
+            )
+        )
 
     assert words in found(prediction)["not-a-caption"].message
     assert found(["a red car", "a car", "car"]) == found("buses 1, 2, 3, 4") == {}

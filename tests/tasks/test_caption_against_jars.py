@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from examples.generate.captions import caption_rows
-from refeval.formats.captions import ptb
-from refeval.tasks.caption import native, reference
+from refeval.tasks.caption import native, ptb, reference
 
 pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 
@@ -129,7 +128,10 @@ WRAPPERS = ["{}"] * 12 + [
 def sentences(count, seed):
     chance = random.Random(seed)
     return [
-        " ".join(chance.choice(WRAPPERS).format(word) for word in chance.choices(WORDS, k=chance.randint(1, 9)))
+        " ".join(
+            chance.choice(WRAPPERS).format(word)
+            for word in chance.choices(WORDS, k=chance.randint(1, 9))
+        )
         for _ in range(count)
     ]
 
@@ -146,7 +148,9 @@ def test_each_items_statistics():
     groups += [[" ".join(group[:3]), " ".join(group[3:])] for group in groups[:60]]
     groups += [[f"{shared} {next(odd)}", f"{next(odd)} {shared}"] for shared in sentences(400, 4)]
     tokens = [[ptb.tokenize(ptb.cleaned(text)) for text in group] for group in groups]
-    ours, theirs = (engine.item_statistics(tokens, ["METEOR", "ROUGE_L"]) for engine in (native, reference))
+    ours, theirs = (
+        engine.item_statistics(tokens, ["METEOR", "ROUGE_L"]) for engine in (native, reference)
+    )
     assert [
         group
         for row, group in enumerate(tokens)

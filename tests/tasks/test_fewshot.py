@@ -20,7 +20,11 @@ def labels(in_scratch_folder):
 
 
 def episode(image, index, pixels, **more):
-    return {"image": image, "class": index, "prediction": rle(np.array([[c == "#" for c in pixels]]))} | more
+    return {
+        "image": image,
+        "class": index,
+        "prediction": rle(np.array([[c == "#" for c in pixels]])),
+    } | more
 
 
 def test_only_the_first_class_right_shows_in_its_own_row():
@@ -44,22 +48,37 @@ def test_classes_pool_their_episodes_and_folds_are_averaged():
 
 
 def test_seeds_are_averaged_not_pooled():
-    run = score([episode("a", 1, "##......", id=0, seed=1), episode("a", 1, "#######.", id=0, seed=2)], "labels")
+    run = score(
+        [episode("a", 1, "##......", id=0, seed=1), episode("a", 1, "#######.", id=0, seed=2)],
+        "labels",
+    )
     assert value(run, "mIoU") == approx((1 + 2 / 7) / 2)
     assert list(run.slices["seed"]) == ["1", "2"]
 
 
-@pytest.mark.parametrize(("settings", "fold"), [({}, "1"), ({"benchmark": "coco20i-contiguous"}, "2")])
+@pytest.mark.parametrize(
+    ("settings", "fold"), [({}, "1"), ({"benchmark": "coco20i-contiguous"}, "2")]
+)
 def test_coco_20i(settings, fold):
     save_label(Path("coco/COCO_val2014_000000000042.png"), np.uint8([[42, 0]]), "grey")
     run = score([episode("42", 42, "#.")], "coco", **settings)
-    assert (run.classes[0]["name"], list(run.slices["fold"]), value(run, "mIoU")) == ("cup", [fold], 1)
+    assert (run.classes[0]["name"], list(run.slices["fold"]), value(run, "mIoU")) == (
+        "cup",
+        [fold],
+        1,
+    )
 
 
 def test_hsnets_list_cycles_and_a_dropped_episode_is_missing():
     listed = save("fold0.txt", "a__01\nb__01\n")
-    run = score([episode("a", 1, "##......", id="a__01")] * 2, "labels", classes="voc", episodes=listed)
-    assert (run.counts["missing"], run.outcomes[-1].id, value(run, "mIoU")) == (1, "b__01", approx(4 / 6))
+    run = score(
+        [episode("a", 1, "##......", id="a__01")] * 2, "labels", classes="voc", episodes=listed
+    )
+    assert (run.counts["missing"], run.outcomes[-1].id, value(run, "mIoU")) == (
+        1,
+        "b__01",
+        approx(4 / 6),
+    )
     assert "not in fold0.txt" in refusal([episode("a", 2, "........")], "labels", episodes=listed)
 
 
@@ -88,7 +107,9 @@ def test_a_scorer_of_episodes():
 class TestEpisodeLists:
     @pytest.fixture(autouse=True)
     def voc(self, labels):
-        self.labels = {f"n{seed}": with_void(shapes(seed, classes=(6, 7, 15))) for seed in range(14)}
+        self.labels = {
+            f"n{seed}": with_void(shapes(seed, classes=(6, 7, 15))) for seed in range(14)
+        }
         for name, label in self.labels.items():
             save_label(Path("VOC2012/SegmentationClass") / f"{name}.png", label)
         save("VOC2012/ImageSets/Segmentation/val.txt", "\n".join(list(self.labels)[:12]))
@@ -100,7 +121,12 @@ class TestEpisodeLists:
 
     def test_each_pair_comes_once_with_other_images_as_supports(self):
         rows = self.draw("--shots", 2)
-        big = {(name, c) for name in list(self.labels)[:12] for c in (6, 7) if (self.labels[name] == c).sum() >= 1000}
+        big = {
+            (name, c)
+            for name in list(self.labels)[:12]
+            for c in (6, 7)
+            if (self.labels[name] == c).sum() >= 1000
+        }
         assert sorted((row["image"], row["class"]) for row in rows) == sorted(big)
         for row in rows:
             assert len({*row["supports"]} - {row["image"]}) == 2
@@ -112,13 +138,17 @@ class TestEpisodeLists:
     def test_scoring_on_a_list(self):
         self.draw("--count", 30, "--out", "lists")
         rows = [json.loads(line) for line in Path("lists/episodes.jsonl").read_text().splitlines()]
-        answers = [{"id": row["id"], "prediction": rle(self.labels[row["image"]] == row["class"])} for row in rows]
+        answers = [
+            {"id": row["id"], "prediction": rle(self.labels[row["image"]] == row["class"])}
+            for row in rows
+        ]
         assert value(score(answers, "VOC2012", episodes="lists/episodes.jsonl"), "mIoU") == 1
         run = score(answers[1:], "VOC2012", episodes="lists/episodes.jsonl")
         assert [each.id for each in run.outcomes if each.status == "missing"] == [rows[0]["id"]]
 
     @pytest.mark.parametrize(
-        ("flags", "words"), [(["--fold", 4], "0, 1, 2 or 3"), (["--fold", 1, "--shots", 20], "--shots")]
+        ("flags", "words"),
+        [(["--fold", 4], "0, 1, 2 or 3"), (["--fold", 1, "--shots", 20], "--shots")],
     )
     def test_refusals(self, flags, words):
         result = cli("episodes", "VOC2012", *flags)

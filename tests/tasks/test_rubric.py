@@ -11,7 +11,10 @@ VERDICTS = {"p": "pass", "m": "minor", "f": "fail", "u": "unverifiable"}
 
 
 def checks(dimension, letters, box=None):
-    return [Check(f"{dimension}{n}", dimension, "?", verdict=VERDICTS[c], box=box) for n, c in enumerate(letters)]
+    return [
+        Check(f"{dimension}{n}", dimension, "?", verdict=VERDICTS[c], box=box)
+        for n, c in enumerate(letters)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -32,28 +35,42 @@ def checks(dimension, letters, box=None):
     ],
 )
 def test_each_cell_and_edge(letters, box, levels):
-    assert tuple(scores_of(checks(dimension, letters, box))[dimension] for dimension in DIMENSIONS) == levels
+    assert (
+        tuple(scores_of(checks(dimension, letters, box))[dimension] for dimension in DIMENSIONS)
+        == levels
+    )
 
 
 def test_overall_is_the_lowest_dimension_of_the_lowest_image():
     assert scores_of(checks("subject", "p") + checks("structure", "pm"))["overall"] == 3
-    assert scores_of([*checks("subject", "p"), replace(checks("subject", "f")[0], image=1)])["overall"] == 0
+    assert (
+        scores_of([*checks("subject", "p"), replace(checks("subject", "f")[0], image=1)])["overall"]
+        == 0
+    )
 
 
 def test_a_failure_passes_down_to_grandchildren():
     chain = [
-        replace(check, id=str(n), parents=(str(n - 1),) * bool(n)) for n, check in enumerate(checks("attribute", "fup"))
+        replace(check, id=str(n), parents=(str(n - 1),) * bool(n))
+        for n, check in enumerate(checks("attribute", "fup"))
     ]
     assert scores_of(chain[::-1])["attribute"] == 0
 
 
 def test_overlapping_boxes_count_once():
-    assert covered([(0, 0, 0.4, 0.4), (0.2, 0.2, 0.6, 0.6), (0.1, 0.1, 0.2, 0.2)]) == pytest.approx(0.28)
+    assert covered([(0, 0, 0.4, 0.4), (0.2, 0.2, 0.6, 0.6), (0.1, 0.1, 0.2, 0.2)]) == pytest.approx(
+        0.28
+    )
 
 
 @given(
     st.lists(
-        st.tuples(st.sampled_from(DIMENSIONS), st.sampled_from("pmfu"), st.integers(-3, 8), st.floats(0, 0.5)),
+        st.tuples(
+            st.sampled_from(DIMENSIONS),
+            st.sampled_from("pmfu"),
+            st.integers(-3, 8),
+            st.floats(0, 0.5),
+        ),
         min_size=1,
         max_size=8,
     ),
@@ -62,7 +79,12 @@ def test_overlapping_boxes_count_once():
 def test_a_worse_verdict_never_raises_a_score(drawn, data):
     before = [
         Check(
-            str(n), dimension, "?", (str(parent),) * (0 <= parent < n), verdict=VERDICTS[letter], box=(0, 0, side, side)
+            str(n),
+            dimension,
+            "?",
+            (str(parent),) * (0 <= parent < n),
+            verdict=VERDICTS[letter],
+            box=(0, 0, side, side),
         )
         for n, (dimension, letter, parent, side) in enumerate(drawn)
     ]
@@ -70,5 +92,7 @@ def test_a_worse_verdict_never_raises_a_score(drawn, data):
     worse = {"pass": data.draw(st.sampled_from(["minor", "fail"])), "minor": "fail"}.get(
         changed.verdict, changed.verdict
     )
-    after = scores_of([replace(check, verdict=worse) if check is changed else check for check in before])
+    after = scores_of(
+        [replace(check, verdict=worse) if check is changed else check for check in before]
+    )
     assert all(score is None or after[name] <= score for name, score in scores_of(before).items())

@@ -12,7 +12,17 @@ from scipy import ndimage
 from examples.generate.segmentation import predicted
 from examples.generate.voc import save_label, shapes, with_void
 from refeval import Scorer, load_run, score
-from tests.helpers import assert_says, cli, cli_json, findings, refusal, rounded, save, value, warnings
+from tests.helpers import (
+    assert_says,
+    cli,
+    cli_json,
+    findings,
+    refusal,
+    rounded,
+    save,
+    value,
+    warnings,
+)
 
 approx = pytest.approx
 
@@ -21,7 +31,9 @@ def folders(pairs, form="grey"):
     for name, (label, prediction) in pairs.items():
         save_label(Path("labels") / f"{name}.png", np.atleast_2d(np.uint8(label)), form)
         if prediction is not None:
-            save_label(Path("predictions") / f"{name}.png", np.atleast_2d(np.uint8(prediction)), "grey")
+            save_label(
+                Path("predictions") / f"{name}.png", np.atleast_2d(np.uint8(prediction)), "grey"
+            )
     return "predictions", "labels"
 
 
@@ -31,7 +43,8 @@ def scored(label, prediction, form="grey", **settings):
 
 def scenes(count=6, void=with_void):
     return {
-        f"{n}": (void(shapes(n, classes=(1, 2, 15))), predicted(shapes(n, classes=(1, 2, 15)), n)) for n in range(count)
+        f"{n}": (void(shapes(n, classes=(1, 2, 15))), predicted(shapes(n, classes=(1, 2, 15)), n))
+        for n in range(count)
     }
 
 
@@ -42,13 +55,20 @@ class TestFaultsThatUsersReported:
 
     def test_a_palette_gives_its_indices(self):
         run = scored([0, 15, 255], [0, 15, 0], "palette", classes="voc")
-        assert [(row["name"], row["IoU"]) for row in run.classes if row["pixels"]] == [("background", 1), ("person", 1)]
+        assert [(row["name"], row["IoU"]) for row in run.classes if row["pixels"]] == [
+            ("background", 1),
+            ("person", 1),
+        ]
 
     def test_the_last_cell_does_not_wrap(self):
-        assert np.argwhere(scored([20], [20], classes=21).summary()["confusion"]).tolist() == [[20, 20]]
+        assert np.argwhere(scored([20], [20], classes=21).summary()["confusion"]).tolist() == [
+            [20, 20]
+        ]
 
     def test_150_classes(self):
-        assert [row["IoU"] for row in scored(range(150), range(150), classes=150).classes] == [1] * 150
+        assert [row["IoU"] for row in scored(range(150), range(150), classes=150).classes] == [
+            1
+        ] * 150
 
     def test_absent_classes_are_left_out(self):
         run = scored([0, 1], [0, 1], classes=21)
@@ -62,7 +82,11 @@ class TestFaultsThatUsersReported:
         assert value(scored([0, 1, 1], [1, 0, 0], classes=2, label_map={0: 1, 1: 0}), "mIoU") == 1
 
     def test_a_value_outside_the_classes(self):
-        assert_says(refusal(*folders({"a": ([0, 1, 1], [3, 1, 1])}), classes=3), "predictions/a.png", "value 3")
+        assert_says(
+            refusal(*folders({"a": ([0, 1, 1], [3, 1, 1])}), classes=3),
+            "predictions/a.png",
+            "value 3",
+        )
 
     def test_a_class_that_is_only_predicted(self):
         assert value(scored([0, 0, 1, 1], [0, 0, 1, 2], classes=3), "mIoU") == 0.5
@@ -89,38 +113,57 @@ def mean(values):
 IMAGE = arrays(np.uint8, (3, 9), elements=st.sampled_from([0, 1, 3, 255]))
 
 
-@given(st.lists(st.tuples(IMAGE, IMAGE), min_size=1, max_size=4), st.sampled_from(["skip", "label", "one"]))
+@given(
+    st.lists(st.tuples(IMAGE, IMAGE), min_size=1, max_size=4),
+    st.sampled_from(["skip", "label", "one"]),
+)
 def test_every_metric_equals_a_naive_loop(pairs, absent):
-    run = score([{"truth": a, "prediction": b} for a, b in pairs], classes=5, absent=absent, metrics="all")
+    run = score(
+        [{"truth": a, "prediction": b} for a, b in pairs], classes=5, absent=absent, metrics="all"
+    )
     table = naive(pairs, 5)
     pooled = [(tp, fp, fn) for tp, fp, fn in table.sum(axis=0) if tp + fp + fn]
     pixels = sum(tp + fn for tp, _, fn in pooled)
-    counts = {"skip": lambda row: row.any(), "label": lambda row: row[0] + row[2], "one": lambda row: True}[absent]
+    counts = {
+        "skip": lambda row: row.any(),
+        "label": lambda row: row[0] + row[2],
+        "one": lambda row: True,
+    }[absent]
     images = [
         np.mean([row[0] / row.sum() if row.any() else 1 for row in image if counts(row)])
         for image in table
         if image.any()
     ]
-    by_class = [[row[0] / row.sum() for row in table[:, index] if row[0] + row[2]] for index in range(5)]
+    by_class = [
+        [row[0] / row.sum() for row in table[:, index] if row[0] + row[2]] for index in range(5)
+    ]
     assert {name: each.value for name, each in run.metrics.items() if name != "Boundary_IoU"} == {
         "mIoU": mean([tp / (tp + fp + fn) for tp, fp, fn in pooled]),
         "mIoU_image": mean(images),
         "pixel_acc": approx(sum(tp for tp, _, _ in pooled) / pixels) if pixels else None,
         "mean_acc": mean([tp / (tp + fn) for tp, _, fn in pooled if tp + fn]),
-        "fwIoU": approx(sum((tp + fn) * tp / (tp + fp + fn) for tp, fp, fn in pooled) / pixels) if pixels else None,
+        "fwIoU": approx(sum((tp + fn) * tp / (tp + fp + fn) for tp, fp, fn in pooled) / pixels)
+        if pixels
+        else None,
         "Dice": mean([2 * tp / (2 * tp + fp + fn) for tp, fp, fn in pooled]),
         "mIoU_class": mean([np.mean(ious) for ious in by_class if ious]),
-        "mIoU_torchmetrics": mean([row[0] / row.sum() for image in table for row in image if row.any()]),
+        "mIoU_torchmetrics": mean(
+            [row[0] / row.sum() for image in table for row in image if row.any()]
+        ),
     }
 
 
 def test_boundary_iou_equals_erosion():
     def rim(region):
-        return region & ~ndimage.binary_erosion(region, np.ones((3, 3)), iterations=4)  # 2% of a diagonal of 200.
+        return region & ~ndimage.binary_erosion(
+            region, np.ones((3, 3)), iterations=4
+        )  # 2% of a diagonal of 200.
 
     pairs, ious = scenes(3), []
     for index in np.unique([p for _, p in pairs.values()]):
-        rims = [(rim(a == index) & (a != 255), rim(b == index) & (a != 255)) for a, b in pairs.values()]
+        rims = [
+            (rim(a == index) & (a != 255), rim(b == index) & (a != 255)) for a, b in pairs.values()
+        ]
         ious.append(sum((a & b).sum() for a, b in rims) / sum((a | b).sum() for a, b in rims))
     run = score(*folders(pairs), classes="voc", metrics="Boundary_IoU")
     assert (list(run.metrics), value(run, "Boundary_IoU")) == (
@@ -131,7 +174,13 @@ def test_boundary_iou_equals_erosion():
 
 @pytest.mark.parametrize(("background_is_base", "base"), [(True, 5 / 6), (False, 1)])
 def test_base_and_novel(background_is_base, base):
-    run = scored([0, 0, 1, 1, 6], [0, 0, 0, 1, 6], classes="voc", fold=0, background_is_base=background_is_base)
+    run = scored(
+        [0, 0, 1, 1, 6],
+        [0, 0, 0, 1, 6],
+        classes="voc",
+        fold=0,
+        background_is_base=background_is_base,
+    )
     assert [value(run, f"mIoU_{name}") for name in ("base", "novel", "harmonic")] == approx(
         [base, 0.5, base / (base + 0.5)]
     )
@@ -157,13 +206,18 @@ def test_a_voc_root_means_its_val_list():
 
 def test_cityscapes_by_its_names_and_ids():
     for kind, values in {"labelIds": [7, 26, 4], "instanceIds": [7, 99, 4]}.items():
-        save_label(Path(f"gtFine/val/ulm/ulm_000001_000019_gtFine_{kind}.png"), np.uint8([values]), "grey")
+        save_label(
+            Path(f"gtFine/val/ulm/ulm_000001_000019_gtFine_{kind}.png"), np.uint8([values]), "grey"
+        )
     for values in ([0, 13, 5], [7, 26, 8]):
-        save_label(Path("predictions/ulm_000001_000019_leftImg8bit.PNG"), np.uint8([values]), "grey")
-        assert {row["name"]: row["IoU"] for row in score("predictions", "gtFine").classes if row["pixels"]} == {
-            "road": 1,
-            "car": 1,
-        }
+        save_label(
+            Path("predictions/ulm_000001_000019_leftImg8bit.PNG"), np.uint8([values]), "grey"
+        )
+        assert {
+            row["name"]: row["IoU"]
+            for row in score("predictions", "gtFine").classes
+            if row["pixels"]
+        } == {"road": 1, "car": 1}
 
 
 def test_ade20k_drops_the_labels_by_one():
@@ -172,16 +226,24 @@ def test_ade20k_drops_the_labels_by_one():
 
 
 def test_classes_from_a_file():
-    save("c/classes.yaml", 'names: [sea, "no"]\npalette: [[0, 0, 255], "#00ff00"]\nignore: 9\nlabel_map: {5: 1}')
+    save(
+        "c/classes.yaml",
+        'names: [sea, "no"]\npalette: [[0, 0, 255], "#00ff00"]\nignore: 9\nlabel_map: {5: 1}',
+    )
     folders({"a": ([0, 5, 9], None)})
     Path("predictions").mkdir()
     Image.fromarray(np.uint8([[[0, 0, 255], [0, 255, 0], [0, 255, 0]]])).save("predictions/a.png")
     run = score(
-        config=save("c/run.yaml", "predictions: ../predictions\ntruth: ../labels\nclasses: classes.yaml"), out="run"
+        config=save(
+            "c/run.yaml", "predictions: ../predictions\ntruth: ../labels\nclasses: classes.yaml"
+        ),
+        out="run",
     )
     assert [(row["name"], row["IoU"]) for row in run.classes] == [("sea", 1), ("no", 1)]
     assert load_run("run").summary() == run.summary()
-    assert "Did you mean names?" in refusal("predictions", "labels", classes=save("bad.yaml", "name: [a]"))
+    assert "Did you mean names?" in refusal(
+        "predictions", "labels", classes=save("bad.yaml", "name: [a]")
+    )
 
 
 def test_847_classes_in_large_labels():
@@ -196,17 +258,31 @@ def test_847_classes_in_large_labels():
 def test_sizes_that_differ():
     label = shapes(1, (50, 37))
     small = np.array(Image.fromarray(label).resize((32, 32), Image.Resampling.NEAREST))
-    assert_says(refusal(*folders({"a": (label, small)})), "a.png", "32 x 32", "50 x 37", "resize=nearest")
+    assert_says(
+        refusal(*folders({"a": (label, small)})), "a.png", "32 x 32", "50 x 37", "resize=nearest"
+    )
     enlarged = np.array(Image.fromarray(small).resize((50, 37), Image.Resampling.NEAREST))
-    assert value(score("predictions", "labels", resize="nearest"), "pixel_acc") == (enlarged == label).mean()
+    assert (
+        value(score("predictions", "labels", resize="nearest"), "pixel_acc")
+        == (enlarged == label).mean()
+    )
 
 
 def test_missing_failed_and_all_void():
-    folders({"good": ([1, 1], [1, 1]), "void": ([255, 255], [0, 0]), "gone": ([1, 1], None), "bad": ([1, 1], None)})
+    folders(
+        {
+            "good": ([1, 1], [1, 1]),
+            "void": ([255, 255], [0, 0]),
+            "gone": ([1, 1], None),
+            "bad": ([1, 1], None),
+        }
+    )
     save("predictions/bad.png", b"oops")
     summary = cli_json("score", "predictions", "--truth", "labels", "--classes", "2", status=3)
     assert summary["counts"] == {"total": 4, "scored": 2, "unparsed": 0, "missing": 1, "failed": 1}
-    assert [summary["metrics"][name]["value"] for name in ("mIoU", "mIoU_image")] == approx([1 / 3, 1 / 3])
+    assert [summary["metrics"][name]["value"] for name in ("mIoU", "mIoU_image")] == approx(
+        [1 / 3, 1 / 3]
+    )
     assert "bad.png: it is not an image" in str(summary["findings"])
 
 
@@ -225,7 +301,11 @@ def test_lost_void_and_the_points_at_stake():
     Path("labels").rename("SegmentationClass")
     folders(scenes(void=lambda label: np.where(with_void(label) == 255, 0, label)))
     run = score("predictions", Path("labels").rename("SegmentationClassAug"), classes="voc")
-    assert_says(findings(run)["no-void"].message, "fix-labels", f"{100 * (intact - value(run, 'mIoU')):.2f} points")
+    assert_says(
+        findings(run)["no-void"].message,
+        "fix-labels",
+        f"{100 * (intact - value(run, 'mIoU')):.2f} points",
+    )
 
 
 def test_averaging_differs():

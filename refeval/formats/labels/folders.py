@@ -6,12 +6,13 @@ from pathlib import Path
 
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.formats.labels.reader import label_files
-from refeval.formats.table import Table
 
 _CITYSCAPES = re.compile(r"(.+_\d{6}_\d{6})(?:_leftImg8bit)?(?:_gt(?:Fine|Coarse))?(?:_(\w+))?")
 # Of the files that Cityscapes has for one image, the first of these is the label.
 _CITYSCAPES_KINDS = ["labelTrainIds", "labelIds", None, "color", "instanceIds", "instanceTrainIds"]
-_ROLE_SUFFIX = re.compile(r"[_.-](?:pred|prediction|predicted|gt|label|labels|mask|seg)\Z", re.IGNORECASE)
+_ROLE_SUFFIX = re.compile(
+    r"[_.-](?:pred|prediction|predicted|gt|label|labels|mask|seg)\Z", re.IGNORECASE
+)
 
 
 def label_id(stem: str) -> str:
@@ -24,7 +25,9 @@ def labels_under(path: Path) -> dict[str, str]:
     top = str(path.absolute())
     if not path.is_dir():
         return {label_id(path.stem): top}
-    found = [(stem, f"{top}{os.sep}{name}") for stem, name in label_files(path).items()] or _below(path, 2)
+    found = [(stem, f"{top}{os.sep}{name}") for stem, name in label_files(path).items()] or _below(
+        path, 2
+    )
     if found and all(_CITYSCAPES.fullmatch(stem) for stem, _ in found[:5]):
         found.sort(key=lambda each: _rank(each[0]), reverse=True)
         return {label_id(stem): file for stem, file in found}
@@ -40,17 +43,21 @@ def labels_under(path: Path) -> dict[str, str]:
 
 def _below(folder: Path, depth: int) -> list[tuple[str, str]]:
     with explaining_os_errors("read", folder):
-        inner = sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] not in "._")
-    found = [(stem, str(path.absolute() / name)) for path in inner for stem, name in label_files(path).items()]
-    return found if found or depth == 1 else [each for path in inner for each in _below(path, depth - 1)]
+        inner = sorted(
+            path for path in folder.iterdir() if path.is_dir() and path.name[0] not in "._"
+        )
+    found = [
+        (stem, str(path.absolute() / name))
+        for path in inner
+        for stem, name in label_files(path).items()
+    ]
+    return (
+        found
+        if found or depth == 1
+        else [each for path in inner for each in _below(path, depth - 1)]
+    )
 
 
 def _rank(stem: str) -> int:
     kind = match[2] if (match := _CITYSCAPES.fullmatch(stem)) else None
     return _CITYSCAPES_KINDS.index(kind if kind in _CITYSCAPES_KINDS else None)
-
-
-def label_table(source: Path, labels: dict[str, str], role: str) -> Table:
-    ids = sorted(labels)
-    columns = {"id": ids, role: [labels[name] for name in ids]} | ({"image": ids} if role == "truth" else {})
-    return Table(str(source), size=len(ids), columns=columns, header={"labels": str(source)}, files=columns[role])

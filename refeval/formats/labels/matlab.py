@@ -11,12 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from zlib_ng import zlib_ng
 
-from refeval.core.column import Indices
-from refeval.core.limits import check_unpacked
+from refeval.core.columns import Indices
+from refeval.runtime.limits import check_unpacked
 
 _HEADER_SIZE = 128
 _MATRIX, _COMPRESSED = 14, 15
-_NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+_NUMBER_TYPES = {
+    1: "i1",
+    2: "u1",
+    3: "i2",
+    4: "u2",
+    5: "i4",
+    6: "u4",
+    7: "f4",
+    9: "f8",
+    12: "i8",
+    13: "u8",
+}
 _CELL, _STRUCT, _SPARSE, _NUMERIC = 1, 2, 5, range(6, 16)
 _IS_COMPLEX = 0x800
 _DEEPEST, _MOST_ELEMENTS = 4, 10_000
@@ -47,7 +58,9 @@ def read_variables(content: bytes) -> dict[str, Any]:
     variables, unpacked = {}, 0
     for element in _elements(memoryview(content)[_HEADER_SIZE:], order):
         if element.kind == _COMPRESSED:
-            for piece in _inflated(element.content):  # Counted first, so that a bomb takes no memory.
+            for piece in _inflated(
+                element.content
+            ):  # Counted first, so that a bomb takes no memory.
                 check_unpacked(unpacked := unpacked + len(piece), len(content))
             (element,) = _elements(memoryview(b"".join(_inflated(element.content))), order)
         name, value = _matrix(element, 0)
@@ -59,7 +72,10 @@ def read_variables(content: bytes) -> dict[str, Any]:
 def _inflated(packed: memoryview) -> Iterator[bytes]:
     inflater = zlib_ng.decompressobj()
     try:
-        yield from (inflater.decompress(packed[start : start + _STEP]) for start in range(0, len(packed), _STEP))
+        yield from (
+            inflater.decompress(packed[start : start + _STEP])
+            for start in range(0, len(packed), _STEP)
+        )
     except zlib_ng.error as error:  # type: ignore[misc]
         raise ValueError("its compressed data is damaged") from error
 
@@ -97,8 +113,13 @@ def _matrix(element: _Element, depth: int) -> tuple[str, Any]:
         value = [_matrix(each, depth + 1)[1] for each in body]
     elif kind == _STRUCT:
         width, names = int(body[0].numbers()[0]), body[1].content
-        fields = (_text(names[start : start + width]) for start in range(0, len(names), max(width, 1)))
-        value = {field: _matrix(each, depth + 1)[1] for field, each in zip(fields, body[2:], strict=False)}
+        fields = (
+            _text(names[start : start + width]) for start in range(0, len(names), max(width, 1))
+        )
+        value = {
+            field: _matrix(each, depth + 1)[1]
+            for field, each in zip(fields, body[2:], strict=False)
+        }
     return _text(name.content), value
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from zlib_ng import zlib_ng
 
-from refeval.metrics.pixels import Pixels
+from refeval.formats.pixels import Pixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, PALETTE = 0, 3
@@ -46,7 +46,12 @@ def parse(content: bytes) -> Png:
 
 def byte_pixels(png: Png) -> Pixels | None:
     """The pixels, if each is a byte. Palette images store their rows as they are, and need only be unpacked."""
-    if png.depth != 8 or png.colour_type not in (GREY, PALETTE) or png.interlaced or not png.width * png.height:
+    if (
+        png.depth != 8
+        or png.colour_type not in (GREY, PALETTE)
+        or png.interlaced
+        or not png.width * png.height
+    ):
         return None
     # A grey image usually shows a filter in its first rows, and need not be unpacked twice.
     may_be_plain = png.colour_type == PALETTE or not _rows(png, min(png.height, 24))[:, 0].any()
@@ -82,5 +87,8 @@ def encode(pixels: Pixels, palette: bytes = b"") -> bytes:
         (b"IDAT", zlib_ng.compress(rows.tobytes(), 2)),
         (b"IEND", b""),
     ]
-    framed = (len(data).to_bytes(4) + kind + data + zlib_ng.crc32(kind + data).to_bytes(4) for kind, data in chunks)
+    framed = (
+        len(data).to_bytes(4) + kind + data + zlib_ng.crc32(kind + data).to_bytes(4)
+        for kind, data in chunks
+    )
     return SIGNATURE + b"".join(framed)

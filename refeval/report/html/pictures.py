@@ -13,16 +13,15 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from refeval.core.errors import RefevalError
-from refeval.core.outcome import Outcome
 from refeval.core.run import Run
-from refeval.formats.image_names import image_key
-from refeval.formats.images import image_if_any
-from refeval.formats.labels.palettes import VOC_LEGEND, VOID
-from refeval.metrics.pixels import Pixels, histogram
+from refeval.core.samples import Outcome
+from refeval.formats.images import image_if_any, image_key
+from refeval.formats.labels.label import VOC_LEGEND, VOID
+from refeval.formats.pixels import Pixels, histogram
+from refeval.tasks.registry import task_of_run
 from refeval.tasks.segmentation.loading import fitted, load_pixels
 from refeval.tasks.segmentation.overlaps import read_mask
-from refeval.tasks.semantic.task import SemanticTask
-from refeval.tasks.table import task_of_run
+from refeval.tasks.segmentation.semantic import SemanticTask
 
 # Okabe and Ito's colours, which stay apart with any kind of colour blindness.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#f0e442", "#d55e00"]
@@ -46,15 +45,26 @@ class Photos:
     @cached_property
     def _by_key(self) -> dict[str, Path]:
         walk = chain.from_iterable(map(os.walk, self._folders[:-1]))
-        files = [Path(place, name) for place, _, names in walk for name in names if name.lower().endswith(_SUFFIXES)]
+        files = [
+            Path(place, name)
+            for place, _, names in walk
+            for name in names
+            if name.lower().endswith(_SUFFIXES)
+        ]
         # A photograph is a JPEG, and its label a PNG of the same name.
-        return {image_key(file.name): file for file in sorted(files, key=lambda file: ".jp" in file.name.lower())}
+        return {
+            image_key(file.name): file
+            for file in sorted(files, key=lambda file: ".jp" in file.name.lower())
+        }
 
     def find(self, name: str | None) -> tuple[str, tuple[int, int]] | None:
         """The picture, and its size before it was reduced."""
         if not name:
             return None
-        for path in [*(folder / name for folder in self._folders), self._by_key.get(image_key(name))]:
+        for path in [
+            *(folder / name for folder in self._folders),
+            self._by_key.get(image_key(name)),
+        ]:
             if path and (picture := image_if_any(path)):
                 size = picture.size
                 picture.thumbnail((_SIDE, _SIDE))
@@ -66,7 +76,12 @@ def maps_of(run: Run, outcome: Outcome) -> Maps | None:
     """Label, prediction and errors, with a legend."""
     try:
         return _class_maps(run, outcome) if run.task == "semantic" else _mask_maps(run, outcome)
-    except (RefevalError, ValueError, TypeError, AttributeError):  # Its files have moved, or it was in memory.
+    except (
+        RefevalError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ):  # Its files have moved, or it was in memory.
         return None
 
 
@@ -90,19 +105,28 @@ def _class_maps(run: Run, outcome: Outcome) -> Maps:
     label, predicted, void = task.class_maps(outcome, _reduced)
     names = {row["id"]: row["name"] for row in run.classes}
     areas = histogram(np.concatenate([label[~void], predicted[~void], [-1]]))
-    objects = sorted((i for i in areas if names.get(i, "background") != "background"), key=lambda i: -areas[i])
+    objects = sorted(
+        (i for i in areas if names.get(i, "background") != "background"), key=lambda i: -areas[i]
+    )
     colours = dict(zip(objects, chain(COLOURS, repeat(_OTHER)), strict=False))
     panels = {
         "label": [(label == index, colour) for index, colour in colours.items()],
         "prediction": [(predicted == index, colour) for index, colour in colours.items()],
         "errors": [(label != predicted, _ERROR)],
     }
-    legend = {colour: "other" if colour == _OTHER else names[index] for index, colour in colours.items()}
+    legend = {
+        colour: "other" if colour == _OTHER else names[index] for index, colour in colours.items()
+    }
     return _maps(panels, void, [(name, colour) for colour, name in legend.items()])
 
 
-def _maps(panels: dict[str, list[tuple[Pixels, str]]], void: Pixels, legend: list[tuple[str, str]]) -> Maps:
-    return {"panels": {name: _painted([*regions, (void, _VOID)]) for name, regions in panels.items()}, "legend": legend}
+def _maps(
+    panels: dict[str, list[tuple[Pixels, str]]], void: Pixels, legend: list[tuple[str, str]]
+) -> Maps:
+    return {
+        "panels": {name: _painted([*regions, (void, _VOID)]) for name, regions in panels.items()},
+        "legend": legend,
+    }
 
 
 def _mask_maps(run: Run, outcome: Outcome) -> Maps:
@@ -116,8 +140,14 @@ def _mask_maps(run: Run, outcome: Outcome) -> Maps:
         target = read_mask(outcome.truth, shape, "")
         true = target.mask.pixels() if target else np.zeros(shape or (3, 4), dtype=bool)
         void = target.void.pixels() if target and target.void else np.zeros_like(true)
-    said = read_mask(outcome.prediction, (true.shape[0], true.shape[1]), "") if outcome.status == "scored" else None
-    predicted = fitted(said.mask.pixels(), true.shape, "nearest", "") if said else np.zeros_like(true)
+    said = (
+        read_mask(outcome.prediction, (true.shape[0], true.shape[1]), "")
+        if outcome.status == "scored"
+        else None
+    )
+    predicted = (
+        fitted(said.mask.pixels(), true.shape, "nearest", "") if said else np.zeros_like(true)
+    )
     missed, extra = COLOURS[:2]
     panels = {
         "truth": [(true, missed)],

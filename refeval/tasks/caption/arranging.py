@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from refeval.core.column import Categories, take
-from refeval.core.rows import Rows
+from refeval.core.columns import Categories, take
+from refeval.core.samples import Rows
 from refeval.formats.table import find_column, plain_name
 from refeval.formats.values import as_names
 from refeval.formats.vocabulary import IDS, OBJECT_IDS
@@ -36,16 +36,26 @@ def one_row_per_item(annotations: Rows) -> Rows:
     tags = {key: kept.tags[key] for key in alike}
     roles = {role: each for role, each in kept.roles.items() if role != "query"}
     references = [[texts[row] for row in rows] for rows in items.values()]
-    return replace(kept, roles=roles | {"truth": references}, tags=tags if name else tags | {"id": kept.roles["image"]})
+    return replace(
+        kept,
+        roles=roles | {"truth": references},
+        tags=tags if name else tags | {"id": kept.roles["image"]},
+    )
 
 
 def image_ids_as_ids(predictions: Rows, annotations: Rows) -> Rows:
     """In COCO's result lists, `image_id` is the item's id, even where the file's name does not hold that number."""
     theirs = find_column(annotations.tags, "id")
-    if plain_name(predictions.paths.get("image", "")) != "image_id" or "id" in predictions.paths or theirs is None:
+    if (
+        plain_name(predictions.paths.get("image", "")) != "image_id"
+        or "id" in predictions.paths
+        or theirs is None
+    ):
         return predictions
     ids = predictions.roles["image"]
-    if not annotations.header.get("ids_are_images") or set(as_names(ids)).isdisjoint(as_names(theirs)):
+    if not annotations.header.get("ids_are_images") or set(as_names(ids)).isdisjoint(
+        as_names(theirs)
+    ):
         return predictions
     tags = {key: each for key, each in predictions.tags.items() if plain_name(key) not in IDS}
     roles = {role: each for role, each in predictions.roles.items() if role != "image"}

@@ -8,23 +8,20 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from refeval.core.column import Categories, Computed, Floats, Packed
+from refeval.core.columns import Categories, Computed, Floats, Packed
 from refeval.core.conversion import Positive, names_among
 from refeval.core.errors import RefevalError
-from refeval.core.outcome import Outcomes
-from refeval.core.phrases import quote
-from refeval.core.rows import Rows
-from refeval.core.sample import Samples, Status
-from refeval.core.tally import Sums, Tallies
-from refeval.core.task import Batch, Metric, Scores, Task, Truth
-from refeval.formats.captions import ptb
+from refeval.core.messages import quote
+from refeval.core.samples import Outcomes, Rows, Samples, Status
+from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import as_names
-from refeval.metrics import meteor, ngrams
-from refeval.metrics.misses import first_that_holds
-from refeval.metrics.ratios import ratio
-from refeval.metrics.sentences import Layout
-from refeval.tasks.caption import arranging, findings, native
+from refeval.stats.arrays import ratio
+from refeval.tasks.caption import arranging, meteor, native, ngrams, ptb
+from refeval.tasks.caption import checks as findings
+from refeval.tasks.caption.ngrams import Layout
 from refeval.tasks.caption.texts import caption_in, references_in
+from refeval.tasks.overlap import first_that_holds
+from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
 
 BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
 METRICS = (*BLEUS, "METEOR", "ROUGE_L", "CIDEr")
@@ -55,11 +52,15 @@ class CaptionTask(Task):
 
     def __init__(self, settings: CaptionSettings) -> None:
         self.settings = settings
-        self.metrics = tuple(Metric(name, 10.0 if name == "CIDEr" else 1.0) for name in settings.metrics)
+        self.metrics = tuple(
+            Metric(name, 10.0 if name == "CIDEr" else 1.0) for name in settings.metrics
+        )
         self.uses_java = settings.engine == "pycocoevalcap"
         # A JVM takes ten seconds to read the paraphrases, so it gets all the items.
         self.batch_size = 10**9 if self.uses_java else 1250
-        self.samples_per_worker = 10**9 if self.uses_java else 900 if "METEOR" in settings.metrics else 5000
+        self.samples_per_worker = (
+            10**9 if self.uses_java else 900 if "METEOR" in settings.metrics else 5000
+        )
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         if annotations is None:
@@ -68,9 +69,19 @@ class CaptionTask(Task):
         return arranging.image_ids_as_ids(predictions, annotations), annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
-        values = Packed(self._references(rows, row, value) for row, value in enumerate(rows.roles["truth"]))
-        texts = ("\n".join(sorted(" ".join(text.split()) for text in each)).encode(errors="replace") for each in values)
-        return Truth(values, np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], dtype=np.uint64))
+        values = Packed(
+            self._references(rows, row, value) for row, value in enumerate(rows.roles["truth"])
+        )
+        texts = (
+            "\n".join(sorted(" ".join(text.split()) for text in each)).encode(errors="replace")
+            for each in values
+        )
+        return Truth(
+            values,
+            np.array(
+                [zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], dtype=np.uint64
+            ),
+        )
 
     def _references(self, rows: Rows, row: int, value: Any) -> list[str]:
         if references := references_in(value):
@@ -79,11 +90,17 @@ class CaptionTask(Task):
         item = f"the item {quote(ids[row])}" if ids else "this item"
         wrong = f"the references of {item}, {quote(value)}, are not text"
         cause = wrong if references is None else f"{item} has no references"
-        raise RefevalError(cause, where=rows.locate(row), remedy="Give it a list of captions, or remove it.")
+        raise RefevalError(
+            cause, where=rows.locate(row), remedy="Give it a list of captions, or remove it."
+        )
 
     def prepare(self, samples: Samples) -> Self:
-        for row, (reply, references) in enumerate(zip(samples.predictions, samples.truths, strict=True)):
-            if (longest := max(len(caption_in(reply)), *map(len, references))) > self.settings.max_caption_chars:
+        for row, (reply, references) in enumerate(
+            zip(samples.predictions, samples.truths, strict=True)
+        ):
+            if (
+                longest := max(len(caption_in(reply)), *map(len, references))
+            ) > self.settings.max_caption_chars:
                 raise RefevalError(
                     f"a caption of {quote(samples.ids[row])} has {longest:,} characters, and the limit is "
                     f"{self.settings.max_caption_chars:,}",
@@ -97,7 +114,10 @@ class CaptionTask(Task):
     def measure(self, batch: Batch) -> Measured:
         by_character = self.settings.tokenizer == "chars"
         captions = [caption_in(reply) for reply in batch.predictions]
-        groups = [[caption, *references] for caption, references in zip(captions, batch.truths, strict=True)]
+        groups = [
+            [caption, *references]
+            for caption, references in zip(captions, batch.truths, strict=True)
+        ]
         texts = [ptb.cleaned(text, by_character=by_character) for group in groups for text in group]
         if self.uses_java:
             from refeval.tasks.caption import reference
@@ -112,17 +132,30 @@ class CaptionTask(Task):
             statistics = native.item_statistics(tokens, self.settings.metrics)
         unspaced = [not by_character and any(map(_has_unspaced_run, group)) for group in groups]
         kept = tokens if self.uses_java else [group[:1] for group in tokens]
-        return Measured(native.Words.of(tokens), statistics, kept, [not caption for caption in captions], unspaced)
+        return Measured(
+            native.Words.of(tokens),
+            statistics,
+            kept,
+            [not caption for caption in captions],
+            unspaced,
+        )
 
     def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
-        words = native.Words(*map(np.concatenate, zip(*(batch.words for batch in measured), strict=True)))
+        words = native.Words(
+            *map(np.concatenate, zip(*(batch.words for batch in measured), strict=True))
+        )
         tokens = [group for batch in measured for group in batch.tokens]
         is_empty = np.concatenate([batch.is_empty for batch in measured])
         unspaced = np.concatenate([batch.unspaced for batch in measured])
         splits = Categories.of(as_names(samples.tags.get("split", [None] * len(samples))))
         names = measured[0].statistics
-        statistics = {name: np.concatenate([batch.statistics[name] for batch in measured]) for name in names}
-        wanted = {"bleu": not set(BLEUS).isdisjoint(self.settings.metrics), "cider": "CIDEr" in self.settings.metrics}
+        statistics = {
+            name: np.concatenate([batch.statistics[name] for batch in measured]) for name in names
+        }
+        wanted = {
+            "bleu": not set(BLEUS).isdisjoint(self.settings.metrics),
+            "cider": "CIDEr" in self.settings.metrics,
+        }
         statistics |= native.corpus_statistics(words, splits.codes, **wanted)
         if self.uses_java:
             from refeval.tasks.caption import reference
@@ -138,7 +171,9 @@ class CaptionTask(Task):
         statistics.pop("unpenalised", None)
         statistics["samples"] = np.ones(len(samples))
         if wanted["cider"]:
-            statistics["CIDEr-samples"] = (np.bincount(splits.codes)[splits.codes] > 1).astype(float)
+            statistics["CIDEr-samples"] = (np.bincount(splits.codes)[splits.codes] > 1).astype(
+                float
+            )
         by_item = self.compute(Sums(statistics, np.array(list(statistics.values())).T))
         headline = self.settings.metrics[-1]
         return Scores(
@@ -156,7 +191,10 @@ class CaptionTask(Task):
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
-        matches, totals = ([sums[f"bleu:{name}-{order}"] for order in ngrams.ORDERS] for name in ("matched", "total"))
+        matches, totals = (
+            [sums[f"bleu:{name}-{order}"] for order in ngrams.ORDERS]
+            for name in ("matched", "total")
+        )
         values = dict(zip(BLEUS, ngrams.bleu(matches, totals, sums["bleu:reference"]), strict=True))
         values["METEOR"] = meteor.score([sums[f"meteor:{name}"] for name in meteor.STATISTICS])
         values["ROUGE_L"] = ratio(sums["ROUGE_L"], sums["samples"])
@@ -164,7 +202,10 @@ class CaptionTask(Task):
         return {name: values[name] for name in self.settings.metrics}
 
     def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        return all(sorted(a) == sorted(b) for a, b in zip(first.samples.truths, second.samples.truths, strict=True))
+        return all(
+            sorted(a) == sorted(b)
+            for a, b in zip(first.samples.truths, second.samples.truths, strict=True)
+        )
 
 
 def _has_unspaced_run(text: str) -> bool:
@@ -173,11 +214,16 @@ def _has_unspaced_run(text: str) -> bool:
 
 
 def _readings(tokens: list[list[str]], by_item: Mapping[str, Floats]) -> Sequence[Any]:
-    def stretch(start: int, stop: int) -> list[Any]:
-        rows = zip(tokens[start:stop], *(values[start:stop].tolist() for values in by_item.values()), strict=True)
+    def slice(start: int, stop: int) -> list[Any]:
+        rows = zip(
+            tokens[start:stop],
+            *(values[start:stop].tolist() for values in by_item.values()),
+            strict=True,
+        )
         return [
-            {"tokens": group[0]} | {name: None if np.isnan(v) else v for name, v in zip(by_item, values, strict=True)}
+            {"tokens": group[0]}
+            | {name: None if np.isnan(v) else v for name, v in zip(by_item, values, strict=True)}
             for group, *values in rows
         ]
 
-    return Computed(len(tokens), stretch)
+    return Computed(len(tokens), slice)

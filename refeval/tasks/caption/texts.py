@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from refeval.formats.replies.regions import answer_block
+from refeval.formats.replies import answer_block
 from refeval.formats.values import is_nothing, structure_in, unwrapped
 
 _TEXT_KEYS = ("caption", "raw", "sent", "text", "content", "message", "choices", "answer")
@@ -34,7 +34,9 @@ def is_list_of_words(reply: Any) -> bool:
     """A list is taken for several captions, of which the first counts. This one looks more like one, in tokens."""
     items = _stored(reply)
     is_long_list = isinstance(items, list | tuple) and len(items) > 2
-    return is_long_list and all(isinstance(each, str) and each.isascii() and " " not in each for each in items)
+    return is_long_list and all(
+        isinstance(each, str) and each.isascii() and " " not in each for each in items
+    )
 
 
 def references_in(truth: Any) -> list[str] | None:
@@ -42,11 +44,17 @@ def references_in(truth: Any) -> list[str] | None:
     truth = _stored(truth)
     items = truth if isinstance(truth, list | tuple) else [truth]
     items = [
-        next((each[key] for key in _TEXT_KEYS if key in each), each) if isinstance(each, Mapping) else each
+        next((each[key] for key in _TEXT_KEYS if key in each), each)
+        if isinstance(each, Mapping)
+        else each
         for each in items
     ]
     texts = [each for each in items if isinstance(each, str) or not is_nothing(each)]
-    return [str(text) for text in texts if text.strip()] if all(isinstance(text, str) for text in texts) else None
+    return (
+        [str(text) for text in texts if text.strip()]
+        if all(isinstance(text, str) for text in texts)
+        else None
+    )
 
 
 def _stored(value: Any) -> Any:
@@ -54,7 +62,9 @@ def _stored(value: Any) -> Any:
     if not isinstance(value, str):
         return unwrapped(value)
     items = structure_in(value) if value.startswith("[") else None
-    is_texts = isinstance(items, list) and all(isinstance(each, str) or _has_text(each) for each in items)
+    is_texts = isinstance(items, list) and all(
+        isinstance(each, str) or _has_text(each) for each in items
+    )
     return items if is_texts else value
 
 

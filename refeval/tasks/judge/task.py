@@ -8,19 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.column import Categories, Floats, Indices
+from refeval.core.columns import Categories, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
-from refeval.core.phrases import count, quote
-from refeval.core.rows import Rows
-from refeval.core.sample import Samples, Status
-from refeval.core.tally import Sums, Tallies
-from refeval.core.task import Batch, Metric, Scores, Task, Truth
+from refeval.core.messages import Finding, count, quote, warning
+from refeval.core.samples import Rows, Samples, Status
+from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import as_names, is_nothing, structure_in
-from refeval.metrics.ratios import ratio
+from refeval.stats.arrays import ratio
 from refeval.tasks.judge.checks import DIMENSIONS, Check, read_checks, with_inherited_failures
-from refeval.tasks.judge.coze import result_str
-from refeval.tasks.judge.rubric import scores_of
+from refeval.tasks.judge.rubric import result_str, scores_of
+from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
 
 SCORES = ("overall", *DIMENSIONS)
 # The columns that say who judged, and how.
@@ -56,22 +53,35 @@ class JudgeTask(Task):
         for reading, images in zip(readings, samples.tags.get("reply_imgs", ()), strict=False):
             if isinstance(images := structure_in(images), list):
                 reading["images"] = images
-        scores = {name: np.array([reading["scores"][name] for reading in readings], dtype=float) for name in SCORES}
+        scores = {
+            name: np.array([reading["scores"][name] for reading in readings], dtype=float)
+            for name in SCORES
+        }
         verdicts = [[check["verdict"] for check in reading["checks"]] for reading in readings]
         passed = np.array([each.count("pass") for each in verdicts])
         left_out = np.array([each.count("unverifiable") for each in verdicts])
         counted = np.array(list(map(len, verdicts))) - left_out
         has_score = ~np.isnan(scores["overall"])
-        stated = {name: set(map(str, filterfalse(is_nothing, samples.tags.get(name, ())))) for name in RULES}
+        stated = {
+            name: set(map(str, filterfalse(is_nothing, samples.tags.get(name, ()))))
+            for name in RULES
+        }
         rules = {name: "+".join(sorted(values)) for name, values in stated.items() if values}
-        spread = {name: [int((values == level).sum()) for level in range(5)] for name, values in scores.items()}
+        spread = {
+            name: [int((values == level).sum()) for level in range(5)]
+            for name, values in scores.items()
+        }
         return Scores(
-            statuses=np.where(has_score | (samples.statuses == Status.missing), samples.statuses, Status.failed),
+            statuses=np.where(
+                has_score | (samples.statuses == Status.missing), samples.statuses, Status.failed
+            ),
             readings=readings,
             item_scores=scores["overall"],
             tallies=_tallies(scores, passed, counted),
             causes=Categories.of(_weakest_dimension(reading["scores"]) for reading in readings),
-            ideal=_tallies({name: values * 0 + 4 for name, values in scores.items()}, counted, counted),
+            ideal=_tallies(
+                {name: values * 0 + 4 for name, values in scores.items()}, counted, counted
+            ),
             headline="overall",
             settings=rules,
             rules=rules,
@@ -88,13 +98,21 @@ def _reading(name: str, query: str, value: Any) -> dict[str, Any]:
     try:
         checks: list[Check] = [] if is_nothing(value) else read_checks(value, judged=True)
     except ValueError as error:
-        raise RefevalError(str(error), where=f"item {quote(name)}", remedy="Correct that check.") from error
+        raise RefevalError(
+            str(error), where=f"item {quote(name)}", remedy="Correct that check."
+        ) from error
     effective = [check.as_json() for check in with_inherited_failures(checks)]
-    return {"scores": scores_of(checks), "checks": effective, "result_str": result_str(query, checks)}
+    return {
+        "scores": scores_of(checks),
+        "checks": effective,
+        "result_str": result_str(query, checks),
+    }
 
 
 def _weakest_dimension(scores: Mapping[str, int | None]) -> str | None:
-    return next((name for name in DIMENSIONS if scores[name] == scores["overall"] not in (None, 4)), None)
+    return next(
+        (name for name in DIMENSIONS if scores[name] == scores["overall"] not in (None, 4)), None
+    )
 
 
 def _unverifiable(samples: Samples, left_out: Indices) -> Finding:

@@ -7,17 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from refeval.core.column import Hashes, Indices
+from refeval.core.columns import Hashes, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.rows import Rows
-from refeval.core.task import Truth
-from refeval.formats.labels.arrays import as_indices
-from refeval.formats.labels.label import LabelError, NotLabelsError
-from refeval.formats.labels.palettes import Legend
-from refeval.formats.labels.reader import read_label
+from refeval.core.samples import Rows
+from refeval.formats.images import is_label_path
+from refeval.formats.labels.label import LabelError, Legend, NotLabelsError
+from refeval.formats.labels.reader import as_indices, read_label
+from refeval.formats.pixels import Pixels
 from refeval.formats.values import is_nothing, structure_in
-from refeval.formats.vocabulary import is_label_path
-from refeval.metrics.pixels import Pixels
+from refeval.tasks.protocol import Truth
 
 Resize = Literal["none", "nearest"]
 
@@ -37,7 +35,9 @@ def load_pixels(value: Any, legend: Legend, where: str) -> Pixels:
     except LabelError as error:
         raise NotLabelsError(error.cause, where=where, remedy=error.remedy) from error
     except (ValueError, TypeError) as error:
-        raise NotLabelsError("it is no array of labels", where=where, remedy="Give rows of equal length.") from error
+        raise NotLabelsError(
+            "it is no array of labels", where=where, remedy="Give rows of equal length."
+        ) from error
 
 
 def as_array(value: Any) -> Pixels:
@@ -49,10 +49,14 @@ def fitted(prediction: Pixels, shape: tuple[int, ...], resize: Resize, where: st
     if prediction.shape == shape:
         return prediction
     refuse_other_size(prediction.shape, shape, resize, where)
-    return prediction[_nearest(prediction.shape[0], shape[0])][:, _nearest(prediction.shape[1], shape[1])]
+    return prediction[_nearest(prediction.shape[0], shape[0])][
+        :, _nearest(prediction.shape[1], shape[1])
+    ]
 
 
-def refuse_other_size(predicted: tuple[int, ...], true: tuple[int, ...], resize: Resize, where: str) -> None:
+def refuse_other_size(
+    predicted: tuple[int, ...], true: tuple[int, ...], resize: Resize, where: str
+) -> None:
     if resize == "none":
         turned = " Are width and height swapped?" if predicted == true[::-1] else ""
         raise RefevalError(
@@ -73,7 +77,10 @@ def _nearest(size: int, wanted: int) -> Indices:
 
 def provisional_hashes(values: Any) -> Hashes:
     """Until the labels are read, their names tell them apart."""
-    texts = ("" if hasattr(v, "shape") else os.path.basename(v) if isinstance(v, str) else str(v) for v in values)  # noqa: PTH119
+    texts = (
+        "" if hasattr(v, "shape") else os.path.basename(v) if isinstance(v, str) else str(v)
+        for v in values
+    )  # noqa: PTH119
     return np.array([zlib.crc32(text.encode(errors="replace")) for text in texts], dtype=np.uint64)
 
 
@@ -82,7 +89,11 @@ def read_label_truth(rows: Rows) -> Truth:
     values = rows.roles["truth"]
     for row, value in enumerate(values):
         if is_nothing(value):
-            raise RefevalError("it has no true label", where=rows.locate(row), remedy="Give the path of one.")
+            raise RefevalError(
+                "it has no true label", where=rows.locate(row), remedy="Give the path of one."
+            )
     return Truth(
-        values, provisional_hashes(values), {key: rows.header[key] for key in ("labels", "list") if key in rows.header}
+        values,
+        provisional_hashes(values),
+        {key: rows.header[key] for key in ("labels", "list") if key in rows.header},
     )

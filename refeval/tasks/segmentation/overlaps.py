@@ -6,24 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.column import ABSENT, Categories, Computed, Floats, Hashes, Indices
+from refeval.core.columns import ABSENT, Categories, Computed, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.finding import Finding, warning
-from refeval.core.limits import LimitError
-from refeval.core.outcome import Outcomes
-from refeval.core.phrases import first_few, percent
-from refeval.core.sample import Samples, Status
-from refeval.formats.labels.label import UnreadableError
-from refeval.formats.labels.palettes import VOC_LEGEND, VOID, Legend
-from refeval.formats.masks import Shape, SizeNeededError, is_geometry, is_pixels, read_geometry
+from refeval.core.messages import Finding, first_few, percent, warning
+from refeval.core.samples import Outcomes, Samples, Status
+from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend, UnreadableError
+from refeval.formats.masks import (
+    Mask,
+    Shape,
+    SizeNeededError,
+    is_geometry,
+    is_pixels,
+    read_geometry,
+)
+from refeval.formats.pixels import histogram
 from refeval.formats.values import structure_in
-from refeval.metrics.boxes import reaches
-from refeval.metrics.hashing import hash_rows
-from refeval.metrics.masks import Mask
-from refeval.metrics.misses import first_that_holds, ways_to_miss
-from refeval.metrics.pixels import histogram
-from refeval.metrics.ratios import ratio
-from refeval.tasks.segmentation.loading import Resize, fitted, load_pixels, place_of, refuse_other_size
+from refeval.runtime.limits import LimitError
+from refeval.stats.arrays import hash_rows, ratio
+from refeval.tasks.overlap import first_that_holds, reaches, ways_to_miss
+from refeval.tasks.segmentation.loading import (
+    Resize,
+    fitted,
+    load_pixels,
+    place_of,
+    refuse_other_size,
+)
 
 _MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
 GIVE_SIZE = "Add width and height columns."
@@ -61,7 +68,9 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
     used = histogram(pixels).keys()
     if len(objects := used - {0, VOID}) > 1:
         cause = f"it is no mask: it holds the values {first_few(map(str, used))}"
-        raise RefevalError(cause, where=where, remedy="Save 0 and 1, or 0 and 255, with no smoothing or JPEG.")
+        raise RefevalError(
+            cause, where=where, remedy="Save 0 and 1, or 0 and 255, with no smoothing or JPEG."
+        )
     # Among 0 and 255 alone, 255 is the object. Beside another value, it is void.
     void = Mask.of_pixels(pixels == VOID) if objects and VOID in used else None
     return Target(Mask.of_pixels(pixels == next(iter(objects), VOID)), void)
@@ -69,9 +78,13 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
 
 def _is_binary_grid(value: Any) -> bool:
     """Rows of 0 and 1, which would make no sense as polygons."""
-    if not isinstance(value, list) or not all(isinstance(row, list) and len(row) == len(value[0]) > 0 for row in value):
+    if not isinstance(value, list) or not all(
+        isinstance(row, list) and len(row) == len(value[0]) > 0 for row in value
+    ):
         return False
-    is_binary = all(type(number) in (int, bool) and number in (0, 1, VOID) for row in value for number in row)
+    is_binary = all(
+        type(number) in (int, bool) and number in (0, 1, VOID) for row in value for number in row
+    )
     return is_binary and any(1 in row or not any(row) for row in value)
 
 
@@ -98,7 +111,9 @@ def measure_overlap(
     return Overlap(status, shared, predicted, target.mask.area, counted, void, fingerprint, error)
 
 
-def _read_prediction(value: Any, shape: Shape | None, where: str) -> tuple[Status, Mask | None, str | None]:
+def _read_prediction(
+    value: Any, shape: Shape | None, where: str
+) -> tuple[Status, Mask | None, str | None]:
     if value is ABSENT:
         return Status.missing, None, None
     if isinstance(value, list | str) and value in ([], "[]"):
@@ -130,10 +145,14 @@ class Overlaps:
     @classmethod
     def of(cls, samples: Samples, measured: Sequence[list[Overlap]]) -> "Overlaps":
         rows = [overlap for batch in measured for overlap in batch]
-        statuses, shared, predicted, true, counted, void, fingerprints = np.array([row[:7] for row in rows]).T
+        statuses, shared, predicted, true, counted, void, fingerprints = np.array(
+            [row[:7] for row in rows]
+        ).T
         hashes = hash_rows(np.column_stack([true, np.where(true > 0, void, 0), fingerprints]))
         statuses = np.where(samples.answered, statuses, samples.statuses)
-        return cls(statuses, shared, predicted, true, counted, void, hashes, [row.error for row in rows])
+        return cls(
+            statuses, shared, predicted, true, counted, void, hashes, [row.error for row in rows]
+        )
 
     @property
     def union(self) -> Indices:
@@ -152,7 +171,12 @@ class Overlaps:
         return replace(self, shared=shared, predicted=predicted)
 
     def perfect(self) -> "Overlaps":
-        return replace(self, statuses=np.full_like(self.statuses, Status.scored), shared=self.true, predicted=self.true)
+        return replace(
+            self,
+            statuses=np.full_like(self.statuses, Status.scored),
+            shared=self.true,
+            predicted=self.true,
+        )
 
     def causes(self) -> Categories:
         conditions = {
@@ -166,24 +190,31 @@ class Overlaps:
         read = (self.statuses == Status.scored) & (self.true > 4)
         if not read.any() or self.predicted[read].max() > 1:
             return []
-        message = (
-            "Every predicted mask is empty. Polygons must be in pixels, not 0-1, and an alpha channel is not read."
-        )
+        message = "Every predicted mask is empty. Polygons must be in pixels, not 0-1, and an alpha channel is not read."
         return [warning("masks-empty", message)]
 
     def readings(self) -> Sequence[dict[str, Any]]:
-        def stretch(start: int, stop: int) -> list[dict[str, Any]]:
-            areas = (column[start:stop].tolist() for column in (self.shared, self.predicted, self.true))
+        def slice(start: int, stop: int) -> list[dict[str, Any]]:
+            areas = (
+                column[start:stop].tolist() for column in (self.shared, self.predicted, self.true)
+            )
             rows = zip(*areas, self.errors[start:stop], strict=True)
-            return [{"error": error} if error else {"shared": a, "predicted": b, "true": c} for a, b, c, error in rows]
+            return [
+                {"error": error} if error else {"shared": a, "predicted": b, "true": c}
+                for a, b, c, error in rows
+            ]
 
-        return Computed(len(self.errors), stretch)
+        return Computed(len(self.errors), slice)
 
 
 def same_true_areas(first: Outcomes, second: Outcomes) -> bool:
     """The same pixels may have another path or another form, so a saved mask is known by its area."""
     pairs = zip(first.readings, second.readings, strict=True)
-    return all(ours["true"] == theirs["true"] for ours, theirs in pairs if "true" in ours and "true" in theirs)
+    return all(
+        ours["true"] == theirs["true"]
+        for ours, theirs in pairs
+        if "true" in ours and "true" in theirs
+    )
 
 
 def inversion_findings(metric: str, now: float, inverted: float) -> list[Finding]:

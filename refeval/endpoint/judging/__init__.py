@@ -1,1 +1,0 @@
-"""The image judge: the model observes, and `tasks.judge` scores."""

@@ -1,1 +1,0 @@
-"""RefCOCO, asked as EvalScope asks it."""

@@ -1,1 +1,0 @@
-"""The words of captions: tokenizers, and the word lists that METEOR needs."""

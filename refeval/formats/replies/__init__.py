@@ -1,1 +1,0 @@
-"""What a model said, read out of how it said it."""

@@ -1,1 +1,0 @@
-"""Pure arithmetic on arrays: no files, no settings."""

@@ -1,0 +1,1 @@
+"""Workers, clusters, limits, progress, HTTP and safe writes."""

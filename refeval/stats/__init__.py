@@ -1,0 +1,1 @@
+"""Statistics and arithmetic on arrays, for any task."""

@@ -1,1 +1,0 @@
-"""Referring expression comprehension: one box, or one point, per expression."""

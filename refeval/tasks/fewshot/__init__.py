@@ -1,1 +1,0 @@
-"""Few-shot segmentation: episodes of one class against everything else."""

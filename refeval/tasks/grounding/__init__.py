@@ -1,0 +1,1 @@
+"""Grounding: the place in an image that an expression refers to."""

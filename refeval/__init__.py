@@ -1,4 +1,4 @@
-"""Evaluate vision and vision-language models. The names in `__all__` are public; all else is private."""
+"""Evaluate vision and vision-language models. Only the names in `__all__` are public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,11 +9,11 @@ from refeval.core.version import __version__
 if TYPE_CHECKING:
     from refeval.commands.compare import compare
     from refeval.commands.eval import TaskConfig, run_task
+    from refeval.commands.fix_labels import fix_labels
     from refeval.commands.judge import judge
     from refeval.commands.score import score
     from refeval.commands.scorer import Scorer
     from refeval.core.run import Run
-    from refeval.labels.repair import fix_labels
     from refeval.scoring.store import load_run
 
 __all__ = [
@@ -38,7 +38,7 @@ _HOMES = {
     "run_task": "refeval.commands.eval",
     "judge": "refeval.commands.judge",
     "compare": "refeval.commands.compare",
-    "fix_labels": "refeval.labels.repair",
+    "fix_labels": "refeval.commands.fix_labels",
     "load_run": "refeval.scoring.store",
     "score": "refeval.commands.score",
 }

@@ -15,7 +15,6 @@ from PIL import Image
 from scipy.io import savemat
 
 from refeval import judge, score
-from refeval.core.options import keys_of
 from refeval.formats.labels import png
 from refeval.runtime.limits import Limits
 from tests.datasets.layouts import write_hub
@@ -320,7 +319,7 @@ def test_a_huge_image_fails_its_item():
 
 def test_the_manual_states_each_limit():
     page = (ROOT / "docs/limits.md").read_text()
-    defaults = {name: getattr(Limits(), name) for name in keys_of(Limits)}
+    defaults = {name: getattr(Limits(), name) for name in Limits.known_keys()}
     assert_says(
         page,
         *(

@@ -9,18 +9,20 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from refeval.cli.app import app
-from refeval.commands.agree import METRICS, AgreeOptions
-from refeval.commands.compare import CompareOptions
-from refeval.commands.fetch import FetchOptions
-from refeval.commands.judge import JudgeOptions
-from refeval.commands.report import ReportOptions
-from refeval.core.options import Display, gather, keys_of
-from refeval.endpoint.eval_options import EvalOptions
-from refeval.labels.episodes import EpisodeOptions
-from refeval.labels.repair import RepairOptions
-from refeval.scoring.options import ScoreOptions
+from refeval.commands.agree import AgreeSettings
+from refeval.commands.compare import CompareSettings
+from refeval.commands.eval import EvalSettings
+from refeval.commands.fetch import FetchSettings
+from refeval.commands.options import Display, gather
+from refeval.commands.report import ReportSettings
+from refeval.endpoint.judge import JudgeSettings
+from refeval.labels.episodes import EpisodeSettings
+from refeval.labels.repair import RepairSettings
+from refeval.scoring.agreement import METRICS
+from refeval.scoring.settings import ScoreSettings
 from refeval.tasks.registry import TASKS, make_task, setting_names
 from tests.helpers import ROOT, cli
 
@@ -60,7 +62,7 @@ def test_commands_that_need_a_server_are_spelled_rightly():
     ]
     assert len(commands) > 5
     for name, *arguments in map(shlex.split, commands):
-        app.commands[name].make_context(name, arguments)
+        get_command(app).commands[name].make_context(name, arguments)
 
 
 def anchors_of(page):
@@ -95,15 +97,9 @@ def named_in(page):
 
 
 def test_each_key_is_in_the_reference():
-    commands = [
-        ScoreOptions,
-        ReportOptions,
-        CompareOptions,
-        RepairOptions,
-        EpisodeOptions,
-        FetchOptions,
-    ]
-    keys = keys_of(*commands, EvalOptions, JudgeOptions, AgreeOptions, Display)
+    kinds = [Display, ScoreSettings, ReportSettings, CompareSettings, RepairSettings]
+    kinds += [EpisodeSettings, FetchSettings, EvalSettings, JudgeSettings, AgreeSettings]
+    keys = [key for kind in kinds for key in kind.known_keys()]
     keys += [key for task in TASKS for key in setting_names(task)]
     assert {key.rstrip("_") for key in keys} - named_in("config.md") == set()
 

@@ -1,1 +1,1 @@
-"""One thin module per command. The only code that prints or exits."""
+"""The command line: flags in, text and an exit status out. The only code that prints or exits."""

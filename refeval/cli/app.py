@@ -1,37 +1,333 @@
-"""The `refeval` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+"""The `refeval` command and its subcommands. Each imports what it needs only when it runs."""
+
+from __future__ import annotations
 
 import gc
+import inspect
 import os
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
-import click
+import typer
+from typer.core import TyperCommand
 
-from refeval.cli.agree import agree
-from refeval.cli.compare import compare
-from refeval.cli.episodes import episodes
-from refeval.cli.eval import eval
-from refeval.cli.fetch import fetch
-from refeval.cli.fix_labels import fix_labels
-from refeval.cli.judge import judge
-from refeval.cli.report import report
-from refeval.cli.score import score
+from refeval.cli import completion, flags
+from refeval.cli.flags import argument, arguments, switch, value, values
 from refeval.core.version import __version__
 
+if TYPE_CHECKING:
+    from refeval.cli.console import Console
+    from refeval.core.config import Options
 
-@click.group(
-    commands=[score, fix_labels, episodes, fetch, eval, judge, agree, report, compare],
+    Body = Callable[[Options, Console], int]
+
+# With rich's markup off, neither help nor a user's text in an error is read as markup.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, message="refeval %(version)s")
-def app() -> None:
-    """Evaluate vision and vision-language models from the files you have, and learn why a number is off.
+
+
+def main() -> None:
+    """Run the command line."""
+    # Our matrices are small. A thread for each core would slow the start, and compete with workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pydantic would search all installed packages for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # Imports and parsed rows are many objects and no cycles, so frequent collections find nothing.
+    gc.set_threshold(200_000)
+    if completion.is_asked_for():
+        completion.answer(partial(app, prog_name="refeval"))
+    else:
+        app(prog_name="refeval")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"refeval {__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option(
+    "--version", callback=_print_version, is_eager=True, help="Show the version."
+)
+
+
+@app.callback()
+def _refeval(version: Annotated[bool, _VERSION] = False) -> None:
+    """Evaluate vision and vision-language models from the files you have, and learn why a number
+    is off.
 
     Exit status: 0 done, 1 a gate failed, 2 bad input or usage, 3 incomplete.
     """
 
 
-def main() -> None:
-    # Our matrices are small. A thread for each core would only slow the start and compete with the workers.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and parsed rows are many objects and no cycles, so collecting every 700 finds nothing.
-    gc.set_threshold(200_000)
-    app(prog_name="refeval")
+class _Command(TyperCommand):
+    """A command that says what to write instead of a flag that it lacks."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except typer.TyperException as error:
+            if not hasattr(error, "possibilities"):  # Only the error for an unknown flag has them.
+                raise
+            key = error.option_name.lstrip("-").replace("-", "_")  # type: ignore[attr-defined]
+            hint = f"A setting that has no flag is given as --set {key}=VALUE."
+            if key in ("out", "output", "o"):
+                hint = "To save what a command prints, end it with `> FILE`."
+            ctx.fail(f"{error.format_message()}\n{hint}")
+            raise
+
+
+def command(**own_flags: Any) -> Callable[[Body], Body]:
+    """Register a function, which takes options and gives an exit status, as a typer command.
+
+    Commands share most of their flags and pass all of them on as options. So the flags are listed
+    here, by name and type, and not as parameters of the function.
+    """
+
+    def register(body: Body) -> Body:
+        def callback(**given: Any) -> None:
+            from refeval.cli.console import run_command
+
+            raise typer.Exit(run_command(body, given))
+
+        parameters = []
+        for name, annotation in (own_flags | flags.COMMON).items():
+            kind = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, kind, default=None, annotation=annotation))
+        callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        name = body.__name__.replace("_", "-")
+        app.command(name, cls=_Command, help=inspect.getdoc(body))(callback)
+        return body
+
+    return register
+
+
+@command(
+    predictions=arguments("[PREDICTIONS]..."),
+    **flags.SCORING,
+    out=value("DIR", "Save the run in this folder."),
+    **flags.RESULT,
+    images=flags.IMAGES,
+)
+def score(options: Options, console: Console) -> int:
+    """Score a file of predictions.
+
+    PREDICTIONS are tables (JSON Lines, JSON, CSV, Parquet, xlsx), a folder of them or of labels, or
+    - for standard input.
+    """
+    from refeval.commands.score import score_settings, score_with
+
+    run = score_with(options)
+    first_file = score_settings(options).predictions[0]
+    return console.show_run(run, console.gallery_folders(), beside=first_file.parent)
+
+
+@command(
+    runs=arguments("[RUNS]..."),
+    worst=value("N", "Also show the worst samples, with their replies."),
+    id=value("ID", "Show one sample, with each step from reply to score.", "--id"),
+    **flags.SCORING,
+    **flags.RESULT,
+    images=flags.IMAGES,
+)
+def report(options: Options, console: Console) -> int:
+    """Show a run, or several side by side.
+
+    RUNS are folders that --out wrote, or files of predictions.
+    """
+    from refeval.commands.report import report_with
+
+    result = report_with(options, console.gallery_folders())
+    return console.show(result.view, passed=result.passed)
+
+
+@command(
+    runs=arguments("[RUNS]..."),
+    fail_on_regression=values("METRIC", "Exit 1 if it is significantly worse."),
+    **flags.SCORING,
+    by=flags.BY,
+    format=flags.FORMAT,
+    require=flags.require("'ACC@0.5>=-0.01' allows a loss of one point"),
+    strict=flags.STRICT,
+)
+def compare(options: Options, console: Console) -> int:
+    """Test whether runs differ from the first, the baseline.
+
+    RUNS are folders that --out wrote, or files of predictions. --require bounds the difference.
+    """
+    from refeval.commands.compare import compare_with
+    from refeval.report.comparison import comparison_view
+
+    comparison = compare_with(options)
+    return console.show(comparison_view(comparison), passed=comparison.passed)
+
+
+@command(
+    voc_dir=argument("[VOC_DIR]"),
+    sbd=value("DIR", "SBD's benchmark_RELEASE, dataset or cls, if it is not near VOC."),
+    boundary=value(
+        "sbd|band|none",
+        "The void for labels that have none. Default: SBD's own boundary.",
+        among=("sbd", "band", "none"),
+    ),
+    palette=switch("Write VOC's palette, not grey. Default: the form that the output folder has."),
+    check=switch("Write nothing, and exit 1 on damage."),
+    undo=switch("Restore the replaced files and remove the created ones."),
+    preview=value(
+        "FILE.png", "Also draw the most changed labels. With --check, nothing is repaired."
+    ),
+    out=value("DIR", "Where to write. Default: SegmentationClassAug."),
+    format=flags.FORMAT,
+    workers=flags.WORKERS,
+)
+def fix_labels(options: Options, console: Console) -> int:
+    """Audit and repair PASCAL VOC and SBD labels.
+
+    VOC_DIR is VOC2012, VOCdevkit, their parent, or a plain folder of labels. Originals are never
+    changed.
+    """
+    from refeval.commands.fix_labels import fix_labels_with
+    from refeval.report.labels import label_document
+    from refeval.report.view import View
+
+    result = fix_labels_with(options)
+    view = View(result.summary, partial(label_document, result), complete=result.complete)
+    return console.show(view, passed=result.passed)
+
+
+@command(
+    voc_dir=argument("[VOC_DIR]"),
+    fold=value("N", "0 to 3."),
+    shots=value("K", "Support images for each episode. Default: 1."),
+    count=value("N", "Episodes. Default: each pair of image and class once."),
+    seed=value("N", "Default: 0."),
+    min_pixels=value("N", "The smallest object that counts. Default: 2048."),
+    list=flags.ID_LIST,
+    out=value("PATH", "A .jsonl file, or a folder. Default: standard output."),
+    workers=flags.WORKERS,
+)
+def episodes(options: Options, console: Console) -> int:
+    """Write a seeded list of PASCAL-5i episodes, as JSON Lines."""
+    from refeval.cli.console import DONE, say
+    from refeval.commands.episodes import episodes_with
+    from refeval.core.messages import count
+
+    drawn = episodes_with(options)
+    account = f"{count(drawn.size, 'episode')} from {drawn.labels}"
+    if drawn.file:
+        account += f", in {drawn.file}"
+    else:
+        console.write(drawn.text)
+    console.say_findings(drawn.findings)
+    say(account)
+    return DONE
+
+
+@command(
+    name=argument("[NAME]", among=completion.data_sets),
+    split=flags.SPLIT,
+    dataset=value("NAME", "For coco-images: the data set whose images to fetch."),
+    from_=values("FILE", "Take an archive or a file that you already have.", "--from"),
+    dataset_hub=flags.DATASET_HUB,
+    data_dir=flags.DATA_DIR,
+    format=flags.FORMAT,
+)
+def fetch(options: Options, console: Console) -> int:
+    """Download a data set, or list those that are known."""
+    from refeval.commands.fetch import Listing, fetch_with
+    from refeval.report.view import View
+
+    result = fetch_with(options)
+    if isinstance(result, Listing):
+        return console.show(View(result.summary, result.document))
+    console.say_findings(result.notes)
+    complete = result.repair is None or result.repair.complete
+    return console.show(View(result.summary, result.document, complete=complete))
+
+
+@command(
+    **flags.ENDPOINT,
+    datasets=values("NAME...", "refcoco, refcoco+ or refcocog."),
+    more_datasets=Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", hidden=True)],
+    mode=value(
+        "MODE",
+        "bbox (the default) or seg: caption a region. bbox_rec: find an expression's box.",
+        "--mode",
+        among=("bbox", "seg", "bbox_rec"),
+    ),
+    split=flags.SPLIT,
+    limit=value("N", "Objects for each split."),
+    coords=flags.COORDS,
+    dataset_args=value(
+        "JSON", "As in EvalScope: subset_list, local_path and extra_params.eval_mode."
+    ),
+    dataset_hub=value("HUB", "huggingface (the default), modelscope, or local."),
+    data_dir=flags.DATA_DIR,
+    dry_run=switch("Write the first prompts and images and count the requests, with no call."),
+    eval_type=Annotated[str | None, typer.Option(hidden=True)],
+    no_timestamp=Annotated[bool | None, typer.Option("--no-timestamp", hidden=True)],
+    **flags.RESULT,
+)
+def eval(options: Options, console: Console) -> int:
+    """Run a model on RefCOCO through an OpenAI-compatible endpoint.
+
+    The same command resumes where it stopped.
+    """
+    from refeval.commands.eval import DryRun, eval_with
+    from refeval.report.view import View
+
+    result = eval_with(options)
+    if isinstance(result, DryRun):
+        return console.show(View(result.summary, result.document))
+    return console.show_run(result, console.gallery_folders())
+
+
+@command(
+    items=argument("[ITEMS]"),
+    **flags.ENDPOINT,
+    images=value("DIR", "For a file of prompts: a file or a folder for each prompt's id."),
+    query=value("TEXT", "With --image, in place of ITEMS."),
+    image=values("FILE", "A path or an address."),
+    source_image=values("FILE", "The image that was edited."),
+    mode=value(
+        "json|plain",
+        "plain asks one yes/no question at a time, for models that write no JSON.",
+        among=("json", "plain"),
+    ),
+    limit=value("N", "Only the first items."),
+    **flags.RESULT | {"require": flags.require("'overall>=3', 'pass_rate.low>80%'")},
+)
+def judge(options: Options, console: Console) -> int:
+    """Judge generated images against their prompts, from 0 to 4.
+
+    ITEMS is a table with query and reply_imgs. The same command resumes where it stopped.
+    """
+    from refeval.commands.judge import judge_with
+
+    images = console.display.images
+    return console.show_run(judge_with(options), [images] if images else [])
+
+
+@command(
+    file=argument("[FILE]"),
+    human=value("FIELD", "The column of people's ratings. Several, as a,b, are averaged."),
+    score=value("FIELD", "The column of scores. Default: the rubric's overall, from the verdicts."),
+    format=flags.FORMAT,
+    name=flags.NAME,
+    require=flags.require("'Spearman.low>0.3'"),
+    strict=flags.STRICT,
+)
+def agree(options: Options, console: Console) -> int:
+    """Measure how well a judge agrees with people."""
+    from refeval.commands.agree import agree_with
+    from refeval.report.agreement import agreement_view
+
+    agreement = agree_with(options)
+    passed = all(gate.passed for gate in agreement.gates)
+    return console.show(agreement_view(agreement), passed=passed)

@@ -1,64 +1,87 @@
-"""Results on standard output, progress on standard error."""
+"""Run a command: its results on standard output, its progress and errors on standard error."""
 
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from refeval.core.errors import explaining_os_errors
+from refeval.commands.options import Display, gather, split_assignment, within_limits
+from refeval.core.config import Options, resolve, unused_setting
+from refeval.core.document import printable
+from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding
-from refeval.core.options import Display
-from refeval.report.plain import printable
-from refeval.report.terminal import Terminal
-from refeval.runtime.progress import Advance
+from refeval.runtime import progress
 
 if TYPE_CHECKING:
     from refeval.core.run import Run
     from refeval.report.view import View
 
+DONE = 0
+GATE_FAILED = 1
+INCOMPLETE = 3
+# What a shell reports for a process that SIGINT or SIGPIPE has ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
-DONE, GATE_FAILED, BAD_INPUT, INCOMPLETE = range(4)
+_NARROWEST = 40
+_WIDEST = 120
+# Work that ends sooner gets no progress bar.
+_SECONDS_BEFORE_A_BAR = 0.3
 
 
-def exit_status(*, complete: bool = True, passed: bool = True) -> int:
-    return INCOMPLETE if not complete else DONE if passed else GATE_FAILED
-
-
-class OutputClosed(Exception):  # noqa: N818 (no error: `| head` has seen enough)
+class _OutputClosed(Exception):  # noqa: N818 (it is no error: `| head` has seen enough)
     pass
 
 
 class Console:
+    """Shows a command's result in the format that was asked for. Its methods give exit statuses."""
+
     def __init__(self, display: Display) -> None:
         self.display = display
-        self.image_folders = [display.images] if display.images else []
 
-    def show(self, view: "View") -> None:
+    def show(self, view: "View", *, passed: bool = True) -> int:
+        """Print a view, and give the exit status of a result that has or has not passed."""
         from refeval.report.view import render
 
-        self.write(render(view, self.display.format, _terminal()))
-        if self.display.format in ("csv", "junit"):
-            self.say_findings(finding for finding in view.findings if finding.level == "warning")
+        width = 80
+        colour = False
+        if sys.stdout.isatty():
+            width = max(_NARROWEST, min(shutil.get_terminal_size().columns, _WIDEST))
+            colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self.write(render(view, self.display.format, width=width, colour=colour))
 
-    def show_run(self, run: "Run", beside: Path = Path()) -> int:
-        """`beside` is where the rows' own paths to pictures start from."""
-        from refeval.report.run_views import run_view
+        if self.display.format in ("csv", "junit"):  # These have no place for a finding.
+            for finding in view.findings:
+                if finding.level == "warning" or finding.code == "unused-setting":
+                    self.say_findings([finding])
+        if not view.complete:
+            return INCOMPLETE
+        return DONE if passed else GATE_FAILED
 
-        self.show(run_view(run, [*self.image_folders, beside]))
-        return exit_status(complete=run.complete, passed=run.passed)
+    def show_run(self, run: "Run", image_folders: list[Path], beside: Path = Path()) -> int:
+        """Print a run. `beside` is where the rows' own paths to pictures start from."""
+        from refeval.report.run import run_view
 
-    def say(self, message: str) -> None:
-        """A line on standard error, for what is no part of the result."""
-        print(printable(message), file=sys.stderr)
+        return self.show(run_view(run, [*image_folders, beside]), passed=run.passed)
+
+    def gallery_folders(self) -> list[Path]:
+        """Give the folder of `--images`, for a command that has no other use for it."""
+        if not self.display.images:
+            return []
+        if self.display.format != "html":
+            self.say_findings([unused_setting("images", "only --format html has pictures")])
+        return [self.display.images]
 
     def say_findings(self, findings: Iterable[Finding]) -> None:
+        """Print findings on standard error."""
         for finding in findings:
-            self.say(f"{finding.level} {finding.code}: {finding.message}")
+            say(f"{finding.level} {finding.code}: {finding.message}")
 
     def write(self, text: str) -> None:
+        """Print text on standard output, with escapes for what its encoding lacks."""
         encoding = sys.stdout.encoding or "utf-8"
         with explaining_os_errors("write", "standard output"):
             try:
@@ -67,29 +90,79 @@ class Console:
             except OSError as error:
                 # Python flushes once more at exit, and would complain again.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                raise OutputClosed if isinstance(error, BrokenPipeError) else error from None
+                if isinstance(error, BrokenPipeError):
+                    raise _OutputClosed from None
+                raise
 
 
-def _terminal() -> Terminal:
-    if not sys.stdout.isatty():
-        return Terminal()
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Terminal(max(40, min(shutil.get_terminal_size().columns, 120)), colour=colour)
+def say(message: str) -> None:
+    """Print a line on standard error, for what is no part of the result."""
+    print(printable(message), file=sys.stderr)
+
+
+def run_command(body: Callable[[Options, Console], int], flags: dict[str, Any]) -> int:
+    """Call a command with its options from all sources, and turn any error into a message."""
+    display = Display(debug=bool(flags["debug"]))
+    displaying = progress.display.set(_progress_bar if sys.stderr.isatty() else None)
+    listening = progress.listener.set(say)
+    try:
+        with within_limits(_gather(flags)) as options:
+            display = resolve(Display, options)
+            if display.images and not display.images.is_dir():
+                remedy = "Correct --images."
+                raise RefevalError("there is no such folder", where=display.images, remedy=remedy)
+            return body(options, Console(display))
+    except _OutputClosed:
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return _INTERRUPTED
+    except Exception as error:
+        return _report_error(error, debug=display.debug)
+    finally:
+        progress.display.reset(displaying)
+        progress.listener.reset(listening)
+
+
+def _gather(flags: dict[str, Any]) -> Options:
+    given = {key: value for key, value in flags.items() if value not in (None, [])}
+    config = given.pop("config", None)
+    assignments = given.pop("set", [])
+    if "field" in given:
+        given["field"] = dict(split_assignment(text, "--field") for text in given["field"])
+    # EvalScope's `--datasets a b` takes several names. Here all but the first arrive as arguments.
+    if "more_datasets" in given:
+        given["datasets"] = given.get("datasets", []) + given.pop("more_datasets")
+    return gather(config, assignments, **given)
+
+
+def _report_error(error: Exception, *, debug: bool) -> int:
+    if debug:
+        import traceback
+
+        traceback.print_exception(error)
+    if isinstance(error, MemoryError):
+        remedy = "Use fewer --workers, or give the rows as JSON Lines."
+        error = RefevalError("out of memory", remedy=remedy)
+    elif not isinstance(error, RefevalError):
+        remedy = "Please report it, with --debug's output."
+        error = RefevalError(f"refeval itself failed ({error!r})", remedy=remedy)
+    say(f"error: {error}")
+    return error.exit_status
 
 
 @contextmanager
-def progress_bar(title: str, total: int | None, unit: str) -> Iterator[Advance]:
+def _progress_bar(title: str, total: int | None, unit: str) -> Iterator[progress.Advance]:
     from tqdm import tqdm
 
     # Without its monitor thread, the process can still fork workers safely.
     tqdm.monitor_interval = 0
-    # The delay spares short work a bar.
     with tqdm(
         desc=printable(title),
         total=total,
         unit=unit,
         unit_scale=unit == "B",
         leave=False,
-        delay=0.3,
+        delay=_SECONDS_BEFORE_A_BAR,
     ) as bar:
         yield bar.update

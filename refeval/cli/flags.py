@@ -1,157 +1,144 @@
-"""The flags that mean the same in every command. Each one's name is also its key in a config."""
+"""The flags that several commands share. Each one's name is also its key in a config.
 
-from collections.abc import Callable
-from typing import Any
+Values stay text here. They are checked together with those of a config, so the errors are the same.
+"""
 
-import click
+from typing import Annotated, Any
+
+import typer
 
 from refeval.cli import completion
-from refeval.core.options import split_assignment
-
-Decorator = Callable[[Any], Any]
-
-# For shell completion only: the code that opens a path explains its faults.
-PATH = click.Path(readable=False)
 
 
-def value(
-    name: str, metavar: str, text: str, *aliases: str, among: completion.Names = (), **more: Any
-) -> Decorator:
-    """Values stay text here. They are converted with those of a config, so the errors are the same."""
-    complete = completion.among(among) if among else None
-    return click.option(name, *aliases, metavar=metavar, help=text, shell_complete=complete, **more)
+def value(metavar: str, text: str, *names: str, among: completion.Names = ()) -> Any:
+    """Make the type of a flag that takes one value. `among` is what a shell offers for it."""
+    return Annotated[str | None, _option(metavar, text, names, among)]
 
 
-def switch(name: str, text: str) -> Decorator:
-    """None stands for "not given", so that a config can speak; `--no-...` overrules it."""
-    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+def values(metavar: str, text: str, *names: str) -> Any:
+    """Make the type of a flag that may be repeated."""
+    return Annotated[list[str] | None, _option(metavar, text, names)]
 
 
-def require(example: str) -> Decorator:
-    return value("--require", "GATE", f"Exit 1 unless it holds: {example}.", multiple=True)
+def switch(text: str) -> Any:
+    """Make the type of `--name/--no-name`. Without either, a config decides."""
+    return Annotated[bool | None, typer.Option(help=text)]
 
 
-runs = click.argument("runs", nargs=-1, type=PATH)
-field = value(
-    "--field",
-    "NAME=PATH",
-    "Which column is the id, prediction, truth, image, query, width, height or split. Dots go inside a column.",
-    multiple=True,
-)
-id_list = value(
-    "--list", "FILE", "Only the ids in this list. Default for a VOC root: its val.txt.", type=PATH
-)
-split = value("--split", "NAME", "Only this split, such as val or testA.", multiple=True)
-dataset_hub = value(
-    "--dataset-hub", "HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope."
-)
-data_dir = value(
-    "--data-dir",
-    "DIR",
-    "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.",
-    type=PATH,
-)
-partial = switch("partial", "Score only the samples that have a prediction.")
-by = value("--by", "FIELD", "Also give the metrics for each value of this column.", multiple=True)
-output_format = value(
-    "--format",
-    "NAME",
-    "table (the default), json, markdown, csv, latex, junit or html.",
-    among=completion.formats,
-)
-out = value("--out", "DIR", "Save the run in this folder.", type=PATH)
-name = value("--name", "TEXT", "The run's name in tables.")
-strict = switch("strict", "Exit 1 on a warning.")
-workers = value("--workers", "N", "Processes to use. Default: every core, if the job repays it.")
-coords = value(
-    "--coords",
+def argument(metavar: str, among: completion.Names = ()) -> Any:
+    """Make the type of one optional argument."""
+    declared = typer.Argument(metavar=metavar, autocompletion=completion.offer(among))
+    return Annotated[str | None, declared]
+
+
+def arguments(metavar: str) -> Any:
+    """Make the type of any number of arguments."""
+    return Annotated[list[str] | None, typer.Argument(metavar=metavar)]
+
+
+def require(example: str) -> Any:
+    """Make `--require`, with an example that suits the command."""
+    return values("GATE", f"Exit 1 unless it holds: {example}.")
+
+
+def _option(metavar: str, text: str, names: tuple[str, ...], among: completion.Names = ()) -> Any:
+    # Inside Annotated, typer takes the first argument for a name and not for a default.
+    offer = completion.offer(among)
+    return typer.Option(*names, metavar=metavar, help=text, autocompletion=offer)
+
+
+BY = values("FIELD", "Also give the metrics for each value of this column.")
+COORDS = value(
     "SPACE",
     "Of predicted boxes: auto, pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.",
     among=completion.spaces,
 )
-images = value("--images", "DIR", "Where --format html finds the pictures.", type=PATH)
+DATA_DIR = value("DIR", "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.")
+DATASET_HUB = value("HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope.")
+FORMAT = value(
+    "NAME",
+    "table (the default), json, markdown, csv, latex, junit or html.",
+    among=completion.formats,
+)
+ID_LIST = value("FILE", "Only the ids in this list. Default for a VOC root: its val.txt.")
+IMAGES = value("DIR", "Where --format html finds the pictures.")
+NAME = value("TEXT", "The run's name in tables.")
+SPLIT = values("NAME", "Only this split, such as val or testA.")
+STRICT = switch("Exit 1 on a warning.")
+WORKERS = value("N", "Processes to use. Default: all cores for a large job, else one.")
 
-SCORING = [
-    value("--truth", "PATH", "The annotations, if the rows lack them.", multiple=True, type=PATH),
-    value(
-        "--dataset",
+SCORING = {
+    "truth": values("PATH", "The annotations, if the rows lack them."),
+    "dataset": value(
         "NAME",
         "Take the truth from a fetched data set, such as refcoco.",
         among=completion.data_sets,
     ),
-    split,
-    dataset_hub,
-    data_dir,
-    value(
-        "--task",
+    "split": SPLIT,
+    "dataset_hub": DATASET_HUB,
+    "data_dir": DATA_DIR,
+    "task": value(
         "NAME",
         "box, caption, mask, semantic, fewshot or judge. Default: inferred.",
         among=completion.tasks,
     ),
-    coords,
-    value(
-        "--protocol",
+    "coords": COORDS,
+    "protocol": value(
         "NAME",
         "Score boxes by the rules of evalscope or lmms-eval, faults included.",
         among=("evalscope", "lmms-eval"),
     ),
-    value(
-        "--classes",
+    "classes": value(
         "SET",
         "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file.",
         among=completion.class_sets,
     ),
-    id_list,
-    value("--episodes", "FILE", "Few-shot episodes to expect: our list or HSNet's.", type=PATH),
-    value(
-        "--metrics", "NAMES", "Which caption or semantic metrics to give, or all.", multiple=True
+    "list": ID_LIST,
+    "episodes": value("FILE", "Few-shot episodes to expect: our list or HSNet's."),
+    "metrics": values("NAMES", "Which caption or semantic metrics to give, or all."),
+    "field": values(
+        "NAME=PATH",
+        "Which column is the id, prediction, truth, image, query, width, height or split. "
+        "Dots go inside a column.",
     ),
-    field,
-    partial,
-    workers,
-    value(
-        "--scheduler", "ADDRESS", "Score on a Dask cluster: tcp://HOST:8786, or its scheduler file."
+    "partial": switch("Score only the samples that have a prediction."),
+    "workers": WORKERS,
+    "scheduler": value(
+        "ADDRESS", "Score on a Dask cluster: tcp://HOST:8786, or its scheduler file."
     ),
-]
-RESULT = [by, output_format, name, require("'ACC@0.5>=85%', 'testA:IoU.low>0.7'"), strict]
-ENDPOINT = [
-    value("--model", "NAME", "As the endpoint calls it."),
-    value("--api-url", "URL", "Such as http://localhost:8000/v1."),
-    value("--api-key", "KEY", "Default: REFEVAL_API_KEY, then OPENAI_API_KEY. It is never stored."),
-    value(
-        "--generation-config",
-        "JSON",
-        "max_tokens, temperature and the like; or max_tokens=512,top_p=0.9.",
+}
+RESULT = {
+    "by": BY,
+    "format": FORMAT,
+    "name": NAME,
+    "require": require("'ACC@0.5>=85%', 'testA:IoU.low>0.7'"),
+    "strict": STRICT,
+}
+ENDPOINT = {
+    "model": value("NAME", "As the endpoint calls it."),
+    "api_url": value("URL", "Such as http://localhost:8000/v1."),
+    "api_key": value("KEY", "Default: REFEVAL_API_KEY, then OPENAI_API_KEY. It is never stored."),
+    "generation_config": value(
+        "JSON", "max_tokens, temperature and the like; or max_tokens=512,top_p=0.9."
     ),
-    value("--concurrency", "N", "Requests in flight. Default: 8.", "--eval-batch-size"),
-    value("--rate", "N", "Requests a minute, at most."),
-    value("--timeout", "SECONDS", "For one request. Default: 120."),
-    value("--retries", "N", "Default: 4."),
-    value(
-        "--out",
+    "concurrency": value(
+        "N", "Requests in flight. Default: 8.", "--concurrency", "--eval-batch-size"
+    ),
+    "rate": value("N", "Requests a minute, at most."),
+    "timeout": value("SECONDS", "For one request. Default: 120."),
+    "retries": value("N", "Default: 4."),
+    "out": value(
         "DIR",
         "Default: a folder under runs/, named after the model and the data.",
+        "--out",
         "--work-dir",
         "--use-cache",
-        type=PATH,
     ),
-]
-COMMON = [
-    value(
-        "--config",
-        "FILE",
-        "YAML file. Every option is a key; a flag beats the file.",
-        "-c",
-        type=PATH,
+}
+COMMON = {
+    "config": value(
+        "FILE", "YAML file. Every option is a key; a flag beats the file.", "--config", "-c"
     ),
-    value("--set", "KEY=VALUE", "Any setting, without a file.", multiple=True),
-    click.option("--debug", is_flag=True, default=None, help="Show the traceback of an error."),
-]
-
-
-def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were used, as a config would hold them."""
-    used = {key: value for key, value in flags.items() if value not in (None, ())}
-    if "field" in used:
-        used["field"] = dict(split_assignment(text, "--field") for text in used["field"])
-    return used
+    "set": values("KEY=VALUE", "Any setting, without a file."),
+    "debug": Annotated[bool | None, typer.Option("--debug", help="Show an error's traceback.")],
+}

@@ -1,1 +1,1 @@
-"""A module for each command, with its steps in order."""
+"""A module for each command, with its steps in order. The public Python functions are these."""

@@ -1,153 +1,279 @@
-"""`refeval eval` and `run_task`: ask a model about RefCOCO, and score its replies."""
+"""`refeval eval` and `run_task`: choose the samples, ask a model about each, and score its replies."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
+from pydantic import PlainValidator, ValidationInfo
+
+from refeval.commands.options import COMMON_KEYS, gather, within_limits
+from refeval.commands.replies import SCORE_KEYS, ReplyScorer
+from refeval.commands.score import with_notes
+from refeval.core.config import (
+    ANY_CASE,
+    Options,
+    Positive,
+    Settings,
+    Source,
+    Text,
+    Texts,
+    UserPath,
+    folder_of,
+    only,
+    options_from,
+    resolve,
+    unused_setting,
+    without,
+)
+from refeval.core.document import Document, Grid, Line
 from refeval.core.errors import RefevalError
-from refeval.core.options import Display, Options, build, gather, keys_of, within_limits
+from refeval.core.messages import quote
 from refeval.core.run import Run
-from refeval.datasets.catalogue import Catalogue
-from refeval.datasets.expressions import Unit, split_findings
+from refeval.datasets.catalogue import Catalogue, DataSettings
+from refeval.datasets.refcoco_rules import PAPER_SIZES, TASK_OF_MODE, Mode, Unit, split_findings
 from refeval.endpoint.client import NoReplyError
-from refeval.endpoint.eval_options import EvalOptions, choices
-from refeval.endpoint.options import under_our_names
-from refeval.endpoint.questions import Part, Question, parts_of, questions
-from refeval.endpoint.scoring import SHARED_KEYS, Scoring
+from refeval.endpoint.questions import Choice, Part, Question, parts_of, questions
 from refeval.endpoint.session import Session, open_session
+from refeval.endpoint.settings import EndpointSettings, as_mapping
 from refeval.runtime.files import replacing
-from refeval.runtime.limits import Limits
 from refeval.tasks.registry import setting_names
 
 _SHOWN_IN_A_DRY_RUN = 5
 
+Sizes = dict[str, dict[str, int]]
+"""For each data set, the number of requests in each split."""
+
+
+class _DatasetArguments(Settings):
+    """What EvalScope's `dataset_args` says of one data set."""
+
+    subset_list: Texts = ()
+    local_path: UserPath | None = None
+    eval_mode: Annotated[Mode, ANY_CASE] | None = None
+
+
+def _read_dataset_args(value: Any, info: ValidationInfo) -> dict[str, _DatasetArguments]:
+    arguments = {}
+    for name, written in as_mapping(value).items():
+        values = as_mapping(written)
+        values |= as_mapping(values.pop("extra_params", None) or {})
+        options = options_from(values, Source.config, "dataset_args", folder_of(info))
+        unknown = without(options, _DatasetArguments.known_keys())
+        if unknown:
+            raise ValueError(
+                f"has {quote(unknown[0].key)}, which refeval does not support. "
+                "It takes subset_list, local_path and eval_mode."
+            )
+        arguments[name] = resolve(_DatasetArguments, options)
+    return arguments
+
+
+class EvalSettings(EndpointSettings, DataSettings):
+    """What to ask the model. docs/config.md explains each key."""
+
+    datasets: Texts = ()
+    dataset_args: Annotated[dict[str, _DatasetArguments], PlainValidator(_read_dataset_args)] = {}
+    mode: Annotated[Mode, ANY_CASE] | None = None
+    split: Texts = ()
+    local_path: UserPath | None = None
+    limit: Positive | None = None
+    prompt: Text | None = None
+    dry_run: bool = False
+    # For EvalScope's commands. We have no other type, and never add a timestamp.
+    eval_type: Annotated[Literal["openai_api", "service"], ANY_CASE] = "openai_api"
+    no_timestamp: bool = True
+
 
 class TaskConfig:
-    """The options of `refeval eval`, under the names that EvalScope's class of this name gives them.
+    """The options of `refeval eval`, under the names that EvalScope's class of this name has.
 
     `TaskConfig(model="m", api_url="http://localhost:8000/v1", datasets=["refcoco"], limit=10)`
     """
 
     def __init__(self, **options: Any) -> None:
-        known = {
-            *keys_of(EvalOptions, Display, Limits),
-            *SHARED_KEYS,
-            *setting_names("box"),
-            *setting_names("caption"),
-        }
-        for key in under_our_names(gather(None, **options)).keys() - known:
-            raise RefevalError(f"refeval does not support the option {key}", remedy="Leave it out.")
+        known_keys = [*EvalSettings.known_keys(), *COMMON_KEYS, *SCORE_KEYS]
+        for task in set(TASK_OF_MODE.values()):
+            known_keys += setting_names(task)
+        unknown = without(gather(None, **options), known_keys)
+        if unknown:
+            cause = f"refeval does not support the option {unknown[0].key}"
+            raise RefevalError(cause, remedy="Leave it out.")
         vars(self).update(options)
 
     def __repr__(self) -> str:
-        return f"TaskConfig({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if key != 'api_key')})"
+        shown = [f"{key}={value!r}" for key, value in vars(self).items() if key != "api_key"]
+        return f"TaskConfig({', '.join(shown)})"
 
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a run would ask, and where its first prompts and images were written."""
+
     requests: int
     splits: dict[str, int]
     folder: Path
     prompt: str
 
     def summary(self) -> dict[str, Any]:
+        """Give the result as `--format json` prints it."""
         return vars(self) | {"folder": str(self.folder)}
+
+    def document(self) -> Document:
+        """Give the requests of each split, and the folder."""
+        rows = [[split, f"{requests:,}"] for split, requests in self.splits.items()]
+        total = f"{self.requests:,} requests would be made. The first prompts and images are in:"
+        return [
+            [Grid(["split", "requests"], rows)],
+            [Line(total, "strong"), Line(str(self.folder), verbatim=True)],
+        ]
 
 
 def run_task(task_cfg: TaskConfig | Mapping[str, Any] | str | os.PathLike[str]) -> Run | DryRun:
     """Run a model on RefCOCO, as `refeval eval` does, from a TaskConfig, a mapping or a YAML file.
 
-    It returns a Run, unless `dry_run` is set. It uses threads and no event loop, so it works in a notebook.
+    It returns a Run, unless `dry_run` is set. It uses threads and no event loop, so it works in a
+    notebook.
     """
     if isinstance(task_cfg, str | os.PathLike):
         options = gather(task_cfg)
+    elif isinstance(task_cfg, Mapping):
+        options = gather(None, **task_cfg)
     else:
-        options = gather(None, **(task_cfg if isinstance(task_cfg, Mapping) else vars(task_cfg)))
-    with within_limits(options) as given:
-        return evaluate(given)
+        options = gather(None, **vars(task_cfg))
+    with within_limits(options) as gathered:
+        return eval_with(gathered)
 
 
-def evaluate(given: Options) -> Run | DryRun:
-    given = under_our_names(given)
-    options = build(EvalOptions, given)
-    catalogue = Catalogue(options)
-    chosen, mode = choices(options, catalogue)
-    if mode != "bbox_rec" and (
-        key := next((key for key in setting_names("box") if key in given), None)
-    ):
-        cause = f"{key} is for boxes, and the mode {mode} asks for captions"
+def eval_with(options: Options) -> Run | DryRun:
+    """Ask the model, and score and save its replies. Whatever can be refused is refused first."""
+    settings = resolve(EvalSettings, options)
+    catalogue = Catalogue(settings)
+    choices, mode = _choose_data(settings, catalogue)
+    _check_mode(mode, settings, options)
+    scorer = ReplyScorer(TASK_OF_MODE[mode], options, EvalSettings.known_keys())
+    if not settings.dry_run:
+        settings.require_endpoint()
+
+    parts: list[Part] = []
+    for choice in choices:
+        parts += parts_of(choice, catalogue, settings.limit)
+    unit = scorer.task.unit or "objects"
+    sizes = _count_requests(parts, unit)
+    folder = settings.folder_for(*sizes, mode)
+    to_ask = questions(parts, mode, settings.prompt)
+    if settings.dry_run:
+        return _dry_run(to_ask, sizes, folder / "dry-run")
+
+    with open_session(settings, folder) as session:
+        total = sum(getattr(part, unit) for part in parts)
+        rows = session.each(partial(_answer, session, settings.model), to_ask, total, "Asking")
+        run = scorer.score(rows, folder / "predictions.jsonl")
+        run = _with_what_was_asked(run, settings, mode, sizes, unit)
+        return scorer.finish(session.with_usage(run, scorer.task))
+
+
+def _choose_data(settings: EvalSettings, catalogue: Catalogue) -> tuple[list[Choice], Mode]:
+    """List the data sets with their splits, and the mode. Our own keys beat `dataset_args`."""
+    names = list(dict.fromkeys(map(catalogue.name_of, settings.datasets)))
+    if not names or not set(names) <= PAPER_SIZES.keys():
+        remedy = f"Give --datasets with any of: {', '.join(PAPER_SIZES)}."
+        raise RefevalError("eval runs on RefCOCO", remedy=remedy)
+    all_arguments = {catalogue.name_of(name): own for name, own in settings.dataset_args.items()}
+    unnamed = all_arguments.keys() - set(names)
+    if unnamed:
+        cause = f"dataset_args names {min(unnamed)}, and --datasets does not"
+        raise RefevalError(cause, remedy="Name the same in both.")
+
+    choices = []
+    modes: set[Mode] = set()
+    for name in names:
+        arguments = all_arguments.get(name, _DatasetArguments())
+        modes.add(settings.mode or arguments.eval_mode or "bbox")
+        splits = settings.split or arguments.subset_list
+        choices.append(Choice(name, splits, settings.local_path or arguments.local_path))
+    if len(modes) > 1:
+        raise RefevalError("the data sets have different modes", remedy="Run each mode by itself.")
+    if settings.dataset_hub == "local" and not all(choice.local_path for choice in choices):
+        raise RefevalError("--dataset-hub local needs a folder", remedy="Give it as local_path.")
+    return choices, modes.pop()
+
+
+def _check_mode(mode: Mode, settings: EvalSettings, options: Options) -> None:
+    """Refuse what does not suit the mode. The default one asks for captions, which surprises many."""
+    if mode == "bbox_rec":
+        if settings.prompt and "{query}" not in settings.prompt:
+            remedy = "Put {query} where it belongs."
+            raise RefevalError("the prompt never names the expression", remedy=remedy)
+        return
+    for_boxes = only(options, setting_names(TASK_OF_MODE["bbox_rec"]))
+    if for_boxes:
         raise RefevalError(
-            cause,
-            where=given[key].where,
+            f"{for_boxes[0].key} is for boxes, and the mode {mode} asks for captions",
+            where=for_boxes[0].where,
             remedy="To have the model find boxes, use --mode bbox_rec.",
         )
-    scoring = Scoring("box" if mode == "bbox_rec" else "caption", given, EvalOptions)
-    unit: Unit = "expressions" if mode == "bbox_rec" else "objects"
-    if mode == "bbox_rec" and options.prompt and "{query}" not in options.prompt:
-        raise RefevalError(
-            "the prompt never names the expression", remedy="Put {query} where it belongs."
-        )
-    if not options.dry_run:
-        options.require_endpoint()
-    parts = [part for choice in chosen for part in parts_of(choice, catalogue, options.limit)]
-    sizes = _requests_by_split(parts, unit)
-    total = sum(sum(splits.values()) for splits in sizes.values())
-    folder, asked = options.folder_for(*sizes, mode), questions(parts, mode, options.prompt)
-    if options.dry_run:
-        splits = {f"{name}/{split}": size for name in sizes for split, size in sizes[name].items()}
-        samples = list(islice(asked, _SHOWN_IN_A_DRY_RUN))
-        _write_samples(samples, folder / "dry-run")
-        return DryRun(total, splits, folder / "dry-run", samples[0].prompt if samples else "")
-
-    def amend(run: Run) -> Run:
-        whole = {} if options.limit else sizes
-        odd = [each for name in whole for each in split_findings(name, whole[name], unit)]
-        others = [each for each in run.findings if each.code != "nonstandard-split"]
-        settings = {**run.settings, "mode": mode} | (
-            {"limit": options.limit} if options.limit else {}
-        )
-        return session.with_usage(
-            replace(run, dataset=",".join(sizes), settings=settings, findings=[*odd, *others])
-        )
-
-    with open_session(options, folder) as session:
-        rows = session.each(
-            lambda question: _answered(session, question, options.model), asked, total, "Asking"
-        )
-        return scoring.run(rows, folder / "predictions.jsonl", amend)
 
 
-def _requests_by_split(parts: list[Part], unit: Unit) -> dict[str, dict[str, int]]:
-    sizes: dict[str, dict[str, int]] = {}
+def _count_requests(parts: list[Part], unit: Unit) -> Sizes:
+    sizes: Sizes = {}
     for part in parts:
         splits = sizes.setdefault(part.dataset, {})
         splits[part.split] = splits.get(part.split, 0) + getattr(part, unit)
     return sizes
 
 
-def _answered(session: Session, question: Question, model: str) -> dict[str, Any]:
+def _answer(session: Session, model: str, question: Question) -> dict[str, Any]:
+    """Ask one question, and give its row with the reply or the error."""
+    row = question.row | {"model": model}
     try:
         reply = session.ask(question.identity, question.content)
     except NoReplyError as error:
-        return question.row | {"model": model, "prediction": None, "error": str(error)}
-    return question.row | {
-        "model": model,
-        "prediction": reply.text,
-        "finish_reason": reply.finish_reason,
-    }
+        return row | {"prediction": None, "error": str(error)}
+    return row | {"prediction": reply.text, "finish_reason": reply.finish_reason}
 
 
-def _write_samples(samples: list[Question], folder: Path) -> None:
-    for number, question in enumerate(samples):
+def _with_what_was_asked(
+    run: Run, settings: EvalSettings, mode: Mode, sizes: Sizes, unit: Unit
+) -> Run:
+    """Add what the rows alone do not say: the data sets, the mode, and whether splits are whole."""
+    stated = {**run.settings, "mode": mode}
+    findings = []
+    if settings.limit:
+        stated["limit"] = settings.limit
+    else:
+        for dataset, splits in sizes.items():
+            findings += split_findings(dataset, splits, unit)
+    findings += [finding for finding in run.findings if finding.code != "nonstandard-split"]
+    run = replace(run, dataset=",".join(sizes), settings=stated, findings=findings)
+
+    if settings.no_timestamp:
+        return run
+    reason = "a folder never gets a timestamp, so that its run can resume"
+    return with_notes(run, [unused_setting("no_timestamp", reason)])
+
+
+def _dry_run(to_ask: Iterator[Question], sizes: Sizes, folder: Path) -> DryRun:
+    """Write the first prompts and images into a folder, and count the requests."""
+    first_questions = list(islice(to_ask, _SHOWN_IN_A_DRY_RUN))
+    for number, question in enumerate(first_questions):
         try:
             picture = question.picture()
         except NoReplyError as error:
             where = f"sample {question.row['id']}"
             raise RefevalError(str(error), where=where, remedy="Fetch the data again.") from error
-        picture_name = f"{number}.{'png' if picture[1:2] == b'P' else 'jpg'}"
-        for name, content in ((f"{number}.txt", question.prompt.encode()), (picture_name, picture)):
-            with replacing(folder / name) as file:
-                file.write(content)
+        suffix = "png" if picture.startswith(b"\x89PNG") else "jpg"
+        with replacing(folder / f"{number}.txt") as file:
+            file.write(question.prompt.encode())
+        with replacing(folder / f"{number}.{suffix}") as file:
+            file.write(picture)
+
+    requests = {}
+    for dataset, splits in sizes.items():
+        for split, size in splits.items():
+            requests[f"{dataset}/{split}"] = size
+    prompt = first_questions[0].prompt if first_questions else ""
+    return DryRun(sum(requests.values()), requests, folder, prompt)

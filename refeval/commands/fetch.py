@@ -1,116 +1,184 @@
-"""`refeval fetch`. It lives above `datasets`, since PASCAL-5i is a download followed by a repair."""
+"""`refeval fetch`: list the data sets, or download one and, for PASCAL-5i, repair its labels."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from refeval.commands.fix_labels import fix_labels_with
+from refeval.commands.options import gather, resolve_all
+from refeval.core.config import Options, Text, Texts, UserPaths, unused_settings
+from refeval.core.document import Document, Grid, Line, labelled
 from refeval.core.errors import RefevalError
-from refeval.core.messages import size_in_bytes
-from refeval.core.options import Options, build_alone, gather
+from refeval.core.messages import Finding, size_in_bytes
 from refeval.datasets import voc
-from refeval.datasets.catalogue import Catalogue, DataOptions, checked_splits
-from refeval.datasets.expressions import PAPER_SIZES
-from refeval.datasets.resolve import cached_truth
+from refeval.datasets.catalogue import Catalogue, DataSettings, checked_splits
+from refeval.datasets.copies import cached_truth
+from refeval.datasets.refcoco_rules import PAPER_SIZES
+from refeval.formats.sources import Reader
 from refeval.labels.repair import LabelResult
+from refeval.report.labels import label_document
+from refeval.tasks.registry import vocabulary
 
 
-@dataclass(frozen=True)
-class FetchOptions(DataOptions):
-    name: str | None = None
-    split: tuple[str, ...] = ()
-    dataset: str | None = None
+class FetchSettings(DataSettings):
+    """What to fetch. docs/config.md explains each key."""
+
+    other_names = {"from": "from_"}  # `from` cannot be the name of a field.
+
+    name: Text | None = None
+    split: Texts = ()
+    dataset: Text | None = None
     """Whose images to fetch."""
-    from_: tuple[Path, ...] = ()
+    from_: UserPaths = ()
 
 
-@dataclass(frozen=True)
-class Fetched:
+class Listing(NamedTuple):
+    """The catalogue, with how much of each entry is in the cache."""
+
+    cache: Path
+    entries: list[dict[str, Any]]
+
+    def summary(self) -> dict[str, Any]:
+        """Give the listing as `--format json` prints it."""
+        return {"cache": str(self.cache), "entries": self.entries}
+
+    def document(self) -> Document:
+        """Give the listing as a table, with each text of terms once below it."""
+        terms = list(dict.fromkeys(entry["terms"] for entry in self.entries))
+        rows = []
+        for entry in self.entries:
+            number = str(terms.index(entry["terms"]) + 1)
+            rows.append([entry["name"], entry["about"], entry["size"], number, entry["cached"]])
+        footnotes = []
+        for place, text in enumerate(terms, 1):
+            footnotes.append(labelled(f"terms {place}:", text or "not stated"))
+        table = Grid(["name", "what it is", "size", "terms", "cached"], rows, text_columns=5)
+        return [[table], footnotes, [labelled("cache:", str(self.cache))]]
+
+
+class Fetched(NamedTuple):
+    """Where a data set now lies, and the repair that it took, if any."""
+
     name: str
     paths: list[Path]
+    notes: list[Finding]
     repair: LabelResult | None = None
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "paths": list(map(str, self.paths)),
-            "repair": self.repair and self.repair.summary(),
-        }
+        """Give the result as `--format json` prints it."""
+        repair = self.repair.summary() if self.repair else None
+        return {"name": self.name, "paths": list(map(str, self.paths)), "repair": repair}
+
+    def document(self) -> Document:
+        """Give the repair's report, and the paths."""
+        ready = [Line(f"{self.name} is ready:", "strong")]
+        ready += [Line(str(path), verbatim=True) for path in self.paths]
+        if self.repair:
+            return [*label_document(self.repair), ready]
+        return [ready]
 
 
-def fetch_options(given: Options) -> FetchOptions:
-    # `from` cannot be the name of a field.
-    return build_alone(
-        FetchOptions, {"from_" if key == "from" else key: value for key, value in given.items()}
-    )
+def fetch_with(options: Options) -> Listing | Fetched:
+    """Fetch the entry that the options name. Without a name, list the catalogue."""
+    settings = resolve_all(FetchSettings, options)
+    catalogue = Catalogue(settings)
+    if settings.name is None:
+        return Listing(catalogue.root, [_describe(catalogue, name) for name in catalogue.entries])
 
-
-def list_entries(catalogue: Catalogue) -> list[dict[str, Any]]:
-    def row(name: str) -> dict[str, Any]:
-        entry = catalogue.entries[name]
-        parts = [
-            bool(cached_truth(catalogue, name, [split] if split else []))
-            for split in entry.known_splits or [""]
-        ]
-        if entry.images:
-            parts = [any((catalogue.root / name).glob("*.jpg")), False]
-        if entry.repair:
-            roots = [voc.find_voc_root(path) for path in cached_truth(catalogue, name, []) or ()]
-            parts = [any(root and (root / voc.AUGMENTED_LABELS).is_dir() for root in roots)]
-        total = sum(file.bytes or 0 for file in entry.files)
-        size = entry.size or (size_in_bytes(total) if total else "unknown")
-        cached = "yes" if all(parts) else "partly" if any(parts) else "no"
-        return {
-            "name": name,
-            "about": entry.about,
-            "size": size,
-            "terms": entry.terms,
-            "cached": cached,
-        }
-
-    return list(map(row, catalogue.entries))
-
-
-def fetch(catalogue: Catalogue, options: FetchOptions) -> Fetched:
     from refeval.datasets import fetching
 
-    name = catalogue.name_of(options.name or "")
-    name = f"{name}-hub" if options.dataset_hub and name in PAPER_SIZES else name
+    name = catalogue.name_of(settings.name)
+    if settings.dataset_hub and name in PAPER_SIZES:
+        name = f"{name}-hub"
     entry = catalogue.entries[name]
+    notes = _unused(catalogue, name, options)
     if entry.images:
-        return Fetched(
-            name, [fetching.fetch_images(catalogue, name, _images_of(catalogue, options))]
-        )
-    splits = checked_splits(options.split, entry.known_splits, name) if entry.known_splits else []
-    owners = [*entry.repair.values()] or [
-        name,
-        *([f"{name}-annotations"] if name in PAPER_SIZES else []),
-    ]
-    adopted = [fetching.adopt(catalogue, owners, source) for source in options.from_]
-    if entry.repair:
-        from refeval.labels.repair import fix_labels_with
+        folder = fetching.fetch_images(catalogue, name, _image_names(catalogue, settings))
+        return Fetched(name, [folder], notes)
 
+    splits = []
+    if entry.known_splits:
+        splits = checked_splits(settings.split, entry.known_splits, name)
+    owners = _entries_with_files(catalogue, name)
+    adopted = [fetching.adopt(catalogue, owners, source) for source in settings.from_]
+    if entry.repair:
         (voc_folder,) = fetching.fetch_files(catalogue, entry.repair["voc"], [])
         (sbd_folder,) = fetching.fetch_files(catalogue, entry.repair["sbd"], [])
         repair = fix_labels_with(gather(None, voc_dir=voc_folder, sbd=sbd_folder))
-        return Fetched(name, [voc_folder, sbd_folder], repair)
-    download = fetching.fetch_shards if entry.hubs else fetching.fetch_files
-    return Fetched(name, adopted or download(catalogue, name, splits))
+        return Fetched(name, [voc_folder, sbd_folder], notes, repair)
+    if adopted:
+        return Fetched(name, adopted, notes)
+    if entry.hubs:
+        return Fetched(name, fetching.fetch_shards(catalogue, name, splits), notes)
+    return Fetched(name, fetching.fetch_files(catalogue, name, splits), notes)
 
 
-def _images_of(catalogue: Catalogue, options: FetchOptions) -> list[str]:
+def _unused(catalogue: Catalogue, name: str, options: Options) -> list[Finding]:
+    entry = catalogue.entries[name]
+    notes = []
+    if entry.images:
+        notes += unused_settings(options, ["from", "from_"], f"{name} is fetched image by image")
+    else:
+        notes += unused_settings(options, ["dataset"], f"{name} is no set of images")
+    if not (entry.images or entry.known_splits):
+        notes += unused_settings(options, ["split"], f"{name} comes whole")
+    if not entry.hubs:
+        notes += unused_settings(options, ["dataset_hub"], f"no hub has {name}")
+    return notes
+
+
+def _entries_with_files(catalogue: Catalogue, name: str) -> list[str]:
+    """List the entries that a file given with `--from` may belong to."""
+    entry = catalogue.entries[name]
+    if entry.repair:
+        return list(entry.repair.values())
+    if name in PAPER_SIZES:
+        return [name, f"{name}-annotations"]
+    return [name]
+
+
+def _image_names(catalogue: Catalogue, settings: FetchSettings) -> list[str]:
+    """List the images of some splits of a data set, whose annotations are fetched for that."""
     from refeval.datasets.fetching import fetch_files
-    from refeval.formats.sources import read_tables
 
-    if not (options.dataset and options.split):
-        raise RefevalError(
-            "whose images?", remedy="Name them, as in --dataset refcoco --split val."
-        )
-    name = catalogue.name_of(options.dataset)
-    splits = checked_splits(
-        options.split, [file.split for file in catalogue.entries[name].files if file.split], name
-    )
-    return [
-        str(image)
-        for table in read_tables(fetch_files(catalogue, name, splits))
-        for image in table.column("image") or ()
-    ]
+    if not (settings.dataset and settings.split):
+        remedy = "Name them, as in --dataset refcoco --split val."
+        raise RefevalError("whose images?", remedy=remedy)
+    name = catalogue.name_of(settings.dataset)
+    known_splits = [file.split for file in catalogue.entries[name].files if file.split]
+    splits = checked_splits(settings.split, known_splits, name)
+
+    images: list[str] = []
+    for table in Reader(vocabulary()).read(fetch_files(catalogue, name, splits)):
+        images += map(str, table.column("image") or ())
+    return images
+
+
+def _describe(catalogue: Catalogue, name: str) -> dict[str, Any]:
+    entry = catalogue.entries[name]
+    total_bytes = sum(file.bytes or 0 for file in entry.files)
+    size = size_in_bytes(total_bytes) if total_bytes else "unknown"
+    return {
+        "name": name,
+        "about": entry.about,
+        "size": entry.size or size,
+        "terms": entry.terms,
+        "cached": _how_much_is_cached(catalogue, name),
+    }
+
+
+def _how_much_is_cached(catalogue: Catalogue, name: str) -> str:
+    entry = catalogue.entries[name]
+    if entry.repair:
+        for path in cached_truth(catalogue, name, []) or ():
+            root = voc.find_voc_root(path)
+            if root and (root / voc.AUGMENTED_LABELS).is_dir():
+                return "yes"
+        return "no"
+    if entry.images:  # Only those of some splits are ever fetched.
+        return "partly" if any((catalogue.root / name).glob("*.jpg")) else "no"
+
+    parts = [[split] for split in entry.known_splits] or [[]]
+    are_cached = [bool(cached_truth(catalogue, name, splits)) for splits in parts]
+    if all(are_cached):
+        return "yes"
+    return "partly" if any(are_cached) else "no"

@@ -1,5 +1,6 @@
-"""A Run: everything that reports, comparisons and gates read."""
+"""A Run, which holds everything that reports, comparisons and gates read, and results as JSON."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 from refeval.core.messages import Finding
 from refeval.core.samples import Outcomes
 
+# The version of the summary, and of a saved run.
 FORMAT = 1
 
 
@@ -22,13 +24,15 @@ class Estimate(msgspec.Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Slice:
+    """The counts and the metrics of the samples that have one value in some column."""
+
     counts: dict[str, int]
     metrics: dict[str, Estimate]
 
 
 @dataclass(frozen=True)
 class Loss:
-    """What the headline metric would gain if the samples with this cause were answered perfectly."""
+    """What the headline metric would gain if the samples with this cause were perfect."""
 
     cause: str
     count: int
@@ -37,6 +41,8 @@ class Loss:
 
 @dataclass(frozen=True)
 class Gate:
+    """A condition, the value that it was held against, and whether it passed."""
+
     require: str
     value: float | None
     passed: bool
@@ -64,7 +70,7 @@ class Run:
 
     @property
     def classes(self) -> Sequence[Mapping[str, Any]]:
-        """A row for each class, in tasks that have classes."""
+        """A row with the `id`, `name` and `IoU` of each class, in tasks that have classes."""
         rows: Sequence[Mapping[str, Any]] = self.details.get("classes", [])
         return rows
 
@@ -79,11 +85,12 @@ class Run:
         return all(gate.passed for gate in self.gates)
 
     def summary(self) -> dict[str, Any]:
-        """All but the outcomes, as `--format json` prints it."""
-        fields = {
-            name: value for name, value in vars(self).items() if name not in ("outcomes", "details")
-        }
-        return {"format": FORMAT, **_as_json(fields), **self.details}
+        """Give all but the outcomes, as `--format json` prints it."""
+        summary: dict[str, Any] = {"format": FORMAT}
+        for name, value in vars(self).items():
+            if name not in ("outcomes", "details"):
+                summary[name] = _as_json(value)
+        return {**summary, **self.details}
 
 
 def _as_json(value: Any) -> Any:
@@ -92,3 +99,34 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     return msgspec.to_builtins(value, enc_hook=str)
+
+
+def dumps(summary: dict[str, Any]) -> str:
+    """Write a summary as indented JSON, with a confusion matrix last and a row to a line."""
+    matrix = summary.get("confusion")
+    if not matrix:
+        return json.dumps(summary, indent=2, allow_nan=False) + "\n"
+    # With a number to a line, 847 classes would take 700,000 lines.
+    rows = ",\n".join(f"    {json.dumps(row)}" for row in matrix)
+    rest = dumps({key: value for key, value in summary.items() if key != "confusion"})
+    still_open = rest.removesuffix("\n}\n")
+    return f'{still_open},\n  "confusion": [\n{rows}\n  ]\n}}\n'
+
+
+def encode_lines(values: Sequence[Any]) -> bytes:
+    """Write values as JSON Lines. Arrays become lists, and any other object its text."""
+    try:
+        return msgspec.json.Encoder(enc_hook=_plain).encode_lines(values)
+    except (UnicodeError, TypeError, OverflowError):
+        # A lone surrogate, which only an escape can spell.
+        lines = []
+        for value in values:
+            plain = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
+            lines.append(json.dumps(plain) + "\n")
+        return "".join(lines).encode()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value)

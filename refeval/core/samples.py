@@ -1,11 +1,16 @@
-"""Outcomes: what became of each sample."""
+"""What a row of a file becomes: `Rows` of one side, then joined `Samples`, then their `Outcomes`.
+
+Each holds columns, so that a million rows are a few objects. A single `Outcome` is made only when
+someone asks for it.
+"""
 
 import heapq
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,15 +28,41 @@ from refeval.core.columns import (
 from refeval.core.messages import Finding, first_few, natural_order, quote
 from refeval.core.tallies import Tallies
 
+# What a report shows for pixels that were passed in memory.
+IN_MEMORY = "(in memory)"
+# An array with more values is pixels, not a box or a few points.
+_LARGEST_SHOWN_ARRAY = 64
+# A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
+_LONGEST_TAG = 400
+
 Locate = Callable[[int], str]
+"""Names a row for a message: `preds.jsonl, line 12`."""
+
+
+class Origin(NamedTuple):
+    """What refeval learned about where some rows come from. No key of a file can set it."""
+
+    tool: str | None = None
+    """The harness or script that wrote the rows, if they are in its own form."""
+    label_folder: str | None = None
+    """The folder whose label files are the rows, or their truth."""
+    voc_root: Path | None = None
+    id_list: Path | None = None
+    """The list of ids that chose the rows."""
+    benchmark: str | None = None
+    """The benchmark whose classes the rows are numbered by."""
+    holds_all_splits: bool = False
+    """It is a data set's own file, of which a run usually answers only some splits."""
+    ids_are_images: bool = False
 
 
 @dataclass(frozen=True)
 class Rows:
+    """One side of an evaluation, the predictions or the truth, with its columns sorted by role."""
+
     source: str
     size: int
     locate: Locate
-    """Names a row for a message: `preds.jsonl, line 12`."""
     roles: Mapping[str, Sequence[Any]]
     """The columns that refeval reads itself: `prediction`, `truth`, `image` and so on."""
     paths: Mapping[str, str]
@@ -39,10 +70,12 @@ class Rows:
     tags: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """All the other columns."""
     header: Mapping[str, Any] = field(default_factory=dict)
-    """What the file stores beside its rows, such as its own script's score."""
+    """What the user's file stores beside its rows, such as its own script's score."""
+    origin: Origin = Origin()
     findings: Sequence[Finding] = ()
 
-    def take(self, rows: Indices) -> "Rows":
+    def take(self, rows: Indices) -> Self:
+        """Keep these rows, in this order."""
         return replace(
             self,
             size=len(rows),
@@ -53,7 +86,7 @@ class Rows:
 
 
 def locate_across(parts: Sequence[tuple[Locate, int]]) -> Locate:
-    """For sets of rows, each given with its size, that lie one below the other."""
+    """Make the `Locate` of sets of rows that lie one below the other, each given with its size."""
 
     def locate(row: int) -> str:
         for locate_in_part, size in parts:
@@ -65,12 +98,9 @@ def locate_across(parts: Sequence[tuple[Locate, int]]) -> Locate:
     return locate
 
 
-# A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
-_LONGEST_TAG = 400
-IN_MEMORY = "(in memory)"
-
-
 class Status(IntEnum):
+    """Whether a sample has an answer that could be read."""
+
     scored = 0
     """The prediction was read."""
     unparsed = 1
@@ -81,21 +111,12 @@ class Status(IntEnum):
     """No answer could be had. A miss, and the run is incomplete."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
-    id: str
-    image: str | None
-    """The unit of resampling. A sample with no image is a group of its own."""
-    size: tuple[float, float] | None
-    query: str | None
-    prediction: Any
-    truth: Any
-    tags: dict[str, Any]
+STATUS_NAMES = [status.name for status in Status]
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Many samples, a column for each field of `Sample`."""
+    """Predictions joined to their truth, a column for each of their parts."""
 
     ids: Sequence[str]
     images: Sequence[str | None]
@@ -110,6 +131,8 @@ class Samples:
     truth_hashes: Hashes
     locate: Locate
     header: Mapping[str, Any] = field(default_factory=dict)
+    """That of the predictions, as `origin` is."""
+    origin: Origin = Origin()
     made_up_ids: bool = False
     prediction_column: str = ""
 
@@ -118,9 +141,11 @@ class Samples:
 
     @property
     def answered(self) -> Flags:
+        """Whether each sample got an answer, readable or not."""
         return np.less(self.statuses, Status.missing)
 
     def take(self, rows: Indices) -> Self:
+        """Keep these samples, in this order."""
         return replace(
             self,
             ids=[self.ids[row] for row in rows.tolist()],
@@ -135,67 +160,41 @@ class Samples:
             locate=lambda row: self.locate(int(rows[row])),
         )
 
-    def fields(self, start: int, stop: int) -> list[Sequence[Any]]:
-        """Those of `Sample`, each for a stretch of the samples."""
-        span = slice(start, stop)
-        tags: list[dict[str, Any]] = [{} for _ in range(start, stop)]
-        for name, column in self.tags.items():
-            for found, value in zip(tags, column[span], strict=True):
-                if isinstance(value, int | float) or (
-                    isinstance(value, str) and len(value) <= _LONGEST_TAG
-                ):
-                    found[name] = value
-        sizes = [
-            (width, height) if width > 0 else None for width, height in self.sizes[span].tolist()
-        ]
-        predictions = list(map(_shown, self.predictions[span]))
-        truths = list(map(_shown, as_list(self.truths[span])))
-        return [
-            self.ids[span],
-            self.images[span],
-            sizes,
-            self.queries[span],
-            predictions,
-            truths,
-            tags,
-        ]
-
     def name_some(self, chosen: Flags) -> str:
-        """The first few ids of the chosen samples, for a message."""
+        """List the first few ids of the chosen samples, for a message."""
         rows = np.flatnonzero(chosen).tolist()
         if not self.made_up_ids:
             return first_few(self.ids[row] for row in rows)
+
         # The user's file does not hold these ids, so add the words to search it for.
         shown = heapq.nsmallest(2, rows, key=lambda row: natural_order(self.ids[row]))
-        names = ", ".join(self.ids[row] + _end_of(self.queries[row]) for row in shown)
-        return names if len(rows) == len(shown) else f"{names} and {len(rows) - len(shown):,} more"
+        names = ", ".join(self._id_with_query(row) for row in shown)
+        if len(rows) > len(shown):
+            names += f" and {len(rows) - len(shown):,} more"
+        return names
 
-
-def _end_of(query: str | None) -> str:
-    """A prompt's expression comes last."""
-    return f" ({quote(query.rpartition(': ')[2].rstrip('.'), 32)})" if query else ""
-
-
-def _shown(value: Any) -> Any:
-    """Pixels that were passed in memory have no place in a report."""
-    if type(value) in (str, list, dict):
-        return value
-    return (
-        None
-        if value is ABSENT
-        else IN_MEMORY
-        if math.prod(getattr(value, "shape", ())) > 64
-        else value
-    )
-
-
-STATUS_NAMES = [status.name for status in Status]
+    def _id_with_query(self, row: int) -> str:
+        query = self.queries[row]
+        if not query:
+            return self.ids[row]
+        # A prompt's expression comes last.
+        expression = query.rpartition(": ")[2].rstrip(".")
+        return f"{self.ids[row]} ({quote(expression, 32)})"
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome(Sample):
-    """A sample as a report shows it. `prediction` is the raw reply."""
+class Outcome:
+    """One sample and what became of it, as a report shows it."""
 
+    id: str
+    image: str | None
+    """The unit of resampling. A sample with no image is a group of its own."""
+    size: tuple[float, float] | None
+    query: str | None
+    prediction: Any
+    """The raw reply."""
+    truth: Any
+    tags: dict[str, Any]
     status: str
     reading: Any
     """What the task read from the reply."""
@@ -221,26 +220,61 @@ class Outcomes(Column):
 
     @property
     def missed(self) -> Flags:
-        return np.array([name is not None for name in self.causes.names])[self.causes.codes]
+        """Whether each sample has a cause, and so is a miss."""
+        is_cause = np.array([name is not None for name in self.causes.names])
+        return is_cause[self.causes.codes]
 
     def take(self, rows: Indices) -> "Outcomes":
-        readings, tallies, causes = (
-            take(self.readings, rows),
-            self.tallies.take(rows),
-            self.causes.take(rows),
+        """Keep these outcomes, in this order."""
+        return Outcomes(
+            samples=self.samples.take(rows),
+            readings=take(self.readings, rows),
+            scores=self.scores[rows],
+            tallies=self.tallies.take(rows),
+            causes=self.causes.take(rows),
         )
-        return Outcomes(self.samples.take(rows), readings, self.scores[rows], tallies, causes)
+
+    def slice(self, start: int, stop: int) -> list[Outcome]:
+        return list(map(Outcome, *self.fields(start, stop)))
 
     def fields(self, start: int, stop: int) -> list[Sequence[Any]]:
-        """Those of `Outcome`, each for a stretch of the samples."""
+        """Give the values of these samples, as a list for each field of `Outcome`."""
+        samples = self.samples
+        sizes = samples.sizes[start:stop].tolist()
+        scores = self.scores[start:stop].tolist()
         return [
-            *self.samples.fields(start, stop),
-            Categories(self.samples.statuses, STATUS_NAMES).slice(start, stop),
+            samples.ids[start:stop],
+            samples.images[start:stop],
+            [(width, height) if width > 0 else None for width, height in sizes],
+            samples.queries[start:stop],
+            list(map(_as_shown, samples.predictions[start:stop])),
+            list(map(_as_shown, as_list(samples.truths[start:stop]))),
+            _short_tags(samples.tags, start, stop),
+            Categories(samples.statuses, STATUS_NAMES).slice(start, stop),
             self.readings[start:stop],
-            [None if math.isnan(score) else score for score in self.scores[start:stop].tolist()],
+            [None if math.isnan(score) else score for score in scores],
             self.tallies.slice(start, stop),
             self.causes.slice(start, stop),
         ]
 
-    def slice(self, start: int, stop: int) -> list[Outcome]:
-        return list(map(Outcome, *self.fields(start, stop)))
+
+def _short_tags(columns: Mapping[str, Sequence[Any]], start: int, stop: int) -> list[Any]:
+    """Collect, for each of these samples, the tags that are a number or a short text."""
+    tags_by_sample: list[dict[str, Any]] = [{} for _ in range(start, stop)]
+    for name, column in columns.items():
+        for tags, value in zip(tags_by_sample, column[start:stop], strict=True):
+            is_short_text = isinstance(value, str) and len(value) <= _LONGEST_TAG
+            if is_short_text or isinstance(value, int | float):
+                tags[name] = value
+    return tags_by_sample
+
+
+def _as_shown(value: Any) -> Any:
+    """Give a prediction or a truth as a report holds it, which is without pixels."""
+    if type(value) in (str, list, dict):
+        return value
+    if value is ABSENT:
+        return None
+    if math.prod(getattr(value, "shape", ())) > _LARGEST_SHOWN_ARRAY:
+        return IN_MEMORY
+    return value

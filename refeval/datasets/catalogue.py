@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from pydantic import PlainValidator
 
-from refeval.core.conversion import convert
+from refeval.core.config import ANY_CASE, Settings, Text, Texts, UserPath
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
 from refeval.runtime.files import cache_folder
@@ -60,23 +60,17 @@ def _entries(value: Any) -> dict[str, Entry]:
         raise ValueError(f"holds a wrong entry: {error}") from error
 
 
-def _mirrors(value: Any) -> dict[str, tuple[str, ...]]:
-    mirrors: dict[str, tuple[str, ...]] = convert(value, dict[str, tuple[str, ...]])
-    return mirrors
+class DataSettings(Settings):
+    """The settings of every command that uses the catalogue."""
 
-
-@dataclass(frozen=True)
-class DataOptions:
-    """The keys of every command that uses the catalogue."""
-
-    data_dir: Path | None = None
-    dataset_hub: Literal[Hub, "local"] | None = None
-    catalogue: Annotated[dict[str, Entry], _entries] = field(default_factory=dict)
-    mirrors: Annotated[dict[str, tuple[str, ...]], _mirrors] = field(default_factory=dict)
+    data_dir: UserPath | None = None
+    dataset_hub: Annotated[Literal[Hub, "local"], ANY_CASE] | None = None
+    catalogue: Annotated[dict[str, Entry], PlainValidator(_entries)] = {}
+    mirrors: dict[Text, Texts] = {}
 
 
 class Catalogue:
-    def __init__(self, options: DataOptions) -> None:
+    def __init__(self, options: DataSettings) -> None:
         from refeval.formats.yaml_files import read_mapping
 
         self.options = options

@@ -1,8 +1,8 @@
 """The folds of PASCAL-5i and COCO-20i."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from refeval.datasets import class_names
+from pydantic import PlainValidator
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -77,10 +77,13 @@ def fold_classes(benchmark: Benchmark, fold: int) -> range:
 
 
 def names_of(benchmark: Benchmark) -> tuple[str, ...]:
-    return class_names.VOC if benchmark == "pascal5i" else class_names.COCO
+    return VOC if benchmark == "pascal5i" else COCO
 
 
-def fold_number(value: object) -> int:
+def _read_fold(value: object) -> int:
     if str(value) not in map(str, FOLDS):
         raise ValueError(f"must be 0, 1, 2 or 3, not {value!r}")
     return int(str(value))
+
+
+Fold = Annotated[int, PlainValidator(_read_fold)]

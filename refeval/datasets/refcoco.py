@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 import msgspec
 
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.samples import Origin
 from refeval.datasets.catalogue import checked_splits
+from refeval.datasets.refcoco_rules import image_file
 from refeval.formats.binary_tables import parquet_batches, parquet_columns
-from refeval.formats.dialects import image_file
 from refeval.formats.images import image_size
 from refeval.formats.table import Table
 from refeval.runtime.files import cache_folder, replacing
@@ -94,7 +95,7 @@ def refs_table(refs: Path, splits: Sequence[str]) -> Table:
     usual = [split for split in by_split if split != "train"] or list(by_split)
     wanted = checked_splits(splits, list(by_split), str(refs)) or usual
     table = _table(refs, (by_split[split] for split in wanted))
-    table.header["holds_all_splits"] = not splits
+    table.origin = Origin(holds_all_splits=not splits)
     return table
 
 
@@ -106,7 +107,7 @@ def hub_table(shards: Sequence[Path], splits: Sequence[str]) -> Table:
         chosen[0].parent,
         (part for shard in chosen for part in _by_split(_read_shard, shard).values()),
     )
-    table.header["holds_all_splits"] = not splits
+    table.origin = Origin(holds_all_splits=not splits)
     return table
 
 

@@ -12,7 +12,7 @@ import httpx2
 import msgspec
 
 from refeval.core.errors import IncompleteError, RefevalError
-from refeval.endpoint.options import EndpointOptions
+from refeval.endpoint.settings import EndpointSettings
 from refeval.runtime import http, limits
 
 
@@ -85,7 +85,7 @@ class _RetryError(Exception):
 class Client:
     """`ask` raises NoReplyError for one sample, and a RefevalError where no sample could succeed."""
 
-    def __init__(self, options: EndpointOptions) -> None:
+    def __init__(self, options: EndpointSettings) -> None:
         self.options, self._key = options, options.key
         given = httpx2.URL(options.api_url.strip())
         self._base = given.copy_with(path=given.path.rstrip("/").removesuffix("/chat/completions"))

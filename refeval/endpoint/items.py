@@ -10,12 +10,15 @@ from typing import Any
 from refeval.core.columns import ABSENT, repeats_in
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import first_few, natural_order
-from refeval.formats.sources import read_tables, table_in_memory
-from refeval.formats.table import Table, plain_name
+from refeval.formats.images import is_image_name
+from refeval.formats.sources import Reader
+from refeval.formats.table import Table
 from refeval.formats.text import read_lines
 from refeval.formats.values import as_name, is_nothing, structure_in
+from refeval.formats.vocabulary import plain_name
 from refeval.scoring.ids import SCOPES
 from refeval.tasks.judge.checks import Check, read_checks
+from refeval.tasks.registry import vocabulary
 
 _NAMES = {
     "id": ("id", "prompt_id", "idx", "index"),
@@ -24,7 +27,6 @@ _NAMES = {
     "source_imgs": ("source_imgs", "source_img", "source_images", "source_image"),
     "checks": ("checks",),
 }
-_IMAGE_FILE = re.compile(r"[^.].*\.(?:png|jpe?g|webp|bmp|gif|tiff?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,15 @@ class Item:
 
 def read_items(source: Any, image_folder: Path | None) -> list[Item]:
     """`source` is a path, or rows in memory."""
+    reader = Reader(vocabulary())
     if not isinstance(source, Path):
-        tables = [table_in_memory(source, "the items in memory")]
+        tables = [reader.from_memory(source, "the items in memory")]
     elif image_folder and source.suffix.lower() == ".txt":
-        tables = [table_in_memory([{"query": line} for _, line in read_lines(source)], str(source))]
+        tables = [
+            reader.from_memory([{"query": line} for _, line in read_lines(source)], str(source))
+        ]
     else:
-        tables = read_tables([source])
+        tables = reader.read([source])
     items = [item for table in tables for item in _items_in(table, needs_images=not image_folder)]
     items = [replace(item, id=item.id or str(number)) for number, item in enumerate(items)]
     if repeated := repeats_in(
@@ -146,11 +151,9 @@ def _one_per_image(prompts: list[Item], folder: Path) -> Iterator[Item]:
         for entry in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
             if entry.is_dir():
                 found[plain(entry.name)] += sorted(
-                    p
-                    for p in entry.rglob("*")
-                    if _IMAGE_FILE.fullmatch(p.name) and p.stem != "grid"
+                    p for p in entry.rglob("*") if _is_image_file(p.name) and p.stem != "grid"
                 )
-            elif _IMAGE_FILE.fullmatch(entry.name):
+            elif _is_image_file(entry.name):
                 name = plain(entry.stem)
                 found[name if name in ids else plain(re.sub(r"[_-]\d+\Z", "", entry.stem))].append(
                     entry
@@ -167,3 +170,7 @@ def _one_per_image(prompts: list[Item], folder: Path) -> Iterator[Item]:
         for file in files:
             name = file.relative_to(folder).as_posix().removeprefix(f"{prompt.id}/")
             yield replace(tagged, id=f"{prompt.id}/{name}", images=[str(file.absolute())])
+
+
+def _is_image_file(name: str) -> bool:
+    return is_image_name(name) and not name.startswith(".")

@@ -16,13 +16,20 @@ from refeval.datasets.catalogue import Catalogue, checked_splits
 from refeval.datasets.fetching import fetch_shards
 from refeval.datasets.hubs import HubCopy
 from refeval.datasets.refcoco import find_shards, hub_objects, split_of_shard
+from refeval.datasets.refcoco_rules import Mode, image_file
 from refeval.endpoint.client import Content, NoReplyError
-from refeval.endpoint.eval_options import Choice, Mode
 from refeval.endpoint.pictures import as_jpeg, can_be_sent, image_part, open_picture, text_part
 from refeval.formats.binary_tables import parquet_batches
-from refeval.formats.dialects import image_file
 from refeval.formats.images import image_size
 from refeval.runtime.progress import announce
+
+
+class Choice(NamedTuple):
+    """A data set to ask about: its splits, or none for all, and the user's own copy, if any."""
+
+    dataset: str
+    splits: tuple[str, ...]
+    local_path: Path | None
 
 
 class Part(NamedTuple):

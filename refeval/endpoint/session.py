@@ -16,9 +16,10 @@ from refeval.core.messages import Finding, count, note, warning, warnings_first
 from refeval.core.run import Run
 from refeval.endpoint.client import Client, Content, NoReplyError, Reply
 from refeval.endpoint.journal import Journal, key_of, open_journal
-from refeval.endpoint.options import EndpointOptions
+from refeval.endpoint.settings import EndpointSettings
 from refeval.runtime import limits
 from refeval.runtime.progress import announce, progress
+from refeval.tasks.protocol import Task
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -118,7 +119,7 @@ class Session:
                 thread.join(max(deadline - time.monotonic(), 0))
         return [results[number] for number in sorted(results)]
 
-    def with_usage(self, run: Run) -> Run:
+    def with_usage(self, run: Run, task: Task) -> Run:
         """Tokens and times are those of all the run's replies, whenever they were had."""
         replies, options = self._paid + self._reused, self._client.options
         seconds = sorted(reply.seconds for reply in replies) or [0.0]
@@ -133,12 +134,12 @@ class Session:
             "slowest_seconds": seconds[-1],
         }
         settings = {**run.settings, "model": options.model, "generation_config": options.generation}
-        findings = warnings_first([*self._findings(run, cut_off), *run.findings])
+        findings = warnings_first([*self._findings(run, task, cut_off), *run.findings])
         return replace(
             run, settings=settings, findings=findings, details={**run.details, "usage": usage}
         )
 
-    def _findings(self, run: Run, cut_off: int) -> Iterator[Finding]:
+    def _findings(self, run: Run, task: Task, cut_off: int) -> Iterator[Finding]:
         if self._stop_reason:
             announce(f"error: {self._stop_reason}")
             yield warning("endpoint-stopped", f"The run stopped early: {self._stop_reason}")
@@ -149,7 +150,7 @@ class Session:
         if cut_off:
             limit = self._client.options.generation["max_tokens"]
             message = f"{count(cut_off, 'reply', 'replies')} reached the limit of {limit:,} tokens. Raise it with "
-            lost_some = run.counts["unparsed"] + run.counts["failed"] or run.task == "caption"
+            lost_some = run.counts["unparsed"] + run.counts["failed"] or task.scores_whole_reply
             yield Finding(
                 "replies-cut-off",
                 "warning" if lost_some else "note",
@@ -158,6 +159,6 @@ class Session:
 
 
 @contextmanager
-def open_session(options: EndpointOptions, folder: Path) -> Iterator[Session]:
+def open_session(options: EndpointSettings, folder: Path) -> Iterator[Session]:
     with closing(Client(options)) as client, open_journal(folder) as journal:
         yield Session(client, journal)

@@ -9,7 +9,7 @@ from typing import Any
 
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.formats.csv_files import column_names
-from refeval.formats.vocabulary import roles_among
+from refeval.formats.vocabulary import Vocabulary
 from refeval.runtime import limits
 
 _FILLED_CELL = re.compile(rb'<(?:\w++:)?c\s[^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>')
@@ -117,7 +117,7 @@ def parquet_batches(
         raise _damaged(path, "Parquet", error) from error
 
 
-def workbook_sheets(path: Path) -> dict[str, list[dict[str, Any]]]:
+def workbook_sheets(path: Path, vocabulary: Vocabulary) -> dict[str, list[dict[str, Any]]]:
     import zipfile
     import zlib
 
@@ -141,16 +141,20 @@ def workbook_sheets(path: Path) -> dict[str, list[dict[str, Any]]]:
         ValueError,
     ) as error:
         raise _damaged(path, "Excel", error) from error
-    return {name: rows for name, cells in sheets.items() if (rows := _sheet_rows(cells, path))}
+    return {
+        name: rows
+        for name, cells in sheets.items()
+        if (rows := _sheet_rows(cells, path, vocabulary))
+    }
 
 
-def _sheet_rows(cells: list[list[Any]], path: Path) -> list[dict[str, Any]]:
+def _sheet_rows(cells: list[list[Any]], path: Path, vocabulary: Vocabulary) -> list[dict[str, Any]]:
     filled = [row for row in cells if any(cell != "" for cell in row)]
     if not filled:
         return []
     at = max(
         range(min(len(filled), _ROWS_TO_FIND_HEADER)),
-        key=lambda number: len(roles_among(filled[number])),
+        key=lambda number: len(vocabulary.roles_among(filled[number])),
     )
     names = column_names(list(map(str, filled[at])), path)
     return [

@@ -8,16 +8,15 @@ from itertools import chain, islice
 from typing import Any
 
 from refeval.core.errors import RefevalError
-from refeval.core.messages import count, note, quote
-from refeval.formats.table import Table, check_columns, plain_name
+from refeval.core.messages import count, quote
+from refeval.formats.table import Table, check_columns
 from refeval.formats.text import line_too_long, whole_lines
-from refeval.formats.vocabulary import roles_among
+from refeval.formats.vocabulary import Vocabulary, plain_name
 from refeval.runtime import limits
 
 _SEPARATORS = ",\t;|"
 _LINES_TO_FIND_HEADER = 30
 _LONGEST_HEADER = 100_000
-TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 
 Record = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
@@ -28,7 +27,7 @@ def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
         io.StringIO(block.decode(), newline="") for _, block in whole_lines(blocks, table.source)
     )
     start = list(islice(lines, _LINES_TO_FIND_HEADER))
-    header_at, separator = _find_header(start, table.source)
+    header_at, separator = _find_header(start, table.source, table.vocabulary)
     # The limit is global and small, and a reply can be longer.
     limit = csv.field_size_limit(min(limits.current().max_line_bytes, 2**31 - 1))
     try:
@@ -49,7 +48,7 @@ def add_records(table: Table, records: Iterator[Record]) -> None:
         table.add_rows(rows, [line for line, _ in kept])
 
 
-def _find_header(lines: list[str], source: str) -> tuple[int, str]:
+def _find_header(lines: list[str], source: str, vocabulary: Vocabulary) -> tuple[int, str]:
     """The line with the most known column names; failing that, the first of the widest."""
 
     def merit(candidate: tuple[int, str]) -> tuple[int, bool, int]:
@@ -59,7 +58,7 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str]:
         names = len(filled) > 1 and all(
             re.fullmatch(r"[^\W\d][\w .@()%/:-]{0,60}", cell) for cell in filled
         )
-        return len(roles_among(cells)), names, len(filled) if names else 0
+        return len(vocabulary.roles_among(cells)), names, len(filled) if names else 0
 
     candidates = [(number, separator) for number in range(len(lines)) for separator in _SEPARATORS]
     best = max(candidates, key=merit)
@@ -143,10 +142,8 @@ def _is_sample(table: Table, line: int, cells: list[str], header: list[str]) -> 
     ):
         return False
     first = next(filter(str.strip, cells)).strip()
-    is_comment = first.startswith("#") and not any(map(str.strip, cells[1:]))
-    if is_comment or (first.lower().rstrip(":") in TOTALS and "" in map(str.strip, cells)):
-        message = f"{table.source}, line {line} ({quote(first, 30)}) is not a sample."
-        table.findings.append(note("not-a-sample", message))
+    if first.startswith("#") and not any(map(str.strip, cells[1:])):
+        table.leave_out(f"{table.source}, line {line}", first)
         return False
     return True
 

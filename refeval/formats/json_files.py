@@ -17,7 +17,6 @@ from refeval.formats.layouts import Reshape, add_document, is_keyed, not_a_row
 from refeval.formats.table import Table
 from refeval.formats.text import line_too_long, whole_lines
 from refeval.formats.values import loads, structure_in
-from refeval.formats.vocabulary import roles_among
 from refeval.runtime import limits
 
 _decode_lines = msgspec.json.Decoder(dict).decode_lines
@@ -130,6 +129,7 @@ def _add_without_summaries(
     table: Table, rows: list[dict[str, Any]], lines: list[int], places: Iterable[int]
 ) -> None:
     """Scripts write their settings before the rows and their score after them. `places` is where to look."""
+    roles_among = table.vocabulary.roles_among
     keys = table.columns or next(filter(roles_among, rows[:4]), {})
     suspects = sorted(places) if roles_among(keys) and not table.dialect else []
     summaries = [
@@ -155,7 +155,7 @@ def _read_document(
         if len(content) >= next_try:
             rows, end = _leading_rows(content)
             if rows:
-                add_document(table, reshape(rows, table.source))
+                add_document(table, reshape(rows, table))
                 line += content.count(b"\n", 0, end)
                 content[:end] = b"["
             next_try = _PIECE if rows else 2 * len(content)
@@ -197,14 +197,14 @@ def _add_whole_document(
                 )
             return
         document, content = values[0][1], bytearray(b"{}")
-    if is_keyed(document):
+    if is_keyed(document, table.vocabulary):
         json.loads(
             content,
             strict=False,
             object_pairs_hook=lambda pairs: _refuse_repeats(pairs, table.source),
         )
     content.clear()
-    add_document(table, reshape(document, table.source))
+    add_document(table, reshape(document, table))
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]], source: str) -> None:

@@ -1,235 +1,301 @@
-"""Where the rows are in a JSON document: in a list, under a few keys, keyed by id, or stored by column."""
+"""Where a JSON document keeps its rows: in a list, under some keys, keyed by id, or by column."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import count, first_few, quote, suggest, warning
+from refeval.formats.images import is_image_name
 from refeval.formats.table import Table
-from refeval.formats.vocabulary import roles_among
+from refeval.formats.vocabulary import Row, Vocabulary
 
 Keys = tuple[str, ...]
-Row = Mapping[str, Any]
-Reshape = Callable[[Any, str], Any]
-"""From a JSON document and its file's name to a document that holds plain rows."""
+"""The keys that lead from a document's top to a collection of rows."""
+Collections = dict[Keys, list[Any]]
+Reshape = Callable[[Any, Table], Any]
+"""Turns a document into one that holds plain rows. What it learns goes into the table's origin."""
 
 _DEEPEST = 4
-_SPLIT = re.compile(
-    r"(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])", re.IGNORECASE
-)
-_FAILURES = re.compile("fail|error|skip|invalid", re.IGNORECASE)
-_DATASET = re.compile(r"refcoco(?:\+|g|_?plus)?", re.IGNORECASE)
-_IMAGE_FILE = re.compile(r".+\.(?:jpe?g|png|webp|bmp|tiff?)", re.IGNORECASE)
+_ROWS_AT_A_TIME = 4096
+# So many of a collection's first items say what it holds. A list may start with a few odd ones.
+_ITEMS_TO_TEST = 20
+_ITEMS_TO_FIND_A_ROW = 5
+_KEYS_TO_TEST = 200
+# Under an id, an object with more keys is a row. A smaller one may be a bare value, such as a box.
+_MOST_KEYS_OF_A_VALUE = 4
 
-
-def split_named_in(text: str) -> str | None:
-    """`val` in `qwen_val_rank0`; `refcoco+/testA` in `refcoco+_testA`."""
-    names = [found[-1] for pattern in (_DATASET, _SPLIT) if (found := pattern.findall(text))]
-    return "/".join(names) or None
+_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])")
+_DATASET = re.compile(r"(?i)refcoco(?:\+|g|_?plus)?")
+_FAILURES = re.compile("(?i)fail|error|skip|invalid")
 
 
 def add_document(table: Table, document: Any) -> None:
-    # A judge's checks look like rows, but belong to one.
-    if isinstance(document, Mapping) and "checks" in document:
-        document = [document]
-    found = dict(_collections(document, ())) or {(): _bare_rows(document, table.source)}
-    if isinstance(document, Mapping) and () not in found:
-        table.header = dict(_scalars(document, {keys[0] for keys in found}))
-    found = _holding_samples(found, table)
-    for keys, extra in _told_apart(list(found), table.source).items():
-        rows = found[keys]
-        for start in range(0, len(rows), 4096):
-            chunk = rows[start : start + 4096]
-            for number, row in enumerate(chunk, table.size + 1):
-                if not isinstance(row, Mapping):
-                    raise not_a_row(row, f"{table.source}, row {number}")
-            table.add_rows([{**row, **extra(row)} for row in chunk] if extra else chunk)
+    """Find the rows of a document, and add them to the table."""
+    finder = _RowFinder(table.vocabulary)
+    collections = dict(finder.collections(document, ()))
+    if not collections:
+        collections = {(): finder.bare_rows(document, table.source)}
+    if () not in collections:
+        table.header = _header_of(document, {keys[0] for keys in collections})
+
+    collections = _holding_samples(collections, finder, table)
+    named_by_keys = _named_by_keys(list(collections), table.source)
+    for keys, rows in collections.items():
+        for start in range(0, len(rows), _ROWS_AT_A_TIME):
+            _add_rows(table, rows[start : start + _ROWS_AT_A_TIME], named_by_keys[keys])
+
+
+def is_keyed(document: Any, vocabulary: Vocabulary) -> bool:
+    """Tell whether a document's rows may sit under their ids, and not in a list."""
+    if not isinstance(document, Mapping):
+        return False
+    for value in islice(document.values(), 50):
+        if _RowFinder(vocabulary).is_row_list(value):
+            return False
+        if isinstance(value, Mapping) and not is_keyed(value, vocabulary):
+            return False
+    return True
+
+
+def unchanged(document: Any, _table: Table) -> Any:
+    """Leave a document as it is."""
+    return document
+
+
+def descend(path: str, document: Any, table: Table) -> Any:
+    """Take the part of a document at a dotted path."""
+    keys = list(document) if isinstance(document, Mapping) else []
+    if path in keys:
+        return document[path]
+    # Keys may hold dots themselves, so try each key against the start of the path.
+    for key in keys:
+        if path.startswith(f"{key}."):
+            return descend(path.removeprefix(f"{key}."), document[key], table)
+
+    remedy = "Leave out the setting `rows`."
+    if keys:
+        remedy = suggest(path, map(str, keys[:20]))
+    raise RefevalError(f"it has no key {quote(path)}", where=table.source, remedy=remedy)
+
+
+def split_named_in(text: str) -> str | None:
+    """Find the split in a name: `val` in `qwen_val_rank0`, `refcoco+/testA` in `refcoco+_testA`."""
+    datasets = _DATASET.findall(text)
+    splits = _SPLIT.findall(text)
+    return "/".join(datasets[-1:] + splits[-1:]) or None
 
 
 def not_a_row(value: Any, where: str) -> RefevalError:
+    """Make the error for a value that stands where a row belongs."""
     remedy = 'Write each row as an object: {"id": ..., "prediction": ...}.'
     return RefevalError(f"{quote(value)} is not a row", where=where, remedy=remedy)
 
 
-def _holding_samples(found: dict[Keys, list[Any]], table: Table) -> dict[Keys, list[Any]]:
-    """Lists of images or of errors may lie beside the rows. Rows that a script set aside as failed are rows."""
-    kept = {
-        keys: rows
-        for keys, rows in found.items()
-        if _roles(rows) & {"prediction", "truth", "either"}
-    } or found
-    for keys in [keys for keys in found if keys not in kept and _FAILURES.search(keys[-1])]:
-        message = f"{table.source} lists {count(len(found[keys]), 'row')} under {quote(keys[-1])}, with neither"
-        table.findings.append(
-            warning("rows-left-out", f"{message} a prediction nor a truth. They are not counted.")
-        )
-    failures = [keys for keys in kept if keys and _FAILURES.search(keys[-1])]
-    others = [keys for keys in kept if keys not in failures]
-    if failures and len(others) == 1:
-        return {others[0]: [row for rows in kept.values() for row in rows]}
-    return kept
+class _RowFinder:
+    """Knows rows by the names of their keys."""
 
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.roles_among = vocabulary.roles_among
 
-def is_keyed(document: Any) -> bool:
-    """Whether rows may sit under their ids, and not in a list."""
-    return isinstance(document, Mapping) and not any(
-        _is_row_list(value) or (isinstance(value, Mapping) and not is_keyed(value))
-        for value in list(document.values())[:50]
-    )
+    def is_row(self, value: Any) -> bool:
+        if not isinstance(value, Mapping):
+            return False
+        roles = self.roles_among(islice(value, _KEYS_TO_TEST))
+        return len(roles) >= 2 or "prediction" in roles or "truth" in roles
 
+    def is_row_list(self, value: Any) -> bool:
+        return isinstance(value, list) and any(map(self.is_row, value[:_ITEMS_TO_FIND_A_ROW]))
 
-def unchanged(document: Any, _source: str) -> Any:
-    return document
+    def roles_in(self, rows: list[Any]) -> set[str]:
+        """Find the roles among the keys of the first rows."""
+        objects = [row for row in rows[:_ITEMS_TO_TEST] if isinstance(row, Mapping)]
+        return self.roles_among(chain(*objects))
 
+    def collections(self, value: Any, keys: Keys) -> Iterator[tuple[Keys, list[Any]]]:
+        """Find every collection of recognisable rows, with the keys that lead to it."""
+        if self.is_row_list(value):
+            yield keys, value
+        elif isinstance(value, list) and any(map(self.is_row_list, value[:_ITEMS_TO_FIND_A_ROW])):
+            yield keys, _flattened(value)
+        elif isinstance(value, Mapping) and value:
+            rows = self._from_columns(value)
+            if rows:
+                yield keys, rows
+            elif self._is_keyed_by_id(value):
+                yield keys, self._from_keyed(value)
+            elif len(keys) < _DEEPEST:
+                for key, inner in value.items():
+                    if not self._is_cell(key, inner):
+                        yield from self.collections(inner, (*keys, str(key)))
 
-def descend(path: str, document: Any, source: str) -> Any:
-    """Keys may hold dots themselves, so try each key against the start of the path."""
-    keys = list(document) if isinstance(document, Mapping) else []
-    if path in keys:
-        return document[path]
-    for key in keys:
-        if path.startswith(f"{key}."):
-            return descend(path.removeprefix(f"{key}."), document[key], source)
-    remedy = suggest(path, map(str, keys[:20])) if keys else "Leave out the setting `rows`."
-    raise RefevalError(f"it has no key {quote(path)}", where=source, remedy=remedy)
+    def bare_rows(self, document: Any, source: str) -> list[Any]:
+        """Take rows whose column names we don't know, a single row, or bare values under ids."""
+        if isinstance(document, list):
+            return document
+        if not isinstance(document, Mapping):
+            remedy = "Give a list of objects, or one a line."
+            raise RefevalError("it holds no rows", where=source, remedy=remedy)
+        if self.is_row(document) and document.keys().isdisjoint({"predictions", "preds"}):
+            return [document]
 
+        # Keys without digits are names of parts, not ids. The one part that holds more is the rows.
+        parts = [value for value in document.values() if isinstance(value, list | Mapping)]
+        has_ids = any(character.isdigit() for character in "".join(map(str, document)))
+        if not has_ids and len(parts) == 1 and not any(map(_is_number, parts[0])):
+            return self.bare_rows(parts[0], source)
+        return self._from_keyed(document)
 
-def _is_row(value: Any) -> bool:
-    if not isinstance(value, Mapping):
+    def _is_cell(self, key: Any, value: Any) -> bool:
+        """Tell whether a list of objects, which may look like rows, is the value of one row."""
+        if not (self.vocabulary.is_list_of_objects(key) and isinstance(value, list)):
+            return False
+        return self.roles_in(value).isdisjoint({"prediction", "truth"})
+
+    def _holds_rows(self, row: Row) -> bool:
+        for key, value in row.items():
+            if self.is_row_list(value) and not self._is_cell(key, value):
+                return True
         return False
-    roles = roles_among(list(value)[:200])
-    return len(roles) >= 2 or bool(roles & {"prediction", "truth"})
+
+    def _is_keyed_by_id(self, value: Row) -> bool:
+        if self.roles_among(islice(value, _ITEMS_TO_TEST)):
+            return False
+        items = list(islice(value.values(), _ITEMS_TO_TEST))
+        rows = [item for item in items if self.is_row(item)]
+        if 2 * len(rows) <= len(items):
+            return False
+        return not any(self._from_columns(row) or self._holds_rows(row) for row in rows)
+
+    def _from_keyed(self, value: Row) -> list[Any]:
+        """Make rows of the items under ids or under images' names."""
+        rows = []
+        for key, item in value.items():
+            is_large = isinstance(item, Mapping) and len(item) > _MOST_KEYS_OF_A_VALUE
+            row = item if is_large or self.is_row(item) else {"value": item}
+            if is_image_name(str(key)) and "image" not in self.roles_among(row):
+                row = {"image": key, **row}
+            elif "id" not in self.roles_among(row):
+                row = {"id": key, **row}
+            rows.append(row)
+        return rows
+
+    def _from_columns(self, value: Row) -> list[Any] | None:
+        """Make rows of a table stored by column, as pandas' `to_json` and `Dataset.to_dict` do."""
+        if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+            return _from_split_frame(list(map(str, value["columns"])), value["data"])
+        columns = list(value.values())
+        if len(columns) < 2 or not self.is_row(value) or any(map(self.is_row_list, columns)):
+            return None
+        if all(isinstance(column, Mapping) for column in columns):
+            return self._from_indexed_columns(value)
+        if not all(isinstance(column, list) for column in columns):
+            return None
+        if len(set(map(len, columns))) > 1:
+            return None
+        # Lists of numbers and nothing else are the values of a single row.
+        if all(_is_number(item) for column in columns for item in column[:8]):
+            return None
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+    def _from_indexed_columns(self, columns: Row) -> list[Any] | None:
+        index = next(iter(columns.values())).keys()
+        if any(column.keys() != index for column in columns.values()):
+            return None
+        if self.roles_among(index) or self.vocabulary.are_parts_of_one_value(index):
+            return None
+        rows = []
+        for key in index:
+            rows.append({name: column[key] for name, column in columns.items()})
+        return rows
 
 
-def _is_row_list(value: Any) -> bool:
-    return isinstance(value, list) and any(map(_is_row, value[:5]))
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
 
 
-def _roles(rows: list[Any]) -> set[str]:
-    return roles_among(name for row in rows[:20] if isinstance(row, Mapping) for name in row)
-
-
-def _collections(value: Any, keys: Keys) -> Iterator[tuple[Keys, list[Any]]]:
-    """Every collection of recognisable rows, with the keys that lead to it."""
-    if _is_row_list(value):
-        yield keys, value
-    elif isinstance(value, list) and any(map(_is_row_list, value[:5])):
-        yield (
-            keys,
-            [row for batch in value for row in (batch if isinstance(batch, list) else [batch])],
-        )
-    elif isinstance(value, Mapping) and value:
-        if rows := _from_columns(value):
-            yield keys, rows
-        elif _is_keyed_rows(value):
-            yield keys, _from_keyed(value)
-        elif len(keys) < _DEEPEST:
-            for key, inner in value.items():
-                yield from _collections(inner, (*keys, str(key)))
-
-
-def _is_keyed_rows(value: Row) -> bool:
-    first = list(value.values())[:20]
-    return (
-        not roles_among(list(value)[:20])
-        and sum(map(_is_row, first)) * 2 > len(first)
-        and not any(
-            _from_columns(row) or any(map(_is_row_list, row.values()))
-            for row in filter(_is_row, first)
-        )
-    )
-
-
-def _from_keyed(value: Row) -> list[Any]:
+def _flattened(batches: list[Any]) -> list[Any]:
     rows = []
-    for key, item in value.items():
-        row = (
-            item
-            if isinstance(item, Mapping) and (_is_row(item) or len(item) > 4)
-            else {"value": item}
-        )
-        name = (
-            "image" if _IMAGE_FILE.fullmatch(str(key)) and "image" not in roles_among(row) else "id"
-        )
-        rows.append({name: key, **row} if name == "image" or "id" not in roles_among(row) else row)
+    for batch in batches:
+        if isinstance(batch, list):
+            rows += batch
+        else:
+            rows.append(batch)
     return rows
 
 
-def _from_columns(value: Row) -> list[Any] | None:
-    """The layouts of pandas' `to_json` and of `Dataset.to_dict`."""
-    if isinstance(names := value.get("columns"), list) and isinstance(
-        data := value.get("data"), list
-    ):
-        whole = all(isinstance(row, list) and len(row) == len(names) for row in data)
-        return [dict(zip(map(str, names), row, strict=True)) for row in data] if whole else None
-    columns = list(value.values())
-    if len(columns) < 2 or not _is_row(value) or any(map(_is_row_list, columns)):
+def _from_split_frame(names: list[str], data: list[Any]) -> list[Any] | None:
+    if not all(isinstance(cells, list) and len(cells) == len(names) for cells in data):
         return None
-    if all(
-        isinstance(column, Mapping) and column.keys() == columns[0].keys() for column in columns
-    ):
-        if roles_among(columns[0]) or "x1" in columns[0]:
-            return None
-        return [{name: column[key] for name, column in value.items()} for key in columns[0]]
-    if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
-        return None
-    # Lists of numbers and nothing else are the boxes of a single row.
-    if all(isinstance(item, int | float) for column in columns for item in column[:8]):
-        return None
-    return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [dict(zip(names, cells, strict=True)) for cells in data]
 
 
-def _bare_rows(document: Any, source: str) -> list[Any]:
-    """Rows whose column names we don't know, a single row, or bare replies under their ids."""
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, Mapping):
-        raise RefevalError(
-            "it holds no rows", where=source, remedy="Give a list of objects, or one a line."
-        )
-    if _is_row(document) and document.keys().isdisjoint({"predictions", "preds"}):
-        return [document]
-    filled = [value for value in document.values() if isinstance(value, list | Mapping)]
-    names_a_part = not any(character.isdigit() for key in document for character in str(key))
-    if (
-        names_a_part
-        and len(filled) == 1
-        and not any(isinstance(item, int | float) for item in filled[0])
-    ):
-        return _bare_rows(filled[0], source)
-    return _from_keyed(document)
-
-
-def _scalars(document: Row, holding_rows: set[str]) -> Iterator[tuple[str, Any]]:
+def _header_of(document: Row, keys_with_rows: set[str]) -> dict[str, Any]:
+    """Collect the single values beside the rows: at the top, and one level down."""
+    header = {}
     for key, value in document.items():
-        if not isinstance(value, Mapping | list):
-            yield str(key), value
-        elif isinstance(value, Mapping) and key not in holding_rows:
-            yield from (
-                (str(name), item)
-                for name, item in value.items()
-                if not isinstance(item, Mapping | list)
+        items = {key: value}
+        if isinstance(value, Mapping) and key not in keys_with_rows:
+            items = dict(value)
+        for name, item in items.items():
+            if not isinstance(item, Mapping | list):
+                header[str(name)] = item
+    return header
+
+
+def _holding_samples(collections: Collections, finder: _RowFinder, table: Table) -> Collections:
+    """Leave out the lists of images or of errors that lie beside the samples."""
+    kept = {}
+    for keys, rows in collections.items():
+        if finder.roles_in(rows) & {"prediction", "truth", "either"}:
+            kept[keys] = rows
+    kept = kept or collections
+
+    others = []
+    for keys, rows in collections.items():
+        are_failures = bool(keys and _FAILURES.search(keys[-1]))
+        if keys in kept and not are_failures:
+            others.append(keys)
+        if keys not in kept and are_failures:
+            message = (
+                f"{table.source} lists {count(len(rows), 'row')} under {quote(keys[-1])}, with "
+                "neither a prediction nor a truth. They are not counted."
             )
+            table.findings.append(warning("rows-left-out", message))
+
+    # Samples that a script set aside as failed belong with the rest.
+    if len(others) == 1 and len(kept) > 1:
+        return {others[0]: list(chain(*kept.values()))}
+    return kept
 
 
-def _told_apart(paths: list[Keys], source: str) -> dict[Keys, Any]:
-    """For each collection, a function from a row to what the collection's keys add to it."""
-    if len(paths) == 1:
-        return {paths[0]: None}
-    shared = set(paths[0]).intersection(*paths[1:])
-    names = {keys: "/".join(key for key in keys if key not in shared) for keys in paths}
-    if all(map(_IMAGE_FILE.fullmatch, names.values())):
-        return {keys: _adding("image", name) for keys, name in names.items()}
-    if all(split_named_in(key) for keys in paths for key in keys if key not in shared):
-        return {keys: _adding("split", name) for keys, name in names.items()}
-    dotted = [".".join(keys) for keys in paths]
+def _named_by_keys(places: list[Keys], source: str) -> dict[Keys, dict[str, str]]:
+    """Find what each collection's keys say of its rows: their image, or their split."""
+    if len(places) == 1:
+        return {places[0]: {}}
+    shared = set(places[0]).intersection(*places[1:])
+    names = {}
+    for keys in places:
+        names[keys] = "/".join(key for key in keys if key not in shared)
+
+    if all(map(is_image_name, names.values())):
+        return {keys: {"image": name} for keys, name in names.items()}
+    if all(map(split_named_in, set(chain(*places)) - shared)):
+        return {keys: {"split": name} for keys, name in names.items()}
+    dotted = [".".join(keys) for keys in places]
     raise RefevalError(
-        f"it holds rows in {len(paths):,} places: {first_few(dotted)}",
+        f"it holds rows in {len(places):,} places: {first_few(dotted)}",
         where=source,
         remedy=f"Choose one, as in --set rows={dotted[0]}.",
     )
 
 
-def _adding(name: str, value: str) -> Any:
-    return lambda row: {} if name in row else {name: value}
+def _add_rows(table: Table, rows: list[Any], defaults: Row) -> None:
+    for number, row in enumerate(rows, table.size + 1):
+        if not isinstance(row, Mapping):
+            raise not_a_row(row, f"{table.source}, row {number}")
+    for name, value in defaults.items():
+        rows = [row if name in row else {**row, name: value} for row in rows]
+    table.add_rows(rows)

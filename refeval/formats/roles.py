@@ -1,4 +1,4 @@
-"""Which column is which: a Table's columns, sorted into roles."""
+"""Which column is which: from a Table to Rows, whose columns are sorted by role."""
 
 import marshal
 import os
@@ -9,283 +9,331 @@ from typing import Any
 
 from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError
-from refeval.core.messages import first_few, quote
-from refeval.core.samples import Rows
-from refeval.formats import vocabulary
-from refeval.formats.table import Table, like, plain_name
-from refeval.formats.values import (
-    as_name,
-    as_names,
-    first_values,
-    is_nothing,
-    structure_in,
-    unwrapped,
-)
-from refeval.formats.vocabulary import Columns, Tier
-from refeval.runtime import limits
+from refeval.core.messages import Finding, first_few, quote
+from refeval.core.samples import Origin, Rows, locate_across
 from refeval.formats.images import is_label_path
+from refeval.formats.table import Table, like, stack
+from refeval.formats.values import as_name, as_names, first_values, structure_in
+from refeval.formats.vocabulary import CERTAIN_TRUTH, CONTEXT, RAW_REPLY, Columns, Tier, plain_name
+from refeval.runtime import limits
 
+# The roles that `--field` can name, and its word for "this file has none".
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
 NO_COLUMN = "none"
+_ROWS_TO_FIND_INNER_KEYS = 50
 
-_PEEK = 50
+
+def prediction_rows(
+    table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool
+) -> Rows:
+    """Sort the columns of a file of predictions. `fields` are those that the user has named."""
+    finder = _Finder(table, fields)
+    if columns.truth_is_query:
+        finder.find("prediction", [columns.readings])
+        finder.require("prediction", "Name it with --field prediction=COLUMN.")
+        rows = _make_rows(finder, columns)
+        queries = rows.roles.get("query") or constant(None, rows.size)
+        return replace(rows, roles={**rows.roles, "truth": queries})
+
+    for nested in (False, True):
+        finder.find("truth", _truth_tiers(columns), nested=nested)
+        _find_prediction(finder, columns, nested)
+
+    # A name such as `bbox` or `caption` is whichever side is still lacking.
+    if finder.has("prediction"):
+        finder.find("truth", columns.either_side)
+    elif truth_elsewhere or finder.has("truth"):
+        last_resorts = [("result",), ("text",), ("value",)]
+        finder.find("prediction", [*reversed(columns.either_side), *last_resorts])
+    else:
+        finder.find("prediction", [("answer",), ("result",)])
+        if finder.has("prediction"):
+            finder.find("truth", columns.either_side)
+
+    or_truth = ", or give the annotations with --truth FILE"
+    if truth_elsewhere or finder.has("truth"):
+        finder.require("prediction", "Name it with --field prediction=COLUMN.")
+    else:
+        finder.require("prediction", f"Name it with --field prediction=COLUMN{or_truth}.")
+    if not truth_elsewhere:
+        finder.find("truth", columns.either_side, nested=True)
+        finder.find("truth", [columns.last_resort_truths])
+        finder.require("truth", f"Name it with --field truth=COLUMN{or_truth}.")
+
+    rows = _make_rows(finder, columns)
+    if columns.holds_replies:
+        _refuse_long_replies(rows, in_memory=table.in_memory)
+    return rows
 
 
-class Finder:
+def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:
+    """Sort the columns of a file of annotations. `fields` are those that the user has named."""
+    finder = _Finder(table, fields)
+    tiers = [*_truth_tiers(columns), *columns.either_side, columns.last_resort_truths, ("value",)]
+    finder.find("truth", tiers)
+    finder.find("truth", tiers, nested=True)
+    finder.require("truth", "Name it with --field truth=COLUMN.")
+    return _make_rows(finder, columns)
+
+
+def merge_shards(shards: Sequence[Rows]) -> Rows:
+    """Put the rows of several files one below the other."""
+    first = shards[0]
+    if len(shards) == 1:
+        return first
+
+    paths: dict[str, str] = {}
+    findings: list[Finding] = []
+    for shard in shards:
+        _refuse_other_truth_column(shard, first)
+        findings += shard.findings
+    for shard in reversed(shards):  # So that the first shard's names win.
+        paths |= shard.paths
+
+    origin = Origin(label_folder=first.origin.label_folder)
+    if all(shard.origin.tool == first.origin.tool for shard in shards):
+        origin = origin._replace(tool=first.origin.tool)
+    return Rows(
+        source=f"{first.source} and {len(shards) - 1:,} more",
+        size=sum(shard.size for shard in shards),
+        locate=locate_across([(shard.locate, shard.size) for shard in shards]),
+        roles=stack([(shard.roles, shard.size) for shard in shards]),
+        paths=paths,
+        tags=stack([(shard.tags, shard.size) for shard in shards]),
+        # The model's name holds for all shards. A score in one shard's header does not.
+        header={key: value for key, value in first.header.items() if key == "model"},
+        origin=origin,
+        findings=findings,
+    )
+
+
+def _refuse_other_truth_column(shard: Rows, first: Rows) -> None:
+    column = shard.paths.get("truth", "").lower()
+    first_column = first.paths.get("truth", "").lower()
+    if column != first_column:
+        raise RefevalError(
+            f"its truth column is {quote(column or None)}, "
+            f"but that of {first.source} is {quote(first_column or None)}",
+            where=shard.source,
+            remedy="Give only shards of one run, or rename the column.",
+        )
+
+
+class _Finder:
     """Hands out a table's columns, each to one role."""
 
     def __init__(self, table: Table, fields: Mapping[str, str]) -> None:
         self.table = table
         self.paths = {role: path for role, path in fields.items() if path != NO_COLUMN}
         self.settled = set(fields)
+
+        # The paths that go by each plain name: of the columns, and of the keys inside them.
         self._outer: dict[str, list[str]] = {}
         self._inner: dict[str, list[str]] = {}
         for name, column in table.columns.items():
             self._outer.setdefault(plain_name(str(name)), []).append(name)
-            for key in {
-                key for value in column[:_PEEK] if isinstance(value, Mapping) for key in value
-            }:
+            for key in _inner_keys(column):
                 self._inner.setdefault(plain_name(str(key)), []).append(f"{name}.{key}")
 
-    def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
-        """Give the role the match of the first tier that has one."""
-        for tier in tiers:
-            if role in self.settled:
-                return
-            matches = [path for name in tier for path in self.matches(name, nested=nested)]
-            if matches := self._distinct(list(dict.fromkeys(matches))):
-                if len(matches) > 1:
-                    raise RefevalError(
-                        f"either of the columns {' and '.join(map(quote, sorted(matches)))} could be the {role}",
-                        where=self.table.source,
-                        remedy=f"Choose one, as in --field {role}={min(matches)}.",
-                    )
-                self.assign(role, matches[0])
+    def has(self, role: str) -> bool:
+        return role in self.paths
 
     def assign(self, role: str, path: str) -> None:
         self.paths[role] = path
         self.settled.add(role)
 
-    def matches(self, name: str, *, nested: bool = False) -> list[str]:
-        """The free columns that go by this name."""
-        if "," in name:
-            parts = [self.matches(part, nested=nested) for part in name.split(",")]
-            return [",".join(part[0] for part in parts)] if all(parts) else []
-        outer, dot, steps = name.partition(".")
-        paths = [
-            f"{path}{dot}{steps}"
-            for path in (self._inner if nested else self._outer).get(outer, [])
-        ]
-        return [
-            path
-            for path in paths
-            if not self._is_taken(path) and (not dot or self.table.column(path))
-        ]
+    def require(self, role: str, remedy: str) -> None:
+        """Raise an error that lists the columns, unless the role has one."""
+        if not self.has(role):
+            listed = first_few(map(str, self.table.columns), 20)
+            cause = f"no column holds the {role}; the columns are {listed}"
+            raise RefevalError(cause, where=self.table.source, remedy=remedy)
+
+    def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
+        """Give the role the match of the first tier that has one, unless it is settled."""
+        for tier in tiers:
+            if role in self.settled:
+                return
+            matches = self._distinct(self.matches(tier, nested=nested))
+            if len(matches) > 1:
+                listed = " and ".join(map(quote, sorted(matches)))
+                raise RefevalError(
+                    f"either of the columns {listed} could be the {role}",
+                    where=self.table.source,
+                    remedy=f"Choose one, as in --field {role}={min(matches)}.",
+                )
+            if matches:
+                self.assign(role, matches[0])
+
+    def matches(self, names: Iterable[str], *, nested: bool = False) -> list[str]:
+        """List the paths of the free columns that go by these names, in the order of the names."""
+        paths = []
+        for name in names:
+            if "," not in name:
+                paths += self._matches_of(name, nested)
+                continue
+            parts = [self._matches_of(part, nested) for part in name.split(",")]
+            if all(parts):
+                paths.append(",".join(part[0] for part in parts))
+        return list(dict.fromkeys(paths))
 
     def peek(self, path: str) -> list[Any]:
+        """Give a column's first values that are not empty."""
         return first_values(self.table.column(path) or [])
 
+    def _matches_of(self, name: str, nested: bool) -> list[str]:
+        outer, dot, steps = name.partition(".")
+        known = self._inner if nested else self._outer
+        paths = []
+        for start in known.get(outer, []):
+            path = f"{start}{dot}{steps}"
+            if not self._is_taken(path) and (not steps or self.table.column(path)):
+                paths.append(path)
+        return paths
+
     def _is_taken(self, path: str) -> bool:
-        taken = {plain_name(part) for paths in self.paths.values() for part in paths.split(",")}
-        return plain_name(str(path)) in taken or plain_name(str(path).partition(".")[0]) in taken
+        taken = set(map(plain_name, ",".join(self.paths.values()).split(",")))
+        return plain_name(path) in taken or plain_name(path.partition(".")[0]) in taken
 
     def _distinct(self, paths: list[str]) -> list[str]:
-        """A copy of another column is no rival to it, and neither is a column with nothing in it."""
+        """Leave out the columns that are empty or copy another, since they are no rivals."""
         if len(paths) < 2:
             return paths
-        filled = [path for path in reversed(paths) if self.peek(path)]
-        contents = {
-            hash(tuple(hash(repr(value)) for value in self.table.column(path) or ())): path
-            for path in filled
-        }
-        return list(contents.values()) or paths[:1]
+        by_content = {}
+        for path in reversed(paths):  # So that of two copies the first stays.
+            if self.peek(path):
+                cells = map(repr, self.table.column(path) or ())
+                by_content[hash(tuple(map(hash, cells)))] = path
+        return list(by_content.values()) or paths[:1]
 
 
-def prediction_rows(
-    table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool
-) -> Rows:
-    finder = Finder(table, fields)
-    if columns.truth_is_query:
-        finder.find("prediction", [columns.readings])
-        _require(finder, "prediction", "Name the column of checks with --field prediction=COLUMN.")
-        rows = _rows(finder, columns)
-        return replace(
-            rows,
-            roles={**rows.roles, "truth": rows.roles.get("query") or constant(None, rows.size)},
-        )
+def _inner_keys(column: Sequence[Any]) -> set[Any]:
+    keys: set[Any] = set()
+    for value in column[:_ROWS_TO_FIND_INNER_KEYS]:
+        if isinstance(value, Mapping):
+            keys.update(value)
+    return keys
+
+
+def _truth_tiers(columns: Columns) -> list[Tier]:
+    return [("truth",), (*CERTAIN_TRUTH, *columns.truths)]
+
+
+def _find_prediction(finder: _Finder, columns: Columns, nested: bool) -> None:
+    """Find the prediction, preferring a model's raw reply to another tool's reading of it."""
+    if not columns.holds_replies:
+        finder.find("prediction", [columns.readings, ("prediction",), RAW_REPLY], nested=nested)
+    if "prediction" in finder.settled:
+        return
+
+    readings = columns.readings
+    if finder.has("truth"):
+        # Beside a truth and a reading, `answer` may be the raw form of either.
+        readings += ("answer",)
+    tiers = [("prediction",), RAW_REPLY, readings]
+
+    # Of several columns that may be the reply, those with free text go first.
+    present = []
+    with_free_text = []
+    for name in ("prediction", *RAW_REPLY):
+        paths = finder.matches([name], nested=nested)
+        if paths:
+            present.append(name)
+        if paths and any(isinstance(structure_in(cell), str) for cell in finder.peek(paths[0])):
+            with_free_text.append(name)
+    if len(present) > 1:
+        if "prediction" in with_free_text:
+            with_free_text = ["prediction"]
+        tiers.insert(0, tuple(with_free_text))
+    finder.find("prediction", tiers, nested=nested)
+
+
+def _find_context(finder: _Finder, role: str) -> None:
+    """Find a role such as the image or the width, for which the first match will do."""
     for nested in (False, True):
-        finder.find("truth", _truth_tiers(columns), nested=nested)
-        _find_reply(finder, columns, nested)
-    if "prediction" in finder.paths:
-        finder.find("truth", columns.either_side)
-    elif truth_elsewhere or "truth" in finder.paths:
-        finder.find(
-            "prediction", [*reversed(columns.either_side), ("result",), ("text",), ("value",)]
-        )
-    else:
-        finder.find("prediction", [("answer",), ("result",)])
-        finder.find("truth", columns.either_side if "prediction" in finder.paths else [])
-    or_truth = (
-        ""
-        if truth_elsewhere or "truth" in finder.paths
-        else ", or give the annotations with --truth FILE"
+        for path in finder.matches(CONTEXT[role], nested=nested):
+            holds_objects = any(isinstance(value, Mapping) for value in finder.peek(path))
+            if role == "error" or not holds_objects:
+                finder.assign(role, path)
+                return
+
+
+def _make_rows(finder: _Finder, columns: Columns) -> Rows:
+    """Find the remaining roles, and keep all other columns as tags."""
+    for role in CONTEXT:
+        if role not in finder.settled:
+            _find_context(finder, role)
+
+    table = finder.table
+    roles = {}
+    for role, path in finder.paths.items():
+        column = table.column(path)
+        if column is None:
+            continue
+        if role in ("prediction", "truth") and not columns.holds_replies and not table.files:
+            column = like(column, (_whole_path(value, table.folder) for value in column))
+        roles[role] = column
+    if "split" in roles:
+        roles["split"] = _splits_by_dataset(roles["split"], table)
+
+    # Ids stay among the tags until the join has chosen one. Splits and seeds are tags too.
+    used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
+    tags = {}
+    for name, column in table.columns.items():
+        if plain_name(str(name)) not in used:
+            tags[str(name)] = column
+    for role in ("split", "seed", "error"):
+        if role in roles:
+            tags[role] = roles[role]
+
+    paths = {role: str(path) for role, path in finder.paths.items()}
+    if "id" in finder.settled:
+        paths.setdefault("id", NO_COLUMN)
+    return Rows(
+        source=table.source,
+        size=table.size,
+        locate=table.locate,
+        roles=roles,
+        paths=paths,
+        tags=tags,
+        header=table.header,
+        origin=table.origin,
+        findings=table.findings,
     )
-    _require(finder, "prediction", f"Name it with --field prediction=COLUMN{or_truth}.")
-    if not truth_elsewhere:
-        finder.find("truth", columns.either_side, nested=True)
-        finder.find("truth", [columns.last_resort_truths])
-        _require(
-            finder,
-            "truth",
-            "Name it with --field truth=COLUMN, or give the annotations with --truth FILE.",
-        )
-    rows = _rows(finder, columns)
-    if columns.in_words:
-        _refuse_long_replies(rows, parsed=not table.in_memory)
-    return rows
 
 
-def _refuse_long_replies(rows: Rows, *, parsed: bool) -> None:
-    """A reply that a file holds as a list or a mapping is measured as it is stored."""
+def _whole_path(value: Any, folder: Path) -> Any:
+    """Make a path absolute: from its table's folder or, as many scripts mean it, the working one."""
+    if not is_label_path(value):
+        return value
+    if os.sep == "/":
+        value = str(value).replace("\\", "/")
+    path = folder / value
+    # Unlike pathlib, os.path never raises on an odd name, and leaves links as they are.
+    if not os.path.exists(path) and os.path.exists(value):  # noqa: PTH110
+        path = Path(value)
+    return os.path.abspath(path)  # noqa: PTH100
+
+
+def _splits_by_dataset(splits: Sequence[Any], table: Table) -> Sequence[Any]:
+    """Put the data set's name before each split, where a file holds the `val` of several."""
+    datasets = as_names(table.column("dataset") or ())
+    if len(set(datasets)) < 2:
+        return splits
+    pairs = zip(datasets, splits, strict=True)
+    return Packed(f"{dataset}/{as_name(split)}" for dataset, split in pairs)
+
+
+def _refuse_long_replies(rows: Rows, *, in_memory: bool) -> None:
+    """Refuse a reply past the limit. A list or a mapping from a file is measured as it is stored."""
     most = limits.current().max_reply_chars
     for row, reply in enumerate(rows.roles["prediction"]):
         if type(reply) is str:
             length = len(reply)
-        elif parsed:
-            length = len(marshal.dumps(reply, 2))
-        else:
+        elif in_memory:
             continue  # The caller's own objects, such as arrays, have no limit.
+        else:
+            length = len(marshal.dumps(reply, 2))
         if length > most:
-            raise limits.exceeded(
-                "max_reply_chars", "the reply has more than {} characters", rows.locate(row)
-            )
-
-
-def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:
-    finder = Finder(table, fields)
-    for nested in (False, True):
-        tiers = [
-            *_truth_tiers(columns),
-            *columns.either_side,
-            columns.last_resort_truths,
-            ("value",),
-        ]
-        finder.find("truth", tiers, nested=nested)
-    _require(finder, "truth", "Name it with --field truth=COLUMN.")
-    return _rows(finder, columns)
-
-
-def _truth_tiers(columns: Columns) -> list[Tier]:
-    return [("truth",), (*vocabulary.CERTAIN_TRUTH, *columns.truths)]
-
-
-def _find_reply(finder: Finder, columns: Columns, nested: bool) -> None:
-    """A model's raw reply is preferred to another tool's reading of it, even to one called `prediction`."""
-    if not columns.in_words:
-        finder.find(
-            "prediction", [columns.readings, ("prediction",), vocabulary.RAW_REPLY], nested=nested
-        )
-    if "prediction" in finder.settled:
-        return
-    # Beside a truth and a reading, `answer` may be the raw form of either.
-    readings = (*columns.readings, *(["answer"] if "truth" in finder.paths else []))
-    tiers = [("prediction",), vocabulary.RAW_REPLY, readings]
-    candidates = [
-        name for tier in tiers[:2] for name in tier if finder.matches(name, nested=nested)
-    ]
-    if len(candidates) > 1:
-        raw = [
-            name
-            for name in candidates
-            if _is_free_text(finder.peek(finder.matches(name, nested=nested)[0]))
-        ]
-        tiers = [*(tuple(name for name in tier if name in raw) for tier in tiers[:2]), *tiers]
-    finder.find("prediction", tiers, nested=nested)
-
-
-def _is_free_text(values: list[Any]) -> bool:
-    return any(isinstance(structure_in(value), str) for value in values)
-
-
-def _require(finder: Finder, role: str, remedy: str) -> None:
-    if role not in finder.paths:
-        cause = f"no column holds the {role}; the columns are {first_few(map(str, finder.table.columns), 20)}"
-        raise RefevalError(cause, where=finder.table.source, remedy=remedy)
-
-
-def _rows(finder: Finder, columns: Columns) -> Rows:
-    for role, names in vocabulary.CONTEXT.items():
-        for nested in (False, True):
-            usable = (
-                path
-                for name in names
-                for path in finder.matches(name, nested=nested)
-                if not any(isinstance(value, Mapping) for value in finder.peek(path))
-                or role == "error"
-            )
-            if role not in finder.settled and (path := next(usable, None)):
-                finder.assign(role, path)
-    table = finder.table
-    roles = {
-        role: column
-        for role, path in finder.paths.items()
-        if (column := table.column(path)) is not None
-    }
-    if columns.in_words:
-        _attach_scores(finder, roles)
-    elif not table.files:
-        for role in roles.keys() & {"prediction", "truth"}:
-            roles[role] = _with_whole_paths(roles[role], table.folder)
-    _tell_data_sets_apart(table, roles)
-    # Ids stay among the tags until the join has chosen one. Splits and seeds are tags with a meaning.
-    used = {plain_name(str(path)) for role, path in finder.paths.items() if role != "id"}
-    tags = {
-        str(name): column
-        for name, column in table.columns.items()
-        if plain_name(str(name)) not in used
-    }
-    tags |= {role: roles[role] for role in ("split", "seed", "error") if role in roles}
-    paths = {role: str(path) for role, path in finder.paths.items()}
-    if "id" in finder.settled and "id" not in paths:
-        paths["id"] = NO_COLUMN
-    return Rows(
-        table.source, table.size, table.locate, roles, paths, tags, table.header, table.findings
-    )
-
-
-def _with_whole_paths(column: Sequence[Any], folder: Path) -> Sequence[Any]:
-    """A path starts from its table's folder or, as many scripts write it, from the working one."""
-
-    def whole(value: Any) -> Any:
-        if not is_label_path(value):
-            return value
-        path = Path(value if os.sep != "/" else str(value).replace("\\", "/"))
-        beside = folder / path
-        return os.path.abspath(
-            path if not os.path.exists(beside) and os.path.exists(path) else beside
-        )  # noqa: PTH100, PTH110
-
-    return like(column, map(whole, column))
-
-
-def _attach_scores(finder: Finder, roles: dict[str, Sequence[Any]]) -> None:
-    """A detector's script writes its candidates in one column and their scores in the next."""
-    for path in (path for name in vocabulary.SCORE_LISTS for path in finder.matches(name)):
-        if "prediction" in roles and any(
-            isinstance(structure_in(unwrapped(v)), list) for v in finder.peek(path)
-        ):
-            pairs = zip(roles["prediction"], finder.table.columns[path], strict=True)
-            scored = (
-                each if is_nothing(each) else {"detections": each, "scores": scores}
-                for each, scores in pairs
-            )
-            roles["prediction"] = like(roles["prediction"], scored)
-            return
-
-
-def _tell_data_sets_apart(table: Table, roles: dict[str, Sequence[Any]]) -> None:
-    """RefCOCO's val and RefCOCO+'s val are two splits."""
-    datasets = table.column("dataset")
-    if "split" in roles and datasets is not None and len(set(names := as_names(datasets))) > 1:
-        pairs = zip(names, roles["split"], strict=True)
-        roles["split"] = Packed(f"{dataset}/{as_name(split)}" for dataset, split in pairs)
+            cause = "the reply has more than {} characters"
+            raise limits.exceeded("max_reply_chars", cause, rows.locate(row))

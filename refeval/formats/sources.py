@@ -1,11 +1,11 @@
-"""From paths, standard input or objects in memory to Tables."""
+"""From files, folders, standard input or objects in memory to Tables."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from refeval.core.columns import constant
 from refeval.core.errors import RefevalError, explaining_os_errors
@@ -16,62 +16,164 @@ from refeval.formats.json_files import read_json
 from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
 from refeval.formats.table import Table, find_key
 from refeval.formats.text import open_blocks, source_name
-from refeval.formats.vocabulary import roles_among
+from refeval.formats.vocabulary import Vocabulary
 
+# A shard may have a number after its suffix: `preds.jsonl.rank0`.
 _TABLE_FILE = re.compile(
-    r"[^.~].*\.(?:jsonl?|ndjson|csv|tsv|parquet|xlsx)(?:[._-]\w*\d+)?(?:\.gz)?", re.IGNORECASE
+    r"(?i)[^.~].*\.(?:jsonl?|ndjson|csv|tsv|parquet|xlsx)(?:[._-]\w*\d+)?(?:\.gz)?"
 )
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|$)|"\{)')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _SAVED_RUN = {"run.json", "outcomes.jsonl"}
 
 
-def read_tables(
-    paths: Sequence[Path],
-    *,
-    encoding: str | None = None,
-    reshape: Reshape = unchanged,
-    skip: Sequence[Path] = (),
-) -> list[Table]:
-    """A Table for each file, and for each table file in a folder, other than those in `skip`."""
-    tables = []
-    for path in paths:
-        with explaining_os_errors("read", path):
-            is_folder = path.is_dir()
-        if is_folder:
-            tables += _read_folder(path, encoding, reshape, skip)
-        else:
-            tables.append(read_table(path, encoding, reshape))
-    for table in tables:
+class Reader(NamedTuple):
+    """Reads tables of any format. The content decides the format, not the suffix."""
+
+    vocabulary: Vocabulary
+    encoding: str | None = None
+    reshape: Reshape = unchanged
+    skip: Sequence[Path] = ()
+    """Files to pass over in a folder: the annotations that lie among the predictions."""
+
+    def read(self, paths: Sequence[Path]) -> list[Table]:
+        """Read a Table from each file, and from each table file in each folder."""
+        tables = []
+        for path in paths:
+            with explaining_os_errors("read", path):
+                is_folder = path.is_dir()
+            if is_folder:
+                tables += self._read_folder(path)
+            else:
+                tables.append(self._read_file(path))
+        for table in tables:
+            _refuse_empty(table)
+        return tables
+
+    def from_memory(self, data: Any, source: str) -> Table:
+        """Make a Table of rows, a mapping of ids to rows, a mapping of columns, or a data frame."""
+        if hasattr(data, "to_dict") and hasattr(data, "iloc"):
+            data = data.to_dict("records")
+        if not isinstance(data, Iterable):
+            cause = f"{quote(data)} is neither a path nor rows"
+            raise RefevalError(cause, where=source, remedy="Pass a list of dicts.")
+
+        if not isinstance(data, Mapping):
+            data = list(data)
+        elif "prediction" in self.vocabulary.roles_among(islice(data, 50)):
+            data = {name: _array_as_list(column) for name, column in data.items()}
+        table = Table(source, self.vocabulary, in_memory=True)
+        add_document(table, data)
         _refuse_empty(table)
-    return tables
-
-
-def read_table(path: Path, encoding: str | None = None, reshape: Reshape = unchanged) -> Table:
-    table = Table(source_name(path), folder=path.parent)
-    if (kind := binary_kind(path)) == "parquet":
-        for rows in parquet_batches(path):
-            table.add_rows(rows)
         return table
-    if kind == "workbook":
-        add_document(table, reshape(workbook_sheets(path), table.source) or [])
-        return table
-    with open_blocks(path, encoding, table.findings) as blocks:
-        start = _up_to_first_text(blocks)
-        if not start:
-            return table
-        named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes) and re.search(
-            rb"(?m)^\{", start[-1]
-        )
-        if _JSON_START.match(start[-1]) or named_json:
-            read_json(table, chain(start, blocks), reshape, named_lines=".jsonl" in path.suffixes)
+
+    def _read_file(self, path: Path) -> Table:
+        table = Table(source_name(path), self.vocabulary, folder=path.parent)
+        kind = binary_kind(path)
+        if kind == "parquet":
+            for rows in parquet_batches(path):
+                table.add_rows(rows)
+        elif kind == "workbook":
+            sheets = workbook_sheets(path, self.vocabulary)
+            add_document(table, self.reshape(sheets, table) or [])
         else:
-            read_csv(table, chain(start, blocks))
-    return table
+            self._read_text(path, table)
+        return table
+
+    def _read_text(self, path: Path, table: Table) -> None:
+        with open_blocks(path, self.encoding, table.findings) as blocks:
+            start = _up_to_first_text(blocks)
+            if not start:
+                return
+            if _is_json(start[-1], path):
+                named_lines = ".jsonl" in path.suffixes
+                read_json(table, chain(start, blocks), self.reshape, named_lines=named_lines)
+            else:
+                read_csv(table, chain(start, blocks))
+
+    def _read_folder(self, folder: Path) -> list[Table]:
+        shards, lookalikes = self._list_folder(folder)
+        if not shards:
+            raise _no_tables(folder)
+        tables = [self._read_file(folder / name) for name in shards]
+
+        others = [table.source for table in tables if self._holds_no_samples(table)]
+        if 0 < len(others) < len(tables):
+            tables = [table for table in tables if table.source not in others]
+            message = f"Left out, as they hold no samples: {first_few(others)}."
+            tables[0].findings.append(note("not-a-sample", message))
+        if lookalikes:
+            message = (
+                f"These files in {folder} were not read: {first_few(lookalikes)}. "
+                "If they are shards, name them too."
+            )
+            tables[0].findings.append(warning("rows-left-out", message))
+        return tables
+
+    def _list_folder(self, folder: Path) -> tuple[list[str], list[str]]:
+        """List a folder's table files, and the files that are not read but may be shards too."""
+        skipped = {path.resolve() for path in self.skip}
+        shards = []
+        lookalikes = []
+        with explaining_os_errors("read", folder):
+            for name in sorted(os.listdir(folder)):  # noqa: PTH208 (there may be 20,000 labels)
+                is_table = _TABLE_FILE.fullmatch(name)
+                may_be_table = is_table or (".jsonl" in name and not name.startswith("."))
+                if not may_be_table or name in _SAVED_RUN:
+                    continue
+                if not (folder / name).is_file() or (folder / name).resolve() in skipped:
+                    continue
+                if is_table:
+                    shards.append(name)
+                else:
+                    lookalikes.append(name)
+        for path in folder.glob("[!.]*/*") if shards else ():
+            if _TABLE_FILE.fullmatch(path.name) and path.name not in _SAVED_RUN:
+                lookalikes.append(str(path.relative_to(folder)))
+        return shards, lookalikes
+
+    def _holds_no_samples(self, table: Table) -> bool:
+        """Tell a script's arguments or summary, which read as bare values or one odd row."""
+        if not table.size:
+            return False
+        roles = self.vocabulary.roles_among(table.columns)
+        if roles <= {"id"}:
+            return True
+        return table.size == 1 and roles.isdisjoint({"id", "image", "truth", "either"})
+
+
+def add_splits_from_file_names(tables: list[Table]) -> None:
+    """Give each table the split in its path, if that tells them apart: `val.jsonl`, `testA.jsonl`."""
+    splits = _splits_in_paths(tables)
+    one_dataset = len({split.partition("/")[0] for split in splits}) == 1
+    for table, split in zip(tables, splits, strict=False):
+        if one_dataset:
+            split = split.rpartition("/")[2]
+        if find_key(table.columns, "split") is None:
+            table.columns["split"] = constant(split, table.size)
+
+
+def _splits_in_paths(tables: list[Table]) -> list[str]:
+    """Find each table's split in its file's name or, failing that, in its folders. Or none."""
+    always_in_name = all(table.dialect and table.dialect.split_in_file_name for table in tables)
+    for parts in (1, 3):
+        splits = []
+        for table in tables:
+            end_of_path = "/".join(Path(table.source).parts[-parts:])
+            splits.append(split_named_in(end_of_path) or "")
+        if all(splits) and (len(set(splits)) > 1 or always_in_name):
+            return splits
+    return []
+
+
+def _array_as_list(column: Any) -> Any:
+    if hasattr(column, "shape"):
+        return list(column)
+    return column
 
 
 def _up_to_first_text(blocks: Iterator[bytes]) -> list[bytes]:
-    """Empty for a blank file."""
+    """Take blocks up to the first that is not blank. For a blank file, none."""
     start = []
     for block in blocks:
         start.append(block)
@@ -80,25 +182,12 @@ def _up_to_first_text(blocks: Iterator[bytes]) -> list[bytes]:
     return []
 
 
-def table_in_memory(data: Any, source: str) -> Table:
-    """From rows, a mapping of ids to rows, a mapping of columns, or a data frame."""
-    if hasattr(data, "to_dict") and hasattr(data, "iloc"):
-        data = data.to_dict("records")
-    if not isinstance(data, Iterable):
-        raise RefevalError(
-            f"{quote(data)} is neither a path nor rows",
-            where=source,
-            remedy="Pass a list of dicts.",
-        )
-    table = Table(source, in_memory=True)
-    if isinstance(data, Mapping) and "prediction" in roles_among(list(data)[:50]):
-        data = {
-            name: list(column) if hasattr(column, "shape") else column
-            for name, column in data.items()
-        }
-    add_document(table, data if isinstance(data, Mapping) else list(data))
-    _refuse_empty(table)
-    return table
+def _is_json(start: bytes, path: Path) -> bool:
+    if _JSON_START.match(start):
+        return True
+    # A file that is called JSON may have a broken first line.
+    is_called_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes)
+    return is_called_json and bool(re.search(rb"(?m)^\{", start))
 
 
 def _refuse_empty(table: Table) -> None:
@@ -107,69 +196,11 @@ def _refuse_empty(table: Table) -> None:
         raise RefevalError("it is empty: it holds no rows", where=table.source, remedy=remedy)
 
 
-def _read_folder(
-    folder: Path, encoding: str | None, reshape: Reshape, skip: Sequence[Path]
-) -> list[Table]:
-    skipped = {path.resolve() for path in skip}
-    with explaining_os_errors("read", folder):
-        found = [
-            each.name
-            for each in os.scandir(folder)
-            if ".jsonl" in each.name or _TABLE_FILE.fullmatch(each.name)
-        ]
-        names = sorted(
-            name
-            for name in found
-            if (folder / name).is_file() and (folder / name).resolve() not in skipped
+def _no_tables(folder: Path) -> RefevalError:
+    remedy = "Name the file itself, or the folder that holds the shards."
+    if any(folder.glob("*.[jJ][pP]*[gG]")):
+        remedy = (
+            "JPEG changes the values of a label or a mask, so those files are not read. "
+            "Save them as PNG."
         )
-    shards = [name for name in names if _TABLE_FILE.fullmatch(name) and name not in _SAVED_RUN]
-    if not shards:
-        remedy = "Name the file itself, or the folder that holds the shards."
-        if next(folder.glob("*.[jJ][pP]*[gG]"), None):
-            remedy = "JPEG changes the values of a label or a mask, so those files are not read. Save them as PNG."
-        raise RefevalError("it holds neither tables nor labels", where=folder, remedy=remedy)
-    tables = [read_table(folder / name, encoding, reshape) for name in shards]
-    others = [table for table in tables if table.size and not _holds_samples(table)]
-    if others and len(others) < len(tables):
-        tables = [table for table in tables if table not in others]
-        message = (
-            f"Left out, as they hold no samples: {first_few(table.source for table in others)}."
-        )
-        tables[0].findings.append(note("not-a-sample", message))
-    unread = [name for name in names if name not in shards and ".jsonl" in name and name[0] != "."]
-    unread += [
-        str(path.relative_to(folder))
-        for path in folder.glob("[!.]*/*")
-        if _TABLE_FILE.fullmatch(path.name)
-    ]
-    if unread := [name for name in unread if Path(name).name not in _SAVED_RUN]:
-        message = f"These files in {folder} were not read: {first_few(unread)}. If they are shards, name them too."
-        tables[0].findings.append(warning("rows-left-out", message))
-    return tables
-
-
-def _holds_samples(table: Table) -> bool:
-    """A script's arguments or summary often lie beside its shards. They read as bare values, or as one odd row."""
-    roles = roles_among(table.columns)
-    return bool(roles - {"id"}) and (
-        table.size > 1 or bool(roles & {"id", "image", "truth", "either"})
-    )
-
-
-def add_splits_from_file_names(tables: list[Table]) -> None:
-    """`val.jsonl` and `testA.jsonl` are two splits, not two shards of one."""
-    paths = [Path(table.source) for table in tables]
-    for texts in ([path.name for path in paths], ["/".join(path.parts[-3:]) for path in paths]):
-        splits = [split_named_in(text) for text in texts]
-        in_name = all(table.dialect and table.dialect.split_in_file_name for table in tables)
-        if splits and None not in splits and (len(set(splits)) > 1 or in_name):
-            break
-    else:
-        return
-    names = [str(split).split("/") for split in splits]
-    one_dataset = len({parts[0] for parts in names}) == 1
-    for table, parts in zip(tables, names, strict=True):
-        if find_key(table.columns, "split") is None:
-            table.columns["split"] = constant(
-                parts[-1] if one_dataset else "/".join(parts), table.size
-            )
+    return RefevalError("it holds neither tables nor labels", where=folder, remedy=remedy)

@@ -1,33 +1,33 @@
 """A Table: one file's rows, as columns under the file's own names."""
 
+import math
 import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from refeval.core.columns import ABSENT, Packed
+from refeval.core.columns import ABSENT, Packed, concatenate, constant
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding
-from refeval.formats.dialects import Dialect, dialect_of
-from refeval.formats.values import is_too_deep, structure_in
+from refeval.core.messages import Finding, note, quote
+from refeval.core.samples import Origin
+from refeval.formats.values import as_number, is_nothing, is_too_deep, structure_in
+from refeval.formats.vocabulary import Dialect, Row, Vocabulary, plain_name
 from refeval.runtime import limits
 
-
-@lru_cache(maxsize=4096)
-def plain_name(name: str) -> str:
-    """`Ground Truth`, `ground-truth` and `groundTruth` are all `ground_truth`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", "_", name.strip().lstrip("\ufeff#"))
-    return re.sub(r"[\s_-]+", "_", spaced.lower()).strip("_")
+_WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+_SAMPLE_ROLES = {"prediction", "truth", "either"}
 
 
 @dataclass
 class Table:
+    """The rows of one file. A reader makes an empty one, and adds the rows as it finds them."""
+
     source: str
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
     in_memory: bool = False
     size: int = 0
     columns: dict[str, Any] = field(default_factory=dict)
@@ -38,36 +38,40 @@ class Table:
     folder: Path = Path()
     """What the paths in its rows start from."""
     header: dict[str, Any] = field(default_factory=dict)
+    """What the file stores beside its rows."""
+    origin: Origin = Origin()
     findings: list[Finding] = field(default_factory=list)
     dialect: Dialect | None = None
+    rows_left_out: list[int] = field(default_factory=list)
+    """For each row of totals, how many samples came before it."""
 
-    def add_rows(self, rows: Sequence[Mapping[str, Any]], lines: Iterable[int] = ()) -> None:
+    def add_rows(self, rows: Sequence[Row], lines: Iterable[int] = ()) -> None:
+        """Add rows as samples: check their size, leave out totals, and convert a tool's own form."""
+        self.lines.extend(lines)
         if not self.in_memory and is_too_deep(rows):
-            self.lines.extend(lines)
-            raise limits.too_deep(
-                self.locate(self.size + [is_too_deep([row]) for row in rows].index(True))
-            )
-        if rows and not self.size and (dialect := dialect_of(rows[0])):
-            self.dialect = dialect
-            self.header |= {"dialect": dialect.name, **dialect.header}
+            are_too_deep = [is_too_deep([row]) for row in rows]
+            raise limits.too_deep(self.locate(self.size + are_too_deep.index(True)))
+
+        rows = self._without_totals(rows)
+        if rows and not self.size:
+            self.dialect = self.vocabulary.dialect_of(rows[0])
         if self.dialect:
-            rows = [
-                self._converted(self.dialect, row, number)
-                for number, row in enumerate(rows, self.size + 1)
-            ]
+            self.origin = self.origin._replace(tool=self.dialect.tool)
+            rows = self._converted(rows, self.dialect)
+
         names = self.names_with(rows)
         # Past the limit the keys are data, and a column for each would take quadratic space.
         check_columns(len(names), self.source)
         self.add_columns(names, rows)
-        self.lines.extend(lines)
 
-    def names_with(self, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    def names_with(self, rows: Sequence[Row]) -> list[str]:
+        """List the columns that the table would have with these rows added."""
         if self.columns.keys() >= set().union(*rows):
             return list(self.columns)
         return list(dict.fromkeys(chain(self.columns, *rows)))
 
-    def add_columns(self, names: Iterable[str], rows: Sequence[Mapping[str, Any]]) -> None:
-        """The rows as they are, whichever tool's they may look like."""
+    def add_columns(self, names: Iterable[str], rows: Sequence[Row]) -> None:
+        """Add rows as they are, with none of the steps of `add_rows`."""
         for name in names:
             try:
                 values = list(map(itemgetter(name), rows))
@@ -81,90 +85,191 @@ class Table:
             self.columns[name].add(values)
         self.size += len(rows)
 
-    def _converted(
-        self, dialect: Dialect, row: Mapping[str, Any], number: int
-    ) -> Mapping[str, Any]:
-        try:
-            return dialect.convert(row)
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            cause = (
-                f"the file starts as {dialect.name} writes, but this row does not fit ({error!r})"
-            )
-            raise RefevalError(
-                cause, where=f"{self.source}, row {number}", remedy="Correct or remove it."
-            ) from error
-
     def head(self, size: int) -> "Table":
-        return replace(
-            self,
-            size=min(size, self.size),
-            columns={name: c[:size] for name, c in self.columns.items()},
-        )
+        """Copy the first rows."""
+        columns = {name: column[:size] for name, column in self.columns.items()}
+        return replace(self, size=min(size, self.size), columns=columns)
 
     def locate(self, row: int) -> str:
+        """Name a row for a message: by its file, its line, or its number in the file."""
         if self.files:
             return self.files[row]
-        has_lines = len(self.lines) >= max(self.size, row + 1)
-        return (
-            f"{self.source}, line {self.lines[row]}"
-            if has_lines
-            else f"{self.source}, row {row + 1}"
-        )
+        if len(self.lines) >= max(self.size, row + 1):
+            return f"{self.source}, line {self.lines[row]}"
+        left_out_above = sum(place <= row for place in self.rows_left_out)
+        return f"{self.source}, row {row + left_out_above + 1}"
 
     def column(self, path: str) -> Sequence[Any] | None:
-        """The column at a dotted path, in any letter case. Several paths joined by commas make a list."""
+        """Find a column, as `find_column` does."""
         return find_column(self.columns, path)
+
+    def leave_out(self, where: str, text: str) -> None:
+        """Note that a line or a row, which starts with this text, is not a sample."""
+        message = f"{where} ({quote(text, 30)}) is not a sample."
+        self.findings.append(note("not-a-sample", message))
+
+    def _without_totals(self, rows: Sequence[Row]) -> list[Row]:
+        kept: list[Row] = []
+        for row in rows:
+            # This loop sees every row of every file, so it only looks for the first word.
+            for value in row.values():
+                if not _is_blank(value):
+                    break
+            else:
+                value = None
+            if type(value) is str and _is_word_for_totals(value) and self._is_totals(row):
+                self._drop_row(self.size + len(kept), value.strip())
+            else:
+                kept.append(row)
+        return kept
+
+    def _is_totals(self, row: Row) -> bool:
+        """Tell whether a row that starts with a word such as "Total" is one of totals.
+
+        The word may also be a sample's id, query or caption. Totals have no reply and no truth in
+        words, and either leave a cell empty or hold only numbers.
+        """
+        filled = [name for name in row if not _is_blank(row[name])]
+        word_column, *other_columns = filled
+        in_words = [name for name in other_columns if not _is_number(row[name])]
+        if self.vocabulary.roles_among(in_words) & _SAMPLE_ROLES:
+            return False
+        word_is_a_value = self.vocabulary.roles_among([word_column]) & {*_SAMPLE_ROLES, "query"}
+        if word_is_a_value and self.vocabulary.roles_among(other_columns) & {"id", "image"}:
+            return False
+        has_empty_cell = len(filled) < max(len(row), len(self.columns))
+        return has_empty_cell or not (in_words or word_is_a_value)
+
+    def _drop_row(self, row: int, word: str) -> None:
+        self.leave_out(self.locate(row), word)
+        self.rows_left_out.append(row)
+        if len(self.lines) > row:
+            del self.lines[row]
+
+    def _converted(self, rows: Sequence[Row], dialect: Dialect) -> list[Row]:
+        converted = []
+        for number, row in enumerate(rows, self.size + 1):
+            try:
+                converted.append(dialect.convert(row))
+            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+                raise RefevalError(
+                    f"the file starts as {dialect.tool} writes, but this row does not fit "
+                    f"({error!r})",
+                    where=f"{self.source}, row {number}",
+                    remedy="Correct or remove it.",
+                ) from error
+        return converted
+
+
+def _is_blank(value: Any) -> bool:
+    if type(value) is str:
+        return not value or value.isspace()
+    return value is None or (type(value) is float and math.isnan(value))
+
+
+def _is_word_for_totals(text: str) -> bool:
+    return len(text) < 40 and text.strip().lower().rstrip(":") in _WORDS_FOR_TOTALS
+
+
+def _is_number(value: Any) -> bool:
+    if not isinstance(value, str | int | float):
+        return False
+    try:
+        as_number(value)
+    except ValueError:
+        return is_nothing(value)
+    return True
 
 
 def check_columns(count: int, source: object) -> None:
+    """Refuse a table with more columns than the limit."""
     if count > limits.current().max_columns:
-        raise limits.exceeded(
-            "max_columns", "its rows have more than {} different keys or columns", source
-        )
+        cause = "its rows have more than {} different keys or columns"
+        raise limits.exceeded("max_columns", cause, source)
 
 
 def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any] | None:
-    if (name := find_key(columns, path)) is not None:
+    """Find the column at a path, in any letter case.
+
+    Dots go inside a column: `size.0`. Several paths joined by commas make a column of lists.
+    """
+    name = find_key(columns, path)
+    if name is not None:
         return columns[name]
     if "," in path:
-        parts = [find_column(columns, part.strip()) for part in path.split(",")]
-        found = [part for part in parts if part is not None]
-        return (
-            like(found[0], map(_joined, zip(*found, strict=True)))
-            if len(found) == len(parts)
-            else None
-        )
+        return _zip_columns(columns, path.split(","))
+
     outer, _, step = path.rpartition(".")
-    if not outer or (parent := find_column(columns, outer)) is None:
+    if not outer:
+        return None
+    parent = find_column(columns, outer)
+    if parent is None:
         return None
     child = like(parent, (_step_into(value, step) for value in parent))
-    return child if any(value is not ABSENT for value in child) else None
+    if all(value is ABSENT for value in child):
+        return None
+    return child
 
 
 def find_key(mapping: Mapping[Any, Any], wanted: str) -> Any:
+    """Find the key that is this name in some spelling. None if there is none."""
     if wanted in mapping:
         return wanted
-    return next((key for key in mapping if plain_name(str(key)) == plain_name(wanted)), None)
+    for key in mapping:
+        if plain_name(str(key)) == plain_name(wanted):
+            return key
+    return None
 
 
 def like(column: Sequence[Any], values: Iterable[Any]) -> Sequence[Any]:
-    """New values, stored as the column's are."""
-    return list(values) if isinstance(column, list) else Packed(values)
+    """Make a column of new values, stored as the given column's are."""
+    if isinstance(column, list):
+        return list(values)
+    return Packed(values)
 
 
-def _joined(parts: tuple[Any, ...]) -> Any:
-    return (
-        ABSENT
-        if all(part is ABSENT for part in parts)
-        else [None if p is ABSENT else p for p in parts]
-    )
+def stack(parts: Sequence[tuple[Mapping[str, Sequence[Any]], int]]) -> dict[str, Sequence[Any]]:
+    """Put sets of columns one below the other. Each set is given with its number of rows."""
+    spellings: dict[str, str] = {}
+    plain_parts: list[tuple[Mapping[str, Sequence[Any]], int]] = []
+    for columns, size in reversed(parts):  # So that the first part's spelling wins.
+        spellings |= {plain_name(name): name for name in columns}
+        by_plain_name = {plain_name(name): column for name, column in columns.items()}
+        plain_parts.insert(0, (by_plain_name, size))
+
+    stacked = {}
+    for key, name in spellings.items():
+        pieces = [columns.get(key, constant(ABSENT, size)) for columns, size in plain_parts]
+        stacked[name] = concatenate(pieces)
+    return stacked
+
+
+def _zip_columns(columns: Mapping[str, Sequence[Any]], paths: list[str]) -> Sequence[Any] | None:
+    found = []
+    for path in paths:
+        column = find_column(columns, path.strip())
+        if column is None:
+            return None
+        found.append(column)
+    return like(found[0], map(_as_one_value, zip(*found, strict=True)))
+
+
+def _as_one_value(parts: tuple[Any, ...]) -> Any:
+    if all(part is ABSENT for part in parts):
+        return ABSENT
+    return [None if part is ABSENT else part for part in parts]
 
 
 def _step_into(value: Any, step: str) -> Any:
+    """Take the item with this key or index out of a cell."""
     value = structure_in(value)
+    if value is None:
+        return None  # A null parent says that there is no value, which is more than saying nothing.
     if isinstance(value, Mapping):
-        return ABSENT if (key := find_key(value, step)) is None else value[key]
-    if isinstance(value, list | tuple) and re.fullmatch(r"-?\d{1,9}", step):
-        return value[int(step)] if -len(value) <= int(step) < len(value) else ABSENT
-    # A parent that is null says that there is no value, which is more than saying nothing.
-    return None if value is None else ABSENT
+        key = find_key(value, step)
+        if key is not None:
+            return value[key]
+    elif isinstance(value, list | tuple) and re.fullmatch(r"-?\d{1,9}", step):
+        if -len(value) <= int(step) < len(value):
+            return value[int(step)]
+    return ABSENT

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from refeval.core.conversion import STANDARD_INPUT
+from refeval.core.config import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding, note
 from refeval.formats.images import IMAGE_SUFFIXES, LABEL_SUFFIXES

@@ -1,165 +1,168 @@
-"""The names that scripts give their columns.
+"""The names that scripts give their columns, whatever the task. Each task adds its own `Columns`.
 
-Each role has tiers. The first tier with a match decides, and two matches in one tier are an ambiguity.
+Each role has tiers of names. The first tier with a match decides, and two matches in one tier are
+an ambiguity. A name with commas, such as `x1,y1,x2,y2`, is one value spread over several columns.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
-from refeval.formats.table import plain_name
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 Tier = tuple[str, ...]
+Row = Mapping[str, Any]
+
+# Longer keys are data, not the names of columns.
+_LONGEST_NAME = 80
 
 
-def _names(text: str) -> Tier:
+def names(text: str) -> Tier:
+    """Make a tier of the words of a text."""
     return tuple(text.split())
 
 
-def _combined(owners: str, things: str, spread_out: bool = True) -> Tier:
-    """`pred_box` and `box_pred`, and one column for each coordinate: `pred_x1,pred_y1,pred_x2,pred_y2`."""
-    pairs = [(owner, thing) for owner in owners.split() for thing in things.split()]
-    spread = [
-        ",".join(form.format(owner, part) for part in parts.split())
-        for owner in owners.split()
-        for parts in (
-            "x1 y1 x2 y2",
-            "xmin ymin xmax ymax",
-            "x_min y_min x_max y_max",
-            "x y w h",
-            "x y width height",
-        )
-        for form in ("{0}_{1}", "{1}_{0}")
-    ]
-    return (
-        *(f"{a}_{b}" for a, b in pairs),
-        *(f"{b}_{a}" for a, b in pairs),
-        *(spread if spread_out else ()),
-    )
+def combined(owners: Tier, things: Tier) -> Tier:
+    """Combine words both ways round: `pred` and `box` give `pred_box` and `box_pred`."""
+    owner_first = []
+    thing_first = []
+    for owner in owners:
+        for thing in things:
+            owner_first.append(f"{owner}_{thing}")
+            thing_first.append(f"{thing}_{owner}")
+    return (*owner_first, *thing_first)
 
 
-_SHAPES = "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh bbox_xyxy bbox_xywh point"
+# The words that say whose value a column holds.
+PREDICTED = names("pred predict predicted prediction model output parsed extracted")
+TRUE = names("gt true truth target ground_truth ref gold")
 
-RAW_REPLY = _names(
-    "model_output model_response model_answer model_prediction raw_output raw_response raw_prediction "
-    "raw_reply response reply output output_text completion generated_text generation generated "
-    "pred predict predicted predictions preds pred_text pred_answer predicted_answer"
+RAW_REPLY = names(
+    "model_output model_response model_answer model_prediction raw_output raw_response "
+    "raw_prediction raw_reply response reply output output_text completion generated_text "
+    "generation generated pred predict predicted predictions preds pred_text pred_answer "
+    "predicted_answer"
 )
-_PREDICTED = "pred predict predicted prediction model output parsed extracted"
-_TRUE = "gt true truth target ground_truth ref gold"
-CERTAIN_TRUTH = _names("ground_truth groundtruth gt gold target solution gt_answer")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The names that are a task's own."""
-
-    readings: Tier
-    """Predictions that a script has parsed or computed."""
-    truths: Tier
-    either_side: tuple[Tier, ...]
-    """The truth beside a prediction, and the prediction beside a truth."""
-    last_resort_truths: Tier = ()
-    in_words: bool = True
-    """Whether the model's raw reply is the prediction. If not, the values may be paths."""
-    truth_is_query: bool = False
-
-
-BOXES = Columns(
-    readings=(
-        *_combined(_PREDICTED, _SHAPES),
-        *_names("extracted_answer parsed_answer detections"),
-    ),
-    truths=_combined(_TRUE, _SHAPES),
-    either_side=(
-        _names(
-            "bbox box boxes bboxes bounding_box bbox_2d box_2d bbox_xyxy bbox_xywh box_xyxy box_xywh "
-            "x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"
-        ),
-        _names("answer"),
-    ),
-    last_resort_truths=_names("label labels reference"),
-)
-_PIXELS = "mask masks mask_path segmentation seg rle polygon polygons path file label"
-MASKS = Columns(
-    readings=_combined(_PREDICTED, _PIXELS, spread_out=False),
-    truths=_combined(_TRUE, _PIXELS, spread_out=False),
-    either_side=(_names("segmentation mask masks mask_path rle polygon polygons"),),
-    last_resort_truths=_names("label label_path annotation seg_map"),
-    in_words=False,
-)
-CAPTIONS = Columns(
-    readings=(
-        *_combined("pred predicted generated model", "caption captions sentence", spread_out=False),
-        "hypothesis",
-        "hyp",
-        "candidate",
-    ),
-    truths=(
-        *_combined(_TRUE, "caption captions", spread_out=False),
-        *_names("references reference refs gts answers"),
-    ),
-    either_side=(_names("caption captions"), _names("answer")),
-    last_resort_truths=_names("sentences sents sent sentence expression label"),
-)
-VERDICTS = Columns(
-    readings=("checks",), truths=(), either_side=(), in_words=False, truth_is_query=True
-)
-_ALL_COLUMNS = (BOXES, MASKS, CAPTIONS, VERDICTS)
-
-SCORE_LISTS = _names("scores pred_scores confidences logits")
-CLASS_COLUMNS = _names("class class_id class_name cls category category_id")
-
+CERTAIN_TRUTH = names("ground_truth groundtruth gt gold target solution gt_answer")
 
 # An id's name says what it counts. Joins try them in this order.
-EXPRESSION_IDS = _names("sent_id sentence_id expression_id")
-SAMPLE_IDS = _names("uid uuid sample_id unique_id uniq_id example_id item_id question_id qid")
-COUNTERS = _names("id idx index doc_id")
-OBJECT_IDS = _names("ref_id ann_id annotation_id object_id")
+EXPRESSION_IDS = names("sent_id sentence_id expression_id")
+SAMPLE_IDS = names("uid uuid sample_id unique_id uniq_id example_id item_id question_id qid")
+COUNTERS = names("id idx index doc_id")
+OBJECT_IDS = names("ref_id ann_id annotation_id object_id")
 IDS = (*EXPRESSION_IDS, *SAMPLE_IDS, *COUNTERS, *OBJECT_IDS)
 
 # For these roles any match will do, so the first wins.
 CONTEXT: dict[str, Tier] = {
-    "image": _names(
-        "image image_path img_path image_file image_name image_file_name image_filename file_name filename "
-        "img img_name img_file image_url images image_id img_id imgid"
+    "image": names(
+        "image image_path img_path image_file image_name image_file_name image_filename file_name "
+        "filename img img_name img_file image_url images image_id img_id imgid"
     ),
-    "query": _names(
+    "query": names(
         "query expression referring_expression ref_exp refexp expr sentence sent sents phrase "
         "question problem instruction prompt caption text description"
     ),
-    "width": _names(
+    "width": names(
         "width image_width img_width image_w img_w orig_width original_width w "
         "hw.1 wh.0 image_hw.1 image_wh.0 img_shape.1 ori_shape.1 segmentation.size.1"
     ),
-    "height": _names(
+    "height": names(
         "height image_height img_height image_h img_h orig_height original_height h "
         "hw.0 wh.1 image_hw.0 image_wh.1 img_shape.0 ori_shape.0 segmentation.size.0"
     ),
-    "split": _names("split subset"),
-    "seed": _names("seed"),
-    "error": _names("error"),
-}
-
-_ROLE_OF_NAME = {
-    **{name: role for role in ("image", "query") for name in CONTEXT[role]},
-    **dict.fromkeys(IDS, "id"),
-    "reply_imgs": "image",
-    "{{reply_imgs}}": "image",
-    "{{query}}": "query",
-    **{name: "either" for columns in _ALL_COLUMNS for tier in columns.either_side for name in tier},
-    **{
-        name: "truth"
-        for columns in _ALL_COLUMNS
-        for name in ("truth", *CERTAIN_TRUTH, *columns.truths)
-    },
-    **{
-        name: "prediction"
-        for columns in _ALL_COLUMNS
-        for name in ("prediction", *RAW_REPLY, *columns.readings)
-    },
+    "split": names("split subset"),
+    "seed": names("seed"),
+    "error": names("error"),
 }
 
 
-def roles_among(names: Iterable[object]) -> set[str]:
-    """Which roles these column names hint at; it tells a row or a header from what lies around it."""
-    return {role for name in names if (role := _ROLE_OF_NAME.get(plain_name(str(name)[:80])))}
+class Columns(NamedTuple):
+    """The column names that are a task's own."""
+
+    readings: Tier = ()
+    """Predictions that a script has parsed or computed."""
+    truths: Tier = ()
+    either_side: tuple[Tier, ...] = ()
+    """The truth beside a prediction, and the prediction beside a truth."""
+    last_resort_truths: Tier = ()
+    holds_replies: bool = True
+    """Whether a model's raw reply is the prediction. If not, the values may be paths."""
+    truth_is_query: bool = False
+    """Whether the rows have no truth, and a prediction is held against its query."""
+    lists_of_objects: Tier = ()
+    """Columns whose cells are lists of objects, which must not be taken for rows."""
+    other_roles: Mapping[str, str] = {}
+    """Further names that mark a row or a header, each with its role."""
+
+
+class Dialect(NamedTuple):
+    """The form in which another tool writes its rows, and how to make plain rows of them."""
+
+    tool: str
+    recognises: Callable[[Row], bool]
+    convert: Callable[[Row], Row]
+    split_in_file_name: bool = False
+
+
+class Vocabulary:
+    """All the names and dialects by which a reader tells rows from what lies around them."""
+
+    def __init__(self, columns: Sequence[Columns] = (), dialects: Sequence[Dialect] = ()) -> None:
+        self._dialects = dialects
+        self._lists_of_objects: set[str] = set()
+        either_side: list[str] = []
+        truths = ["truth", *CERTAIN_TRUTH]
+        predictions = ["prediction", *RAW_REPLY]
+        self._roles = dict.fromkeys(CONTEXT["image"], "image")
+        self._roles |= dict.fromkeys(CONTEXT["query"], "query")
+        self._roles |= dict.fromkeys(IDS, "id")
+        for own in columns:
+            self._lists_of_objects.update(own.lists_of_objects)
+            self._roles |= own.other_roles
+            for tier in own.either_side:
+                either_side += tier
+            truths += own.truths
+            predictions += own.readings
+
+        # A name with several roles gets the last: `caption` is a sample's value before its query.
+        self._roles |= dict.fromkeys(either_side, "either")
+        self._roles |= dict.fromkeys(truths, "truth")
+        self._roles |= dict.fromkeys(predictions, "prediction")
+        self._parts_of_values = [set(name.split(",")) for name in either_side if "," in name]
+
+    def roles_among(self, column_names: Iterable[object]) -> set[str]:
+        """Find the roles that these names hint at: id, image, query, prediction, truth, either."""
+        roles = set()
+        for name in column_names:
+            role = self._roles.get(plain_name(str(name)[:_LONGEST_NAME]))
+            if role:
+                roles.add(role)
+        return roles
+
+    def is_list_of_objects(self, name: object) -> bool:
+        """Tell whether a task keeps a list of objects, which are no rows, under this name."""
+        return name in self._lists_of_objects
+
+    def are_parts_of_one_value(self, keys: Iterable[object]) -> bool:
+        """Tell whether these keys spell out one value, as `x1`, `y1`, `x2` and `y2` do."""
+        present = set(keys)
+        return any(parts <= present for parts in self._parts_of_values)
+
+    def dialect_of(self, row: Row) -> Dialect | None:
+        """Find the tool that wrote this row, if it is in a tool's own form."""
+        for dialect in self._dialects:
+            if dialect.recognises(row):
+                return dialect
+        return None
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """Spell a column's name plainly: `Ground Truth` and `groundTruth` become `ground_truth`."""
+    bare = name.strip().lstrip("\ufeff#")
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", "_", bare)
+    return re.sub(r"[\s_-]+", "_", spaced.lower()).strip("_")
+
+
+def renamed(row: Row, **new_names: str) -> dict[str, Any]:
+    """Copy a row with some of its keys renamed."""
+    return {new_names.get(key, key): value for key, value in row.items()}

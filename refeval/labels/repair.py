@@ -1,22 +1,19 @@
-"""`fix_labels`: decide on each label, write what must change, and add it all up."""
+"""Decide on each label, write what must change, and add it all up."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from refeval.core.conversion import Positive
-from refeval.core.errors import RefevalError
+from refeval.core.config import ANY_CASE, Positive, Settings, UserPath
 from refeval.core.messages import Finding, count, note, warning
-from refeval.core.options import Options, build_alone, gather, within_limits
 from refeval.labels import backup
 from refeval.labels import damage as survey
 from refeval.labels.decision import Boundary, Decider, Decision
-from refeval.labels.layout import Files, Layout, TrainList, find_layout, plan_train_list
+from refeval.labels.layout import Files, Layout, TrainList, plan_train_list
 from refeval.runtime.progress import progress
 from refeval.runtime.workers import parallel_map, worker_count
 
@@ -74,66 +71,21 @@ _PREVIEW_ROWS = 6
 _OUTCOMES = ("created", "replaced", "unchanged", "left_alone")
 
 
-@dataclass(frozen=True)
-class RepairOptions:
-    voc_dir: Path | None = None
-    sbd: Path | None = None
-    out: Path | None = None
-    boundary: Boundary = "sbd"
+class RepairSettings(Settings):
+    """Which labels to repair, and how. docs/config.md explains each key."""
+
+    voc_dir: UserPath | None = None
+    sbd: UserPath | None = None
+    out: UserPath | None = None
+    boundary: Annotated[Boundary, ANY_CASE] = "sbd"
     palette: bool | None = None
     check: bool = False
     undo: bool = False
-    preview: Path | None = None
+    preview: UserPath | None = None
     workers: Positive | None = None
 
 
-def fix_labels(
-    voc_dir: str | os.PathLike[str] | None = None,
-    *,
-    config: str | os.PathLike[str] | None = None,
-    **options: Any,
-) -> LabelResult:
-    """Audit and repair VOC and SBD labels, as `refeval fix-labels` does.
-
-    The other arguments are its flags: `fix_labels("VOC2012", sbd="benchmark_RELEASE", check=True)`.
-    """
-    with within_limits(gather(config, voc_dir=voc_dir, **options)) as given:
-        return fix_labels_with(given)
-
-
-def fix_labels_with(given: Options) -> LabelResult:
-    options = build_alone(RepairOptions, given)
-    if options.voc_dir is None:
-        raise RefevalError(
-            "no folder is given",
-            remedy="Name it: refeval fix-labels VOC_DIR, or voc_dir in a config.",
-        )
-    if options.undo and (options.check or options.preview):
-        raise RefevalError(
-            "--undo goes with neither --check nor --preview", remedy="Run them one after the other."
-        )
-    layout = find_layout(options.voc_dir, options.sbd, options.out)
-    if options.undo:
-        return _undo(layout)
-    if options.preview and options.preview.resolve().parent in [
-        f.resolve() for f in (layout.sources, layout.out) if f
-    ]:
-        raise RefevalError(
-            "the preview would lie among the labels",
-            where=options.preview,
-            remedy="Put it elsewhere.",
-        )
-    files = list(layout.files())
-    if not files:
-        raise RefevalError(
-            "it holds no labels",
-            where=options.voc_dir,
-            remedy="Check that the archive was unpacked.",
-        )
-    return _repair(layout, files, options)
-
-
-def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> LabelResult:
+def repair(layout: Layout, files: list[Files], options: RepairSettings) -> LabelResult:
     decider = _decider(layout, files, options)
     train_list = plan_train_list(layout, files)
     totals = _Totals()
@@ -182,7 +134,7 @@ def _repair(layout: Layout, files: list[Files], options: RepairOptions) -> Label
     )
 
 
-def _decider(layout: Layout, files: list[Files], options: RepairOptions) -> Decider:
+def _decider(layout: Layout, files: list[Files], options: RepairSettings) -> Decider:
     palette = options.palette
     if palette is None:
         palette = survey.holds_palette_labels(
@@ -277,7 +229,7 @@ def _found(layout: Layout, files: list[Files]) -> dict[str, Folder]:
     }
 
 
-def _undo(layout: Layout) -> LabelResult:
+def undo(layout: Layout) -> LabelResult:
     folder = backup.backup_folder(layout.out)
     findings = []
     if not (folder / backup.MANIFEST).exists():

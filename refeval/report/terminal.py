@@ -1,21 +1,28 @@
-"""A Document as text for a terminal."""
+"""A Document as text for a terminal. Users' text goes to rich as `Text`, so it is never markup."""
 
+import io
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from refeval.report.document import Block, Document, Grid, Paragraph, Text, Tone, as_text
-from refeval.report.plain import printable
+from rich.console import Console, JustifyMethod
+from rich.table import Table
+from rich.text import Text
+
+from refeval.core.document import Block, Cell, Document, Grid, Line, Tone, as_line, printable
 
 _STYLES: dict[Tone, str] = {
-    "strong": "1",
-    "faint": "2",
-    "good": "32",
-    "bad": "1;31",
-    "caution": "33",
+    "plain": "",
+    "strong": "bold",
+    "faint": "dim",
+    "good": "green",
+    "bad": "bold red",
+    "caution": "yellow",
 }
-_GAP = "  "
+_COLUMN_GAP = 2
 _WIDEST_CELL = 36
+# Stands for a space at which no line may break. `printable` leaves none in a text.
+_GLUE = "\0"
 
 
 class _Wrapper(textwrap.TextWrapper):
@@ -23,82 +30,89 @@ class _Wrapper(textwrap.TextWrapper):
     wordsep_simple_re = re.compile(r"( +|(?<=\|))")
 
 
-class Terminal:
-    def __init__(self, width: int = 80, *, colour: bool = False) -> None:
-        self.width, self.colour = width, colour
-
-    def render(self, document: Document) -> str:
-        sections = [
-            "\n".join(line for block in section for line in self._lines(block))
-            for section in document
-        ]
-        return "\n\n".join(filter(None, sections)) + "\n"
-
-    def _lines(self, block: Block) -> Iterator[str]:
-        if isinstance(block, Grid):
-            yield from self._grid(block)
-        elif isinstance(block, Paragraph):
-            label = printable(block.label.text)
-            first, *rest = self._wrap(block.body.text, f"{label} ") or [label]
-            yield self._styled(label, block.label.tone) + self._styled(
-                first[len(label) :], block.body.tone
-            )
-            yield from (self._styled(line, block.body.tone) for line in rest)
-        else:
-            lines = [printable(block.text)] if block.verbatim else self._wrap(block.text)
-            yield from (self._styled(line, block.tone) for line in lines)
-
-    def _wrap(self, text: str, lead: str = "") -> list[str]:
-        # A flag stays on one line with its value, so that it can be copied.
-        text = " ".join(
-            f"{word}\0" if word.startswith("--") else word for word in printable(text).split(" ")
-        )
-        wrapper = _Wrapper(
-            self.width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False
-        )
-        lines = wrapper.wrap(text.replace("\0 ", "\0").rstrip("\0"))
-        return [line.replace("\0", " ") for line in lines]
-
-    def _styled(self, text: str, tone: Tone) -> str:
-        return f"\x1b[{_STYLES[tone]}m{text}\x1b[0m" if self.colour and tone in _STYLES else text
-
-    def _grid(self, grid: Grid) -> Iterator[str]:
-        rows = [
-            [Text(name, "faint") for name in grid.header],
-            *([as_text(cell) for cell in row] for row in grid.rows),
-        ]
-        rows = [[Text(_shortened(printable(cell.text)), cell.tone) for cell in row] for row in rows]
-        widths = [max(_width(cell.text) for cell in column) for column in zip(*rows, strict=True)]
-        for number, columns in enumerate(self._pages(widths)):
-            if number:
-                yield ""
-            for row in rows:
-                cells = []
-                for column in columns:
-                    text = self._styled(row[column].text, row[column].tone)
-                    padding = " " * (widths[column] - _width(row[column].text))
-                    cells.append(text + padding if column < grid.text_columns else padding + text)
-                yield _GAP.join(cells).rstrip()
-
-    def _pages(self, widths: Sequence[int]) -> list[list[int]]:
-        """A table that is too wide continues below, with its first column repeated."""
-        pages = [[0]]
-        for column in range(1, len(widths)):
-            used = sum(widths[each] + len(_GAP) for each in pages[-1])
-            if len(pages[-1]) > 1 and used + widths[column] > self.width:
-                pages.append([0])
-            pages[-1].append(column)
-        return pages
+def for_terminal(document: Document, width: int, *, colour: bool) -> str:
+    """Lay out a document for a terminal of this width, with a blank line between sections."""
+    output = io.StringIO()
+    # Lines are wrapped and tables are split here, so rich's own width must never cut in.
+    console = Console(
+        file=output,
+        width=10_000,
+        color_system="standard" if colour else None,
+        force_terminal=colour,
+        force_jupyter=False,
+        legacy_windows=False,
+    )
+    for number, section in enumerate(filter(None, document)):
+        if number:
+            console.line()
+        for block in section:
+            for part in _parts(block, width):
+                console.print(part, soft_wrap=isinstance(part, Text))
+    return re.sub(r"(?m) +$", "", output.getvalue()) or "\n"
 
 
-def _shortened(text: str) -> str:
-    """Names that are alike differ at their start or their end."""
-    return text if len(text) <= _WIDEST_CELL else f"{text[:14]}...{text[17 - _WIDEST_CELL :]}"
+def _parts(block: Block, width: int) -> Sequence[Text | Table]:
+    if isinstance(block, Grid):
+        return _tables(block, width)
+    if isinstance(block, Line):
+        lines = [printable(block.text)]
+        if not block.verbatim:
+            lines = _wrap(block.text, width)
+        return [_styled(line, block.tone) for line in lines]
+
+    label = printable(block.label.text)
+    first, *rest = _wrap(block.body.text, width, lead=f"{label} ") or [label]
+    start = _styled(label, block.label.tone) + _styled(first[len(label) :], block.body.tone)
+    return [start, *(_styled(line, block.body.tone) for line in rest)]
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
+def _styled(text: str, tone: Tone) -> Text:
+    return Text.assemble((text, _STYLES[tone]))
 
-    return cell_len(text)
+
+def _wrap(text: str, width: int, lead: str = "") -> list[str]:
+    """Break a text into lines. A flag stays on one line with its value, so that it can be copied."""
+    glued = re.sub(r"(?<![^ ])(--[^ ]*) ", rf"\1{_GLUE}", printable(text))
+    wrapper = _Wrapper(width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False)
+    return [line.replace(_GLUE, " ") for line in wrapper.wrap(glued)]
+
+
+def _tables(grid: Grid, width: int) -> list[Text | Table]:
+    """Make a table of a grid or, if that is too wide, several, one below the other."""
+    header = [_cell(Line(name, "faint")) for name in grid.header]
+    rows = [list(map(_cell, row)) for row in grid.rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(header, *rows, strict=True)]
+
+    parts: list[Text | Table] = []
+    for page in _pages(widths, width):
+        table = Table(box=None, pad_edge=False, padding=(0, _COLUMN_GAP // 2), header_style="")
+        for column in page:
+            justify: JustifyMethod = "left" if column < grid.text_columns else "right"
+            table.add_column(header[column], justify=justify, width=widths[column], no_wrap=True)
+        for row in rows:
+            table.add_row(*(row[column] for column in page))
+        if parts:
+            parts.append(Text())
+        parts.append(table)
+    return parts
+
+
+def _pages(widths: Sequence[int], width: int) -> list[list[int]]:
+    """Share out a table's columns among pages that fit. Each page repeats the first column."""
+    pages = [[0]]
+    for column in range(1, len(widths)):
+        used = sum(widths[earlier] + _COLUMN_GAP for earlier in pages[-1])
+        if len(pages[-1]) > 1 and used + widths[column] > width:
+            pages.append([0])
+        pages[-1].append(column)
+    return pages
+
+
+def _cell(cell: Cell) -> Text:
+    line = as_line(cell)
+    text = printable(line.text)
+    if len(text) > _WIDEST_CELL:
+        # Names that are alike differ at their start or at their end.
+        start = f"{text[:14]}..."
+        text = start + text[len(start) - _WIDEST_CELL :]
+    return _styled(text, line.tone)

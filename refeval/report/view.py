@@ -1,58 +1,69 @@
 """A result as every format needs it, and the choice among the formats."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from refeval.core.json_output import dumps
+from refeval.core.document import Document, Grid, as_line
 from refeval.core.messages import Finding
-from refeval.core.run import Gate
-from refeval.report.document import Document, Grid, as_text
-from refeval.report.terminal import Terminal
+from refeval.core.run import Gate, dumps
 
 
-@dataclass(frozen=True)
-class View:
-    """Each part is made only if the format asks for it."""
+class View(NamedTuple):
+    """One result for all formats. Each part is a function, and is made only if it is needed."""
 
     summary: Callable[[], dict[str, Any]]
+    """For JSON."""
     document: Callable[[], Document]
+    """For the terminal, Markdown and LaTeX."""
     title: str = "refeval"
     gates: Sequence[Gate] = ()
+    """For JUnit."""
     records: Callable[[], Sequence[Sequence[Any]]] | None = None
-    """A header and rows of unrounded values. Without them, CSV is the document's first table."""
+    """For CSV: a header and rows of unrounded values. Without them, the document's first table."""
     page: Callable[[], str] | None = None
-    """Without one, HTML is the document."""
+    """For HTML. Without it, the document."""
     complete: bool = True
     findings: Sequence[Finding] = ()
-    """For the formats that have no place for them."""
+    """To print beside the formats that have no place for them."""
 
 
-def render(view: View, output_format: str, terminal: Terminal) -> str:
+def render(view: View, output_format: str, *, width: int = 80, colour: bool = False) -> str:
+    """Write a view in one format. `width` and `colour` are the terminal's."""
+    # Each format is imported only when it is used, since their libraries are slow to load.
     if output_format == "json":
         return dumps(view.summary())
     if output_format == "table":
-        return terminal.render(view.document())
+        from refeval.report.terminal import for_terminal
+
+        return for_terminal(view.document(), width, colour=colour)
     if output_format == "html":
         from refeval.report.html.page import plain_page
 
-        return view.page() if view.page else plain_page(view.title, view.document())
+        if view.page:
+            return view.page()
+        return plain_page(view.title, view.document())
+
     from refeval.report import markup
 
-    if output_format == "junit":
-        # A CI's test tab would otherwise be green for half a run.
-        incomplete = [] if view.complete else [Gate("every sample has an answer", None, False)]
-        return markup.junit(view.title, [*view.gates, *incomplete])
+    if output_format == "markdown":
+        return markup.markdown(view.document())
+    if output_format == "latex":
+        return markup.latex(view.document())
     if output_format == "csv":
-        return markup.comma_separated(
-            view.records() if view.records else _first_table(view.document())
-        )
-    return (markup.markdown if output_format == "markdown" else markup.latex)(view.document())
+        if view.records:
+            return markup.comma_separated(view.records())
+        return markup.comma_separated(_first_table(view.document()))
+
+    gates = list(view.gates)
+    if not view.complete:  # Or a CI's tab of tests would be green for half a run.
+        gates.append(Gate("every sample has an answer", None, False))
+    return markup.junit(view.title, gates)
 
 
 def _first_table(document: Document) -> list[list[str]]:
-    grid = next(
-        (block for section in document for block in section if isinstance(block, Grid)),
-        Grid([], []),
-    )
-    return [[as_text(cell).text for cell in row] for row in [grid.header, *grid.rows]]
+    for section in document:
+        for block in section:
+            if isinstance(block, Grid):
+                rows = [block.header, *block.rows]
+                return [[as_line(cell).text for cell in row] for row in rows]
+    return [[]]

@@ -1,1 +1,1 @@
-"""From rows to a Run: join, measure, summarise, gate, store."""
+"""From rows to a Run: join, measure, check, summarise, gate, compare, store."""

@@ -1,85 +1,212 @@
-"""Each sample's id: the file's own, checked, or one made up from its content."""
+"""What identifies a row: its id, or its image and query. A row without an id is given one."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
 
-from refeval.core.columns import Hashes
+import numpy as np
+
+from refeval.core.columns import Computed, Floats, Hashes, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import count, first_few, quote
-from refeval.formats.vocabulary import OBJECT_IDS
-from refeval.scoring.sides import Side
+from refeval.core.samples import Rows
+from refeval.datasets import refcoco_rules
+from refeval.formats.images import image_key
+from refeval.formats.roles import NO_COLUMN
+from refeval.formats.values import as_names, as_numbers, first_values
+from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 
+# An id need only be unique within its split and its seed.
 SCOPES = ("split", "seed")
+# A longer side is some other number, such as an area or a file's size.
+_LONGEST_IMAGE_SIDE = 1_000_000
+
+Names = Sequence[str | None]
+
+
+class Side:
+    """The predictions or the annotations, with the columns that identify a row cleaned for use."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.size = rows.size
+        self.images = self.names("image")
+        self.queries = self.names("query")
+        # Whether `--field id=` has said which column it is, or that there is none.
+        self.id_is_named = "id" in rows.paths
+
+    def has(self, role: str) -> bool:
+        """Tell whether any row has a value in this role."""
+        return bool(first_values(self.rows.roles.get(role, ()), 1))
+
+    def names(self, role: str) -> Names:
+        """Give a role's values as text, the same for 7, "7" and 7.0."""
+        column = self.rows.roles.get(role)
+        if column is None:
+            return constant(None, self.size)
+        return Computed(self.size, lambda start, stop: as_names(column[start:stop]))
+
+    @cached_property
+    def image_keys(self) -> list[str]:
+        """Each row's image, without its folder and its suffix."""
+        key_of = cache(image_key)  # So that the rows of one image share one text.
+        return [key_of(image or "") for image in self.images]
+
+    @cached_property
+    def tidied_queries(self) -> list[str]:
+        """Each row's query, spelled plainly."""
+        tidied = lru_cache(1 << 16)(refcoco_rules.tidied)
+        return [tidied(query or "") for query in self.queries]
+
+    @cached_property
+    def id_columns(self) -> dict[str, Sequence[Any]]:
+        """The columns that may hold ids, by their plain names, the most distinctive first."""
+        path = self.rows.paths.get("id")
+        if path == NO_COLUMN:
+            return {}
+        if path is not None:
+            return {path: self.rows.roles["id"]}
+        tags = {plain_name(name): column for name, column in self.rows.tags.items()}
+        return {name: tags[name] for name in IDS if first_values(tags.get(name, ()), 1)}
+
+    def ids(self, column: str) -> list[str]:
+        """Give the values of one of `id_columns`, of which none may be empty."""
+        ids = as_names(self.id_columns[column])
+        if None in ids:
+            raise RefevalError(
+                f"this row has no {column}",
+                where=self.rows.locate(ids.index(None)),
+                remedy="Give it one, or have ids made up with --field id=none.",
+            )
+        return ids  # type: ignore[return-value]
+
+    def names_objects(self, column: str) -> bool:
+        """Tell whether a column's ids are those of objects, each of which has several rows."""
+        if self.id_is_named:
+            return False
+        if column in refcoco_rules.AMBIGUOUS_IDS and self.has("query"):
+            ids = self.ids(column)
+            return refcoco_rules.ids_cover_several_expressions(column, ids, self.tidied_queries)
+        return column in OBJECT_IDS
+
+    @cached_property
+    def passes(self) -> list[str | None]:
+        """Each row's seed, if the file goes over its samples once for each seed. Otherwise None."""
+        seeds = list(self.names("seed"))
+        if len(set(seeds)) < 2:
+            return [None] * self.size
+
+        samples: Sequence[Hashable]
+        if self.id_columns:
+            samples = self.ids(next(iter(self.id_columns)))
+        else:
+            samples = list(zip(self.images, self.queries, strict=True))
+        comes_with_several_seeds = len(set(zip(samples, seeds, strict=True))) > len(set(samples))
+        if comes_with_several_seeds:
+            return seeds
+        return [None] * self.size
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each image's width and height. Both are NaN unless both are known."""
+        sizes = np.array([self._lengths("width"), self._lengths("height")]).T
+        sizes[np.isnan(sizes[:, 0] + sizes[:, 1])] = np.nan
+        return sizes
+
+    def _lengths(self, role: str) -> Floats:
+        column = self.rows.roles.get(role)
+        if column is None:
+            return np.full(self.size, np.nan)
+        lengths = as_numbers(column)
+        lengths[lengths == 0] = np.nan  # An image that failed to load.
+
+        wrong = (lengths < 1) | (lengths > _LONGEST_IMAGE_SIDE)
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise RefevalError(
+                f"the image {role} {quote(column[row])} is not a number of pixels",
+                where=self.rows.locate(row),
+                remedy=f"Correct it or, if {self.rows.paths[role]} holds something else, "
+                f"use --field {role}=none.",
+            )
+        return lengths
 
 
 class Ids(NamedTuple):
+    """An id for each row."""
+
     values: list[str]
     column: str | None
     """None for ids that were made up."""
 
 
 def own_ids(side: Side, annotations: Side | None = None) -> Ids | None:
-    """The ids in the file. An object's id repeats for each of its expressions, and then is not a row's id."""
-    for name in side.id_columns:
-        ids = side.ids(name)
-        keys = scoped(side, ids)
+    """Find the file's own ids, if it has some. Ids that repeat are an error, unless objects'."""
+    for column in side.id_columns:
+        ids = side.ids(column)
+        keys = _within_scopes(side, ids)
         if len(set(keys)) == len(keys):
-            return Ids(ids, name)
-        known_there = (
-            annotations and name in annotations.id_columns and names_objects(annotations, name)
-        )
-        if not (known_there or names_objects(side, name)):
-            raise _repeated(side, name, ids, keys)
+            return Ids(ids, column)
+        if annotations and column in annotations.id_columns and annotations.names_objects(column):
+            continue
+        if not side.names_objects(column):
+            raise _repeated_ids(side, column, ids, keys)
     return None
 
 
-def names_objects(side: Side, name: str) -> bool:
-    if side.rows.paths.get("id"):
-        return False
-    if name not in ("question_id", "sent_id") or not side.has("query"):
-        return name in OBJECT_IDS
-    # The hub copies of RefCOCO call their objects questions, and some scripts count each object's sentences from 0.
-    ids = side.ids(name)
-    return len(set(zip(ids, side.query_words, strict=True))) > len(set(ids)) * (
-        1.5 if name == "sent_id" else 1
-    )
-
-
-def scoped(
-    side: Side, values: Sequence[Hashable], scopes: Iterable[str] = SCOPES
-) -> Sequence[Hashable]:
-    """Values together with their split and seed, within which an id is unique."""
-    columns = [side.names(scope) for scope in scopes if side.has(scope)]
-    return list(zip(values, *columns, strict=True)) if columns else values
-
-
-def made_up_ids(side: Side, truth_hashes: Hashes) -> list[str]:
-    """The same in every run over the same data, whatever the order. Real files repeat rows, hence the count."""
+def made_up_ids(side: Side, truth_hashes: Hashes) -> Ids:
+    """Make ids from each row's image, query and truth, so that the order of rows has no say."""
     import hashlib
 
     # Saved runs are paired by these ids, so what goes into them must never change.
-    queries = (" ".join((query or "").casefold().split()) for query in side.queries)
-    contents = zip(side.image_keys, queries, truth_hashes.tolist(), strict=True)
-    hashes = [
-        hashlib.blake2s(ascii(content).encode(), digest_size=5).hexdigest() for content in contents
-    ]
-    seen: Counter[Hashable] = Counter()
+    digests = []
+    rows = zip(side.images, side.image_keys, side.queries, truth_hashes.tolist(), strict=True)
+    for image, key, query, truth_hash in rows:
+        if image and image[-4:].lower() == ".gif":
+            key = image.replace("\\", "/").rpartition("/")[2]  # It keeps its suffix here.
+        words = " ".join((query or "").casefold().split())
+        content = ascii((key, words, truth_hash)).encode()
+        digests.append(hashlib.blake2s(content, digest_size=5).hexdigest())
+
+    # Real files repeat rows, so the repeats are numbered.
+    times_seen: Counter[Hashable] = Counter()
     ids = []
-    for name, key in zip(hashes, scoped(side, hashes), strict=True):
-        seen[key] += 1
-        ids.append(name if seen[key] == 1 else f"{name}-{seen[key]}")
-    return ids
+    for digest, scoped in zip(digests, _within_scopes(side, digests), strict=True):
+        times_seen[scoped] += 1
+        if times_seen[scoped] == 1:
+            ids.append(digest)
+        else:
+            ids.append(f"{digest}-{times_seen[scoped]}")
+    return Ids(ids, None)
 
 
-def _repeated(side: Side, name: str, ids: list[str], keys: Sequence[Hashable]) -> RefevalError:
-    first_row: dict[Hashable, int] = {}
-    again = [row for row, key in enumerate(keys) if first_row.setdefault(key, row) != row]
-    repeated = {ids[row] for row in again}
+def _within_scopes(side: Side, ids: Sequence[str]) -> Sequence[Hashable]:
+    """Put each id together with its split and its seed, where the file has those."""
+    scopes = [side.names(scope) for scope in SCOPES if side.has(scope)]
+    if not scopes:
+        return ids
+    return list(zip(ids, *scopes, strict=True))
+
+
+def _repeated_ids(
+    side: Side, column: str, ids: list[str], keys: Sequence[Hashable]
+) -> RefevalError:
+    first_rows: dict[Hashable, int] = {}
+    repeats = []
+    for row, key in enumerate(keys):
+        if key in first_rows:
+            repeats.append(row)
+        else:
+            first_rows[key] = row
+
+    row = repeats[0]
+    first_place = side.rows.locate(first_rows[keys[row]])
+    repeated = {ids[repeat] for repeat in repeats}
     return RefevalError(
-        f"the {name} {quote(ids[again[0]])} is repeated from {side.rows.locate(first_row[keys[again[0]]])} "
+        f"the {column} {quote(ids[row])} is repeated from {first_place} "
         f"({count(len(repeated), 'repeated id')}: {first_few(repeated)})",
-        where=side.rows.locate(again[0]),
-        remedy="Keep one row for each id. If these are different samples, name a column that tells them apart "
-        "with --field id=COLUMN, or have ids made up with --field id=none.",
+        where=side.rows.locate(row),
+        remedy="Keep one row for each id. If these are different samples, name a column that tells "
+        "them apart with --field id=COLUMN, or have ids made up with --field id=none.",
     )

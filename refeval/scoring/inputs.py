@@ -1,230 +1,337 @@
-"""Read the predictions and the truth, infer their task, and find their columns."""
+"""Read the predictions and the annotations, choose their task, and find their columns."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import constant
+from refeval.core.config import Options, Source, options_from, strongest
 from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.messages import first_few, quote, suggest
-from refeval.core.options import Given, Options
 from refeval.core.samples import Rows
 from refeval.datasets.catalogue import Catalogue
-from refeval.datasets.sources import read_source
+from refeval.datasets.sources import read_annotations, read_predictions
 from refeval.formats.layouts import split_named_in
 from refeval.formats.masks import is_geometry
-from refeval.formats.roles import NO_COLUMN, prediction_rows, truth_rows
-from refeval.formats.shards import merge
-from refeval.formats.sources import add_splits_from_file_names, table_in_memory
-from refeval.formats.table import Table, plain_name
+from refeval.formats.roles import NO_COLUMN, merge_shards, prediction_rows, truth_rows
+from refeval.formats.sources import Reader, add_splits_from_file_names
+from refeval.formats.table import Table
 from refeval.formats.values import as_name, as_names, first_values, structure_in
-from refeval.formats.vocabulary import CONTEXT, Columns, roles_among
-from refeval.scoring.options import TRUTH_SIDE, ScoreOptions
-from refeval.tasks.recognition import Fit
-from refeval.tasks.registry import TASKS
+from refeval.formats.vocabulary import CONTEXT, Columns, plain_name
+from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
+from refeval.tasks.protocol import Fit, Task
+from refeval.tasks.registry import TASKS, entry, make_task, vocabulary
 
+# The version of the rows that `eval` and `judge` write.
 ROW_FORMAT = 1
 _ROWS_TO_INFER_FROM = 200
 
 
-@dataclass(frozen=True)
-class Inputs:
-    ours: list[Table]
-    theirs: list[Table]
+class Inputs(NamedTuple):
+    """The tables of one evaluation, before their columns have roles."""
+
+    predictions: list[Table]
+    annotations: list[Table]
     fields: Mapping[str, str]
     dataset: str | None = None
     splits: Sequence[str] = ()
 
-    def rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
-        predictions, annotations = self._all_rows(columns)
-        has_splits = self.dataset or any(
-            "split" in rows.roles for rows in (predictions, annotations) if rows
-        )
-        if self.splits and not has_splits:
-            raise RefevalError(
-                "--split is given, and no file has a split column", remedy="Leave it out."
-            )
-        return self._in_splits(predictions), annotations and self._in_splits(annotations)
 
-    def _in_splits(self, rows: Rows) -> Rows:
-        if not self.splits or "split" not in rows.roles:
-            return rows
-        names = [name or "" for name in as_names(rows.roles["split"])]
-        usual = {
-            name: (split_named_in(name) or name).rpartition("/")[2].lower() for name in set(names)
-        }
-        wanted = {split.lower() for split in self.splits}
-        if not (
-            kept := [row for row, name in enumerate(names) if {name.lower(), usual[name]} & wanted]
-        ):
-            cause = f"it has no split {' or '.join(self.splits)}"
-            raise RefevalError(
-                cause, where=rows.source, remedy=f"Its splits are: {first_few(usual)}."
-            )
-        return replace(rows.take(np.array(kept)), header={**rows.header, "holds_all_splits": False})
-
-    def _all_rows(self, columns: Columns) -> tuple[Rows, Rows | None]:
-        fields = {
-            role: path for role, path in self.fields.items() if not role.startswith(TRUTH_SIDE)
-        }
-        true_fields = {role: path for role, path in fields.items() if role != "prediction"}
-        true_fields |= {
-            role.removeprefix(TRUTH_SIDE): path
-            for role, path in self.fields.items()
-            if role not in fields
-        }
-        # With --truth, a column that both files have is the truth there and may well be the prediction here.
-        if self.theirs and "truth" in _present(true_fields, self.theirs[0]):
-            fields.pop("truth", None)
-        read_predictions = partial(
-            prediction_rows, columns=columns, truth_elsewhere=bool(self.theirs)
-        )
-        answers = merge([read_predictions(table, _present(fields, table)) for table in self.ours])
-        truths = [truth_rows(table, _present(true_fields, table), columns) for table in self.theirs]
-        return answers, merge(truths) if truths else None
-
-    def stamped_options(self) -> Options:
-        """The task and the settings that `eval` and `judge` write into their rows."""
-        table = self.ours[0]
-        version, stamp = (
-            structure_in(table.columns.get(name, [None])[0]) for name in ("format", "scoring")
-        )
-        if not (isinstance(stamp, dict) and "task" in stamp):
-            return {}
-        if as_name(version) != str(ROW_FORMAT):
-            raise unknown_format(version, ROW_FORMAT, table.source)
-        return {key: Given(value, table.source) for key, value in stamp.items()}
-
-    def infer_task(self, given_keys: Collection[str]) -> str:
-        """Where nothing fits, the task whose columns are there gets to say what is wrong with them."""
-        heads = [
-            [table.head(_ROWS_TO_INFER_FROM) for table in tables[:1]]
-            for tables in (self.ours, self.theirs)
-        ]
-        first = Inputs(heads[0], heads[1], self.fields)
-        merits: dict[str, tuple[bool, Fit]] = {}
-        problems: list[RefevalError] = []
-        for name, entry in TASKS.items():
-            try:
-                predictions, annotations = first.rows(entry.columns)
-            except RefevalError as problem:
-                problems.append(problem)
-                continue
-            fit = entry.fit(
-                predictions,
-                predictions if "truth" in predictions.roles else annotations or predictions,
-            )
-            merits[name] = any(key in given_keys for key in entry.own_keys), fit
-        best = max(merits, key=merits.__getitem__, default=None)
-        if best is None or (merits[best] == (False, Fit.none) and next(iter(TASKS)) not in merits):
-            raise problems[0]
-        return best
+# Reading.
 
 
-def read_inputs(options: ScoreOptions, predictions: Any, truth: Any) -> Inputs:
-    """`predictions` and `truth` are rows in memory, or None to read the paths in the options."""
-    if predictions is None and not options.predictions:
+def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = None) -> Inputs:
+    """Read both sides. Each is rows in memory, or None to read the paths in the settings."""
+    if predictions is None and not settings.predictions:
         remedy = "Name a file, as in `refeval score preds.jsonl`, or set `predictions` in a config."
         raise RefevalError("there is nothing to score", remedy=remedy)
-    ours = _tables(predictions, options.predictions, "prediction", options, options.truth)
-    dataset, splits = None, options.split
-    if options.dataset:
-        dataset, splits, theirs = _from_dataset(options, ours[0])
+    reader = Reader(vocabulary(), settings.encoding)
+
+    inputs = Inputs([], [], settings.field, splits=settings.split)
+    if predictions is not None:
+        inputs.predictions.append(reader.from_memory(predictions, "the predictions in memory"))
     else:
-        theirs = _tables(truth, options.truth, "truth", options, options.predictions)
-    # One prediction and one label are a pair, whatever they are called.
-    single_files = [path.is_file() for path in options.predictions + options.truth] == [True, True]
-    if single_files and theirs and ours[0].files and theirs[0].files:
-        ours[0].columns["id"] = theirs[0].columns["id"]
-    _refuse_absent_fields(options.field, ours, theirs)
-    return Inputs(ours, theirs, options.field, dataset, splits)
+        for path in settings.predictions:
+            tables = read_predictions(path, reader._replace(skip=settings.truth), settings.rows)
+            inputs.predictions.extend(tables)
+        add_splits_from_file_names(inputs.predictions)
+
+    if settings.dataset:
+        if settings.truth or truth is not None:
+            raise RefevalError("--truth and --dataset both name the truth", remedy="Leave out one.")
+        inputs = _with_dataset(inputs, settings)
+    elif truth is not None:
+        inputs.annotations.append(reader.from_memory(truth, "the truth in memory"))
+    else:
+        for path in settings.truth:
+            tables = read_annotations(
+                path, reader._replace(skip=settings.predictions), inputs.splits
+            )
+            inputs.annotations.extend(tables)
+        add_splits_from_file_names(inputs.annotations)
+
+    _pair_single_files(inputs, [*settings.predictions, *settings.truth])
+    _refuse_absent_fields(inputs)
+    return inputs
 
 
-def _from_dataset(
-    options: ScoreOptions, predictions: Table
-) -> tuple[str, tuple[str, ...], list[Table]]:
-    from refeval.datasets import resolve
+def _with_dataset(inputs: Inputs, settings: ScoreSettings) -> Inputs:
+    """Take the annotations from the smallest fetched copy of a data set that fits the predictions."""
+    from refeval.datasets.copies import copies_for, find_truth
 
-    if options.truth:
-        raise RefevalError("--truth and --dataset both name the truth", remedy="Leave out one.")
-    catalogue = Catalogue(options)
-    name = catalogue.name_of(options.dataset or "")
-    head = predictions.head(_ROWS_TO_INFER_FROM)
-    columns = {*map(plain_name, map(str, head.columns)), *roles_among(head.columns), *options.field}
-    columns |= {"query"} if not columns.isdisjoint(CONTEXT["query"]) else set()
-    first_row = (value for column in head.columns.values() for value in first_values(column, 1))
-    has_masks = options.task == "mask" or any(
-        is_geometry(structure_in(value)) for value in first_row
+    catalogue = Catalogue(settings)
+    name = catalogue.name_of(settings.dataset or "")
+    predictions = inputs.predictions[0]
+    copies = copies_for(
+        name,
+        _names_and_roles(predictions) | set(settings.field),
+        boxes_suffice=not _needs_masks(predictions, settings.task),
+        hub_asked=bool(settings.dataset_hub),
     )
-    copies = resolve.copies_for(
-        name, columns, boxes_suffice=not has_masks, hub_asked=bool(options.dataset_hub)
-    )
-    asked = options.split or tuple(
-        dict.fromkeys(filter(None, as_names(predictions.column("split") or ())))
-    )
-    paths, splits = resolve.find_truth(catalogue, copies, asked)
-    tables = [table for path in paths for table in read_source(path, "truth", splits=splits)]
+    splits_in_file = filter(None, as_names(predictions.column("split") or ()))
+    asked = settings.split or list(dict.fromkeys(splits_in_file))
+    paths, splits = find_truth(catalogue, copies, asked)
+
+    annotations = []
+    for path in paths:
+        annotations += read_annotations(path, Reader(vocabulary()), splits)
     split_of_file = {file.name: file.split for file in catalogue.entries[name].files}
-    for table in tables:
-        if split := split_of_file.get(Path(table.source).name):
+    for table in annotations:
+        split = split_of_file.get(Path(table.source).name)
+        if split:
             table.columns.setdefault("split", constant(split, table.size))
-    return name, tuple(splits), tables
+    return inputs._replace(annotations=annotations, dataset=name, splits=splits)
 
 
-def _tables(
-    data: Any, paths: Sequence[Path], role: str, options: ScoreOptions, skip: Sequence[Path]
-) -> list[Table]:
-    if data is not None:
-        return [
-            table_in_memory(
-                data, "the truth in memory" if role == "truth" else "the predictions in memory"
-            )
-        ]
-    rows_at = options.rows if role == "prediction" else None
-    read = partial(
-        read_source,
-        role=role,
-        encoding=options.encoding,
-        rows_at=rows_at,
-        skip=skip,
-        splits=options.split,
-    )
-    tables = [table for path in paths for table in read(path)]
-    add_splits_from_file_names(tables)
-    return tables
+def _names_and_roles(table: Table) -> set[str]:
+    found = {plain_name(str(name)) for name in table.columns}
+    found |= table.vocabulary.roles_among(table.columns)
+    if not found.isdisjoint(CONTEXT["query"]):
+        found.add("query")
+    return found
 
 
-def _present(fields: Mapping[str, str], table: Table) -> dict[str, str]:
-    """A field applies to each file that has its column."""
-    return {
-        role: path
-        for role, path in fields.items()
-        if path == NO_COLUMN or table.column(path) is not None
-    }
+def _needs_masks(predictions: Table, task: str | None) -> bool:
+    if task and entry(task).recognition.needs_masks:
+        return True
+    for column in predictions.head(_ROWS_TO_INFER_FROM).columns.values():
+        if any(is_geometry(structure_in(value)) for value in first_values(column, 1)):
+            return True
+    return False
 
 
-def _refuse_absent_fields(
-    fields: Mapping[str, str], ours: list[Table], theirs: list[Table]
-) -> None:
-    for role, path in fields.items():
-        tables = (
-            theirs
-            if role.startswith(TRUTH_SIDE)
-            else ours
-            if role == "prediction"
-            else ours + theirs
-        )
+def _pair_single_files(inputs: Inputs, paths: Sequence[Path]) -> None:
+    """Give one prediction's file and one label's file the same id, whatever they are called."""
+    if len(paths) != 2 or not all(map(Path.is_file, paths)) or not inputs.annotations:
+        return
+    predictions = inputs.predictions[0]
+    annotations = inputs.annotations[0]
+    if predictions.files and annotations.files:
+        predictions.columns["id"] = annotations.columns["id"]
+
+
+def _refuse_absent_fields(inputs: Inputs) -> None:
+    """Refuse a `--field` whose column is in none of the files that it is for."""
+    for role, path in inputs.fields.items():
+        tables = inputs.predictions + inputs.annotations
+        if role.startswith(TRUTH_SIDE):
+            tables = inputs.annotations
+        elif role == "prediction":
+            tables = inputs.predictions
         if not tables:
-            raise RefevalError(
-                f"--field {role} is for the truth's file", remedy="Give that with --truth FILE."
-            )
-        if path == NO_COLUMN and role.removeprefix(TRUTH_SIDE) not in ("prediction", "truth"):
+            cause = f"--field {role} is for the truth's file"
+            raise RefevalError(cause, remedy="Give that with --truth FILE.")
+
+        can_be_lacking = role.removeprefix(TRUTH_SIDE) not in ("prediction", "truth")
+        if path == NO_COLUMN and can_be_lacking:
             continue
         if all(table.column(path) is None for table in tables):
             names = [str(name) for table in tables for name in table.columns]
             cause = f"--field {role} names {quote(path)}, and there is no such column"
             raise RefevalError(cause, where=tables[0].source, remedy=suggest(path, names))
+
+
+# The task.
+
+
+class _Recorded(NamedTuple):
+    """The task and the settings that `eval` or `judge` wrote into a row. Empty for other rows."""
+
+    values: Mapping[str, Any]
+    where: str
+
+
+def choose_task(inputs: Inputs, name: str | None, options: Options) -> Task:
+    """Make the task that was named, recorded in the rows or inferred, with its settings resolved.
+
+    Rows that record different settings are an error, unless the options decide between them.
+    """
+    records = _recorded_in(inputs.predictions)
+    name = name or _recorded_task(records) or _infer_task(inputs, options)
+
+    tasks = []
+    for record in records:
+        recorded_options = options_from(record.values, Source.rows, record.where)
+        tasks.append(make_task(name, recorded_options + options))
+    for task, record in zip(tasks, records, strict=True):
+        for key, value in task.settings:
+            first_value = getattr(tasks[0].settings, key)
+            if value != first_value:
+                raise _rows_disagree(key, record.where, value, records[0].where, first_value)
+    return tasks[0]
+
+
+def _recorded_in(tables: Sequence[Table]) -> list[_Recorded]:
+    """List the different things that the rows record, each with the first place where it is."""
+    records: dict[str, _Recorded] = {}
+    for table in tables:
+        if not table.columns.keys() >= {"format", "scoring"}:
+            records.setdefault("{}", _Recorded({}, table.source))
+            continue
+        previous = None
+        for row, cells in enumerate(zip(table.columns["format"], table.columns["scoring"])):  # noqa: B905
+            if cells != previous:
+                values = _read_record(*cells, where=table.locate(row))
+                records.setdefault(repr(values), _Recorded(values, table.locate(row)))
+            previous = cells
+    return list(records.values())
+
+
+def _read_record(version: Any, cell: Any, *, where: str) -> Mapping[str, Any]:
+    """Read a row's `scoring`. Without a version and one of our tasks, the column is the user's."""
+    values = structure_in(cell)
+    version = as_name(version) or ""
+    if not (version.isdecimal() and isinstance(values, dict) and str(values.get("task")) in TASKS):
+        return {}
+    if version != str(ROW_FORMAT):
+        raise unknown_format(version, ROW_FORMAT, where)
+    return values
+
+
+def _recorded_task(records: Sequence[_Recorded]) -> str | None:
+    records = [record for record in records if record.values]
+    if not records:
+        return None
+    first_name: str = records[0].values["task"]
+    for values, where in records:
+        if values["task"] != first_name:
+            raise _rows_disagree("task", where, values["task"], records[0].where, first_name)
+    return first_name
+
+
+def _rows_disagree(key: str, where: str, value: Any, other_place: str, other: Any) -> RefevalError:
+    return RefevalError(
+        f"the rows record different settings: {key} is {value} here, and {other} in {other_place}",
+        where=where,
+        remedy=f"Score each run by itself, or choose one value for all with --set {key}=VALUE.",
+    )
+
+
+def _infer_task(inputs: Inputs, options: Options) -> str:
+    """Find the task that the first rows fit best. A task's own setting outweighs any fit."""
+    first_rows = Inputs(
+        predictions=[inputs.predictions[0].head(_ROWS_TO_INFER_FROM)],
+        annotations=[table.head(_ROWS_TO_INFER_FROM) for table in inputs.annotations[:1]],
+        fields=inputs.fields,
+    )
+    given_keys = strongest(options).keys()
+    merits: dict[str, tuple[bool, Fit]] = {}
+    problems: dict[str, RefevalError] = {}
+    for name, (recognition, _) in TASKS.items():
+        try:
+            predictions, annotations = find_columns(first_rows, recognition.columns)
+        except RefevalError as problem:
+            problems[name] = problem
+            continue
+        if "truth" in predictions.roles or annotations is None:
+            annotations = predictions
+        has_own_setting = not given_keys.isdisjoint(recognition.own_keys)
+        merits[name] = (has_own_setting, recognition.fit(predictions, annotations))
+
+    # Where nothing speaks for any task, the first one says what is wrong with the rows.
+    if all(merit == (False, Fit.none) for merit in merits.values()):
+        first_task = next(iter(TASKS))
+        if first_task in problems:
+            raise problems[first_task]
+    return max(merits, key=merits.__getitem__)
+
+
+# The columns.
+
+
+def find_columns(inputs: Inputs, columns: Columns) -> tuple[Rows, Rows | None]:
+    """Sort both sides' columns by role, merge their shards, and keep the splits that were asked for."""
+    fields, truth_fields = _fields_of_each_side(inputs)
+    shards = []
+    for table in inputs.predictions:
+        own_fields = _present_in(table, fields)
+        truth_elsewhere = bool(inputs.annotations)
+        shards.append(prediction_rows(table, own_fields, columns, truth_elsewhere=truth_elsewhere))
+    predictions = merge_shards(shards)
+
+    annotations = None
+    if inputs.annotations:
+        shards = []
+        for table in inputs.annotations:
+            shards.append(truth_rows(table, _present_in(table, truth_fields), columns))
+        annotations = merge_shards(shards)
+
+    if not inputs.splits:
+        return predictions, annotations
+    has_splits = "split" in predictions.roles or (annotations and "split" in annotations.roles)
+    if not (has_splits or inputs.dataset):
+        cause = "--split is given, and no file has a split column"
+        raise RefevalError(cause, remedy="Leave it out.")
+    predictions = _in_splits(predictions, inputs.splits)
+    if annotations:
+        annotations = _in_splits(annotations, inputs.splits)
+    return predictions, annotations
+
+
+def _fields_of_each_side(inputs: Inputs) -> tuple[dict[str, str], dict[str, str]]:
+    """Sort the user's `--field`s into those for the predictions and those for the annotations."""
+    fields = {}
+    only_for_truth = {}
+    for role, path in inputs.fields.items():
+        if role.startswith(TRUTH_SIDE):
+            only_for_truth[role.removeprefix(TRUTH_SIDE)] = path
+        else:
+            fields[role] = path
+    truth_fields = {role: path for role, path in fields.items() if role != "prediction"}
+    truth_fields |= only_for_truth
+
+    # A column that both files have is the truth there, and may well be the prediction here.
+    if inputs.annotations and "truth" in _present_in(inputs.annotations[0], truth_fields):
+        fields.pop("truth", None)
+    return fields, truth_fields
+
+
+def _present_in(table: Table, fields: Mapping[str, str]) -> dict[str, str]:
+    """Keep the fields that apply to a file, which are those whose column it has."""
+    present = {}
+    for role, path in fields.items():
+        if path == NO_COLUMN or table.column(path) is not None:
+            present[role] = path
+    return present
+
+
+def _in_splits(rows: Rows, splits: Sequence[str]) -> Rows:
+    """Keep the rows of these splits. `val` also stands for `refcoco_val`."""
+    if "split" not in rows.roles:
+        return rows
+    names = [name or "" for name in as_names(rows.roles["split"])]
+    wanted = {split.lower() for split in splits}
+    kept_names = set()
+    for name in set(names):
+        short_name = (split_named_in(name) or name).rpartition("/")[2]
+        if name.lower() in wanted or short_name.lower() in wanted:
+            kept_names.add(name)
+    if not kept_names:
+        cause = f"it has no split {' or '.join(splits)}"
+        raise RefevalError(cause, where=rows.source, remedy=f"Its splits are: {first_few(names)}.")
+
+    kept = rows.take(np.flatnonzero([name in kept_names for name in names]))
+    return replace(kept, origin=rows.origin._replace(holds_all_splits=False))

@@ -1,192 +1,238 @@
-"""From the rows of the predictions, and of the truth if it has a file of its own, to Samples."""
+"""Join predictions to their truth, which is in the same row or in annotations, to make Samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.columns import ABSENT, Categories, Hashes, Indices, concatenate, constant
+from refeval.core.columns import ABSENT, Categories, Floats, Hashes, Indices, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
 from refeval.core.samples import Rows, Samples, Status, locate_across
-from refeval.formats.shards import stack
-from refeval.formats.table import plain_name
+from refeval.formats.table import stack
 from refeval.formats.values import is_nothing
-from refeval.scoring.ids import Ids, made_up_ids, own_ids
-from refeval.scoring.matching import match
-from refeval.scoring.pairing import Pairing
-from refeval.scoring.sides import Side
+from refeval.formats.vocabulary import plain_name
+from refeval.scoring.ids import Ids, Side, made_up_ids, own_ids
+from refeval.scoring.join_keys import find_true_rows
+from refeval.scoring.settings import TRUTH_SIDE
 from refeval.tasks.protocol import Task, Truth
 
+# Two scripts may round a size differently.
+_SAME_SIZE_PIXELS = 1
+# A reply that has the word "error" so near its start is an error's text, not a model's.
+_START_OF_AN_ERROR = 12
 
-@dataclass(frozen=True)
-class Joined:
+
+class Joined(NamedTuple):
+    """The samples, and what there is to say about how they were read."""
+
     samples: Samples
     settings: dict[str, Any]
-    """How the files were read."""
     findings: list[Finding]
     dataset: str | None = None
 
 
-def join(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
-    ours = Side(predictions)
+def join_to_truth(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
+    """Give each prediction its truth. Annotations that nobody answered become missing samples."""
+    predictions, annotations = task.arrange(predictions, annotations)
     if annotations is not None:
-        return _join_annotations(task, ours, Side(annotations))
-    own = own_ids(ours)
-    truth = task.read_truth(predictions, ours.sizes)
-    ids = own or Ids(made_up_ids(ours, truth.hashes), None)
-    settings = {**truth.settings, "field": _fields(ours, ids)}
-    return Joined(_samples(ours, ids, truth), settings, [*predictions.findings, *truth.findings])
+        return _join_to_annotations(task, Side(predictions), Side(annotations))
+
+    side = Side(predictions)
+    ids = own_ids(side)
+    truth = task.read_truth(predictions, side.sizes)
+    samples = _as_samples(side, ids, truth)
+    settings = {**truth.settings, "field": _fields(side, ids)}
+    return Joined(samples, settings, [*predictions.findings, *truth.findings])
 
 
-def _join_annotations(task: Task, ours: Side, theirs: Side) -> Joined:
-    our_ids, their_ids = own_ids(ours, theirs), own_ids(theirs)
-    annotated = task.read_truth(theirs.rows, theirs.sizes)
-    matching = match(Pairing(ours, theirs, _own_truth_hashes(task, ours), annotated.hashes))
-    everything = _samples(
-        theirs, their_ids or Ids(made_up_ids(theirs, annotated.hashes), None), annotated
+def only_answered(joined: Joined) -> Joined:
+    """Leave out the samples that have no prediction, as `--partial` asks."""
+    rows = np.flatnonzero(joined.samples.statuses != Status.missing)
+    if not len(rows):
+        remedy = "Name their column with --field prediction=COLUMN."
+        raise RefevalError("no sample has a prediction", remedy=remedy)
+    if len(rows) == len(joined.samples):
+        return joined
+    return joined._replace(samples=joined.samples.take(rows))
+
+
+def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Joined:
+    prediction_ids = own_ids(predictions, annotations)
+    annotation_ids = own_ids(annotations)
+    truth = task.read_truth(annotations.rows, annotations.sizes)
+    true_rows = find_true_rows(
+        predictions, annotations, _own_truth_hashes(task, predictions), truth.hashes
     )
-    answered = everything.take(matching.true_rows)
-    # A true value is measured on the image that its own file describes.
-    first, second = (
-        (ours.sizes, answered.sizes) if ours.has("truth") else (answered.sizes, ours.sizes)
-    )
-    sizes = np.where(np.isnan(first), second, first)
-    truth = task.read_truth(ours.rows, sizes) if ours.has("truth") else annotated
-    if truth is not annotated:
-        answered = replace(answered, truths=truth.values, truth_hashes=truth.hashes)
-    if our_ids and not their_ids:
-        answered = replace(answered, ids=our_ids.values, made_up_ids=False)
-    our_tags = _tags(ours, our_ids if our_ids and our_ids.values == list(answered.ids) else None)
-    our_names = set(map(plain_name, our_tags))
-    answered = replace(
-        answered,
-        images=answered.images if theirs.has("image") else ours.images,
-        sizes=sizes,
-        queries=answered.queries if theirs.has("query") else ours.queries,
-        predictions=ours.rows.roles["prediction"],
-        tags={
-            name: column
-            for name, column in answered.tags.items()
-            if plain_name(name) not in our_names
-        }
-        | our_tags,
-        statuses=_statuses(ours.rows),
-        locate=ours.rows.locate,
-        header=ours.rows.header,
-        prediction_column=ours.rows.paths.get("prediction", ""),
-    )
-    fields = _fields(ours, our_ids) | {
-        f"truth.{role}": path for role, path in _fields(theirs, their_ids).items()
-    }
-    findings = [*ours.rows.findings, *theirs.rows.findings, *truth.findings, *matching.findings]
-    if (differing := np.abs(first - second).max(axis=1) > 1).any():
+    annotated = _as_samples(annotations, annotation_ids, truth)
+    answered = annotated.take(true_rows.rows)
+
+    # A truth beside the prediction wins. It is measured on the image that its own file describes.
+    sizes_differ = np.abs(predictions.sizes - answered.sizes).max(axis=1) > _SAME_SIZE_PIXELS
+    if predictions.has("truth"):
+        sizes = _first_known(predictions.sizes, answered.sizes)
+        truth = task.read_truth(predictions.rows, sizes)
+        answered = replace(answered, sizes=sizes, truths=truth.values, truth_hashes=truth.hashes)
+    else:
+        answered = replace(answered, sizes=_first_known(answered.sizes, predictions.sizes))
+    if prediction_ids and not annotation_ids:
+        answered = replace(answered, ids=prediction_ids.values, made_up_ids=False)
+    answered = _with_predictions(answered, predictions, prediction_ids, annotations)
+
+    findings = [
+        *predictions.rows.findings,
+        *annotations.rows.findings,
+        *truth.findings,
+        *true_rows.findings,
+    ]
+    if sizes_differ.any():
         message = (
-            f"The two files give different image sizes for {count(int(differing.sum()), 'row')}: "
-            f"{answered.name_some(differing)}. Those beside the truth were used. Was the image resized for the model?"
+            f"The two files give different image sizes for {count(int(sizes_differ.sum()), 'row')}: "
+            f"{answered.name_some(sizes_differ)}. Those beside the truth were used. "
+            "Was the image resized for the model?"
         )
         findings.append(warning("sizes-differ", message))
-    samples = _stacked([answered, *_unanswered(everything, ours, theirs, matching.true_rows)])
-    return Joined(samples, {**truth.settings, "field": fields, "join": matching.method}, findings)
+
+    fields = _fields(predictions, prediction_ids)
+    for role, path in _fields(annotations, annotation_ids).items():
+        fields[TRUTH_SIDE + role] = path
+    settings = {**truth.settings, "field": fields, "join": true_rows.key}
+    missing = _unanswered(annotated, predictions, annotations, true_rows.rows)
+    return Joined(_stacked([answered, *missing]), settings, findings)
 
 
-def _own_truth_hashes(task: Task, side: Side) -> Hashes | None:
+def _own_truth_hashes(task: Task, predictions: Side) -> Hashes | None:
+    """Hash the truth that the predictions carry, which helps to tell their samples apart."""
+    if not predictions.has("truth"):
+        return None
     try:
-        return task.read_truth(side.rows, side.sizes).hashes if side.has("truth") else None
+        return task.read_truth(predictions.rows, predictions.sizes).hashes
     except RefevalError:
-        # It may take the annotations' image sizes to read it. A real fault comes up again after the join.
+        # Reading it may take the annotations' image sizes. A real fault comes up again later.
         return None
 
 
-def _samples(side: Side, ids: Ids, truth: Truth) -> Samples:
+def _first_known(preferred: Floats, other: Floats) -> Floats:
+    return np.where(np.isnan(preferred), other, preferred)
+
+
+def _as_samples(side: Side, ids: Ids | None, truth: Truth) -> Samples:
+    """Make a sample of each row of one file."""
+    ids = ids or made_up_ids(side, truth.hashes)
+    rows = side.rows
     return Samples(
         ids=ids.values,
         images=side.images,
         sizes=side.sizes,
         queries=side.queries,
-        predictions=side.rows.roles.get("prediction", constant(ABSENT, side.size)),
+        predictions=rows.roles.get("prediction", constant(ABSENT, side.size)),
         truths=truth.values,
-        tags=_tags(side, ids),
-        statuses=_statuses(side.rows),
+        tags=_tags_without(rows, ids.column),
+        statuses=_statuses(rows),
         truth_hashes=truth.hashes,
-        locate=side.rows.locate,
-        header=side.rows.header,
-        prediction_column=side.rows.paths.get("prediction", ""),
+        locate=rows.locate,
+        header=rows.header,
+        origin=rows.origin,
+        prediction_column=rows.paths.get("prediction", ""),
         made_up_ids=ids.column is None,
     )
 
 
-def _tags(side: Side, ids: Ids | None) -> dict[str, Sequence[Any]]:
-    taken = plain_name(ids.column) if ids and ids.column else None
-    return {name: column for name, column in side.rows.tags.items() if plain_name(name) != taken}
+def _with_predictions(
+    samples: Samples, predictions: Side, ids: Ids | None, annotations: Side
+) -> Samples:
+    """Fill the predictions' columns into the samples that they answer, which are in their order."""
+    rows = predictions.rows
+    if not annotations.has("image"):
+        samples = replace(samples, images=predictions.images)
+    if not annotations.has("query"):
+        samples = replace(samples, queries=predictions.queries)
+
+    # The predictions' ids stay as a tag, unless they are the samples' ids.
+    own_tags = dict(rows.tags)
+    if ids and ids.values == list(samples.ids):
+        own_tags = _tags_without(rows, ids.column)
+    taken = set(map(plain_name, own_tags))
+    tags = {name: column for name, column in samples.tags.items() if plain_name(name) not in taken}
+    return replace(
+        samples,
+        predictions=rows.roles["prediction"],
+        tags=tags | own_tags,
+        statuses=_statuses(rows),
+        locate=rows.locate,
+        header=rows.header,
+        origin=rows.origin,
+        prediction_column=rows.paths.get("prediction", ""),
+    )
+
+
+def _tags_without(rows: Rows, id_column: str | None) -> dict[str, Sequence[Any]]:
+    left_out = id_column and plain_name(id_column)
+    return {name: column for name, column in rows.tags.items() if plain_name(name) != left_out}
 
 
 def _fields(side: Side, ids: Ids | None) -> dict[str, str]:
-    return ({"id": ids.column} if ids and ids.column else {}) | dict(side.rows.paths)
+    """Say which column had which role."""
+    if ids and ids.column:
+        return {"id": ids.column, **side.rows.paths}
+    return dict(side.rows.paths)
 
 
 def _statuses(rows: Rows) -> Indices:
-    """A row without the prediction's key is missing. One with an `error` and no reply has failed."""
-    if (predictions := rows.roles.get("prediction")) is None:
+    """Mark a row without the prediction's key as missing, and one with an error as failed."""
+    if "prediction" not in rows.roles:
         return np.full(rows.size, Status.missing, dtype=np.int8)
-    statuses = np.array([value is ABSENT for value in predictions], dtype=np.int8) * np.int8(
-        Status.missing
-    )
-    if (errors := rows.roles.get("error")) is not None:
-        pairs = zip(predictions, errors, strict=True)
-        statuses[[_has_failed(reply, error) for reply, error in pairs]] = Status.failed
+    predictions = rows.roles["prediction"]
+    statuses = np.full(rows.size, Status.scored, dtype=np.int8)
+    statuses[np.array([value is ABSENT for value in predictions])] = Status.missing
+    if "error" in rows.roles:
+        statuses[list(map(_has_failed, predictions, rows.roles["error"]))] = Status.failed
     return statuses
 
 
 def _has_failed(reply: Any, error: Any) -> bool:
+    """Tell whether a row's `error` took the place of its reply."""
     if is_nothing(error) or not error or str(error).lower() in ("false", "0"):
         return False
-    return is_nothing(reply) or (
-        isinstance(reply, str) and ("error" in reply[:12].lower() or reply == error)
-    )
+    if is_nothing(reply):
+        return True
+    if not isinstance(reply, str):
+        return False
+    return reply == error or "error" in reply[:_START_OF_AN_ERROR].lower()
 
 
-def _unanswered(everything: Samples, ours: Side, theirs: Side, true_rows: Indices) -> list[Samples]:
-    """Each seed is a pass of its own over the truth."""
-    expected = np.ones(len(everything), dtype=bool)
-    if theirs.rows.header.get(
-        "holds_all_splits"
-    ):  # A data set's own file; a run is seldom over all of it.
-        splits = Categories.of(theirs.names("split")).codes
+def _unanswered(
+    annotated: Samples, predictions: Side, annotations: Side, true_rows: Indices
+) -> list[Samples]:
+    """Find the annotations that have no prediction. Each seed must answer them all."""
+    expected = np.ones(len(annotated), dtype=bool)
+    if annotations.rows.origin.holds_all_splits:
+        splits = Categories.of(annotations.names("split")).codes
         expected = np.isin(splits, splits[true_rows])
+
     parts = []
-    for seed, rows in Categories.of(ours.passes).rows_by_name().items():
-        left = np.flatnonzero(
-            expected & (np.bincount(true_rows[rows], minlength=len(everything)) == 0)
-        )
-        if len(left):
-            part = everything.take(left)
-            parts.append(
-                replace(part, tags={**part.tags, "seed": constant(seed, len(left))})
-                if seed
-                else part
-            )
+    for seed, rows in Categories.of(predictions.passes).rows_by_name().items():
+        is_missing = expected.copy()
+        is_missing[true_rows[rows]] = False
+        if not is_missing.any():
+            continue
+        part = annotated.take(np.flatnonzero(is_missing))
+        if seed:
+            part = replace(part, tags={**part.tags, "seed": constant(seed, len(part))})
+        parts.append(part)
     return parts
 
 
 def _stacked(parts: list[Samples]) -> Samples:
+    """Put sets of samples one below the other."""
     if len(parts) == 1:
         return parts[0]
-    locate = locate_across([(part.locate, len(part)) for part in parts])
-    names = (
-        "ids",
-        "images",
-        "sizes",
-        "queries",
-        "predictions",
-        "truths",
-        "statuses",
-        "truth_hashes",
-    )
     columns: dict[str, Any] = {
-        name: concatenate([getattr(part, name) for part in parts]) for name in names
+        "tags": stack([(part.tags, len(part)) for part in parts]),
+        "locate": locate_across([(part.locate, len(part)) for part in parts]),
     }
-    return replace(
-        parts[0], **columns, tags=stack([(part.tags, len(part)) for part in parts]), locate=locate
-    )
+    names = ("ids", "images", "sizes", "queries", "predictions", "truths", "statuses")
+    for name in (*names, "truth_hashes"):
+        columns[name] = concatenate([getattr(part, name) for part in parts])
+    return replace(parts[0], **columns)

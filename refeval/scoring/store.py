@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path
@@ -14,25 +13,29 @@ import numpy as np
 
 from refeval.core.columns import Categories, Packed
 from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
-from refeval.core.json_output import dumps, encode_lines
 from refeval.core.messages import Finding, quote
-from refeval.core.run import FORMAT, Estimate, Gate, Loss, Run, Slice
+from refeval.core.run import FORMAT, Estimate, Gate, Loss, Run, Slice, dumps, encode_lines
 from refeval.core.samples import STATUS_NAMES, Outcomes, Samples
 from refeval.core.tallies import Tallies
 from refeval.formats.table import Table
 from refeval.formats.values import loads
 from refeval.runtime.files import replacing
 from refeval.runtime.progress import progress
-from refeval.scoring.signature import RULES_VERSION, parts_of
-from refeval.scoring.summary import count_statuses
+from refeval.scoring.summary import RULES_VERSION, count_statuses, signature_parts
 from refeval.tasks.registry import task_of_run
 
 SUMMARY_FILE = "run.json"
 OUTCOMES_FILE = "outcomes.jsonl"
 
-_CHUNK = 1024
+_LINES_AT_A_TIME = 1024
+_BYTES_AT_A_TIME = 1 << 19
+# The same tallies, summed in another order, give a headline that is far closer than this.
+_SAME_HEADLINE = 1e-6
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
-_DAMAGED = "Score the predictions again with --out."
+_SCORE_AGAIN = "Score the predictions again with --out."
+
+
+# The stored format. It is spelled out apart from Run and Outcome, which may change while it cannot.
 
 
 class _Summary(msgspec.Struct):
@@ -74,97 +77,122 @@ class _Line(msgspec.Struct, gc=False):
 def refuse_to_overwrite(
     folder: Path, inputs: Iterable[Path], names: Sequence[str] = (SUMMARY_FILE, OUTCOMES_FILE)
 ) -> None:
+    """Raise an error if writing these files into the folder would replace an input."""
     written = {(folder / name).resolve() for name in names}
     for path in inputs:
         if path.resolve() in written:
-            raise RefevalError(
-                "--out would overwrite this input", where=path, remedy="Choose another folder."
-            )
+            cause = "--out would overwrite this input"
+            raise RefevalError(cause, where=path, remedy="Choose another folder.")
 
 
 def save_run(run: Run, folder: Path) -> None:
-    # Both files are complete before either takes its place.
-    with replacing(folder / SUMMARY_FILE) as summary, replacing(folder / OUTCOMES_FILE) as outcomes:
-        summary.write(dumps(run.summary()).encode())
-        summary.flush()
-        with progress("Saving", len(run.outcomes), "sample") as advance:
-            for start in range(0, len(run.outcomes), _CHUNK):
-                chunk = list(
-                    map(_Line, *run.outcomes.fields(start, min(start + _CHUNK, len(run.outcomes))))
-                )
-                outcomes.write(encode_lines(chunk))
-                advance(len(chunk))
+    """Write a run into a folder. Both files are complete before either takes its place."""
+    total = len(run.outcomes)
+    with (
+        replacing(folder / SUMMARY_FILE) as summary_file,
+        replacing(folder / OUTCOMES_FILE) as outcomes_file,
+        progress("Saving", total, "sample") as advance,
+    ):
+        summary_file.write(dumps(run.summary()).encode())
+        summary_file.flush()
+        for start in range(0, total, _LINES_AT_A_TIME):
+            fields = run.outcomes.fields(start, min(start + _LINES_AT_A_TIME, total))
+            lines = list(map(_Line, *fields))
+            outcomes_file.write(encode_lines(lines))
+            advance(len(lines))
+
+
+def is_saved_run(path: Path) -> bool:
+    """Tell whether a path is a saved run's folder, or its `run.json`."""
+    return path.name == SUMMARY_FILE or (path / SUMMARY_FILE).is_file()
 
 
 def load_run(path: str | PathLike[str]) -> Run:
     """Open a run that was saved with `--out`, given its folder or its `run.json`."""
-    file = Path(path) / SUMMARY_FILE if Path(path).is_dir() else Path(path)
+    file = Path(path)
+    if file.is_dir():
+        file /= SUMMARY_FILE
     summary, details = _read_summary(file)
-    outcomes = _read_outcomes(file.with_name(OUTCOMES_FILE))
+
+    outcomes_file = file.with_name(OUTCOMES_FILE)
+    outcomes = _read_outcomes(outcomes_file)
     if count_statuses(outcomes.samples.statuses) != summary.counts:
         cause = f"its {len(outcomes):,} samples are not those that {SUMMARY_FILE} counts"
-        raise RefevalError(cause, where=file.with_name(OUTCOMES_FILE), remedy=_DAMAGED)
+        raise RefevalError(cause, where=outcomes_file, remedy=_SCORE_AGAIN)
+
     run = Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
     _check_metrics(run, file)
     return run
 
 
 def _check_metrics(run: Run, file: Path) -> None:
-    """A `run.json` beside another run's outcomes would make `report` and `compare` disagree."""
+    """Refuse a summary beside another run's outcomes, on which report and compare would disagree."""
     task = task_of_run(run)
-    if unknown := run.metrics.keys() - {metric.name for metric in task.metrics}:
-        raise RefevalError(
-            f"the {run.task} task has no metric {quote(min(unknown))}", where=file, remedy=_DAMAGED
-        )
+    unknown = run.metrics.keys() - {metric.name for metric in task.metrics}
+    if unknown:
+        cause = f"the {run.task} task has no metric {quote(min(unknown))}"
+        raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN)
+
     stated = run.metrics[run.headline].value
-    if stated is not None and parts_of(run.signature).get("v") == RULES_VERSION:
-        found = task.compute(run.outcomes.tallies.totals()).get(run.headline, [math.nan])[0]
-        if not abs(found - stated) < 1e-6:
-            cause = f"it states {run.headline} {stated:.6g}, and the {OUTCOMES_FILE} beside it gives {found:.6g}"
-            raise RefevalError(f"{cause}: they are not of one run", where=file, remedy=_DAMAGED)
+    if stated is None or signature_parts(run.signature).get("v") != RULES_VERSION:
+        return
+    computed = task.compute(run.outcomes.tallies.totals()).get(run.headline, [math.nan])[0]
+    if not abs(computed - stated) < _SAME_HEADLINE:
+        cause = (
+            f"it states {run.headline} {stated:.6g}, and the {OUTCOMES_FILE} beside it gives "
+            f"{computed:.6g}: they are not of one run"
+        )
+        raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN)
 
 
 def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
+    """Read `run.json`: the keys that every run has, and the others."""
     with explaining_os_errors("read", file):
         content = file.read_bytes()
     try:
-        summary = loads(content)
-        version = summary.get("format") if isinstance(summary, dict) else None
+        document = loads(content)
+        version = document.pop("format", None) if isinstance(document, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise unknown_format(version, FORMAT, file)
         if version != FORMAT:
             raise ValueError("it has no format version")
-        known = ("format", *_Summary.__struct_fields__)
-        parsed = msgspec.convert(summary, _Summary)
-        msgspec.convert(summary.get("classes", []), list[_ClassRow])
-        if parsed.headline not in parsed.metrics:
+        summary = msgspec.convert(document, _Summary)
+        msgspec.convert(document.get("classes", []), list[_ClassRow])
+        if summary.headline not in summary.metrics:
             raise ValueError("its headline is none of its metrics")
-        return parsed, {key: value for key, value in summary.items() if key not in known}
     except _UNREADABLE as error:
-        raise RefevalError(
-            f"it is damaged or is no saved run ({error})", where=file, remedy=_DAMAGED
-        ) from error
+        cause = f"it is damaged or is no saved run ({error})"
+        raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN) from error
+
+    for key in _Summary.__struct_fields__:
+        del document[key]
+    return summary, document
 
 
 def _read_outcomes(file: Path) -> Outcomes:
-    packed = {
-        name: Packed() for name in ("image", "query", "prediction", "truth", "reading", "cause")
-    }
-    tags, ids = Table(str(file)), list[str]()
-    sizes, scores, statuses = array("d"), array("d"), array("b")
+    """Read `outcomes.jsonl` into columns, with only a few lines in memory at a time."""
+    names = ("image", "query", "prediction", "truth", "reading", "cause")
+    packed = {name: Packed() for name in names}
+    tags = Table(str(file))
+    ids: list[str] = []
+    sizes = array("d")
+    scores = array("d")
+    statuses = array("b")
 
-    def keep_all_but_tallies(lines: list[_Line]) -> list[dict[str, float]]:
-        for name, column in packed.items():
-            column.add(list(map(attrgetter(name), lines)))
-        tagged = [line.tags for line in lines]
-        tags.add_columns(tags.names_with(tagged), tagged)
-        ids.extend(line.id for line in lines)
-        sizes.extend(side for line in lines for side in line.size or (math.nan, math.nan))
-        scores.extend(math.nan if line.score is None else line.score for line in lines)
-        statuses.extend(STATUS_NAMES.index(line.status) for line in lines)
-        return [line.tally for line in lines]
+    def tallies_while_keeping_the_rest() -> Iterator[dict[str, float]]:
+        for lines in _read_lines(file):
+            for name, column in packed.items():
+                column.add(list(map(attrgetter(name), lines)))
+            tags_by_line = [line.tags for line in lines]
+            tags.add_columns(tags.names_with(tags_by_line), tags_by_line)
+            for line in lines:
+                ids.append(line.id)
+                sizes.extend(line.size or (math.nan, math.nan))
+                scores.append(math.nan if line.score is None else line.score)
+                statuses.append(STATUS_NAMES.index(line.status))
+                yield line.tally
 
-    tallies = Tallies.sparse(chain.from_iterable(map(keep_all_but_tallies, _read_lines(file))))
+    tallies = Tallies.sparse(tallies_while_keeping_the_rest())
     samples = Samples(
         ids=ids,
         images=packed["image"],
@@ -174,31 +202,30 @@ def _read_outcomes(file: Path) -> Outcomes:
         truths=packed["truth"],
         tags=tags.columns,
         statuses=np.asarray(statuses),
-        truth_hashes=np.zeros(tags.size, dtype=np.uint64),
+        truth_hashes=np.zeros(len(ids), dtype=np.uint64),
         locate=lambda row: f"{file}, line {row + 1}",
     )
-    return Outcomes(
-        samples, packed["reading"], np.asarray(scores), tallies, Categories.of(packed["cause"])
-    )
+    causes = Categories.of(packed["cause"])
+    return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, causes)
 
 
 def _read_lines(file: Path) -> Iterator[list[_Line]]:
-    decode, first = msgspec.json.Decoder(_Line).decode, 1
+    decode = msgspec.json.Decoder(_Line).decode
+    first_number = 1
     with (
         explaining_os_errors("read", file),
         file.open("rb") as stream,
         progress(f"Reading {file.parent.name}", file.stat().st_size, "B") as advance,
     ):
-        while texts := stream.readlines(1 << 19):
+        while texts := stream.readlines(_BYTES_AT_A_TIME):
             try:
                 lines = list(map(decode, texts))
             except _UNREADABLE:
-                lines = [
-                    _read_line(text, f"{file}, line {number}")
-                    for number, text in enumerate(texts, first)
-                ]
+                # The slower parser takes lone surrogates, and says which line is at fault.
+                numbered = enumerate(texts, first_number)
+                lines = [_read_line(text, f"{file}, line {number}") for number, text in numbered]
             yield lines
-            first += len(texts)
+            first_number += len(texts)
             advance(sum(map(len, texts)))
 
 
@@ -206,4 +233,4 @@ def _read_line(text: bytes, where: str) -> _Line:
     try:
         return msgspec.convert(loads(text), _Line)
     except _UNREADABLE as error:
-        raise RefevalError(f"it is damaged ({error})", where=where, remedy=_DAMAGED) from error
+        raise RefevalError(f"it is damaged ({error})", where=where, remedy=_SCORE_AGAIN) from error

@@ -1,154 +1,279 @@
-"""From tallies to metrics with intervals, slices and the points lost per cause."""
+"""From a task's tallies to a Run: metrics with intervals, slices, points lost, and the signature."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from refeval.core.columns import Categories, Floats, Indices
+from refeval.core.config import STANDARD_INPUT
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, first_few, quote, suggest, warning
-from refeval.core.run import Estimate, Loss, Slice
-from refeval.core.samples import STATUS_NAMES, Samples
+from refeval.core.messages import quote, suggest, warnings_first
+from refeval.core.run import Estimate, Loss, Run, Slice
+from refeval.core.samples import STATUS_NAMES, Outcomes, Samples, Status
 from refeval.core.tallies import Sums, Tallies
-from refeval.formats.table import find_column
-from refeval.formats.values import as_names
+from refeval.formats.table import find_column, find_key
+from refeval.formats.values import as_names, first_values
+from refeval.scoring import checks
+from refeval.scoring.join import Joined
+from refeval.scoring.settings import ScoreSettings
+from refeval.stats.arrays import digest
 from refeval.stats.resampling import interval, resampled_sums
 from refeval.tasks.protocol import Scores, Task
+from refeval.tasks.recorded import with_harness_scores
 
-NO_VALUE = "(none)"
+# Raised when a correction changes what a signature's numbers mean.
+RULES_VERSION = "1"
+
+_NO_VALUE = "(none)"
 _SAME_VALUE = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_FILE_SUFFIXES = re.compile(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy|parquet|xlsx))+$")
 
 
-def groups_of(samples: Samples) -> Indices:
-    """A number for each image. A sample with no image is a group of its own."""
-    images = Categories.of(samples.images)
-    if None not in images.names:
-        return images.codes
-    return np.where(
-        images.codes == images.names.index(None),
-        len(images.names) + np.arange(len(samples)),
-        images.codes,
+def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSettings) -> Run:
+    """Make a Run, as yet without gates, of the task's scores for the joined samples."""
+    samples = replace(joined.samples, statuses=scores.statuses)
+    causes = _causes(scores, samples)
+    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, causes)
+    columns = slice_columns(samples, settings.by, task.slice_by)
+    groups = groups_of(samples)
+    metrics = estimate(task, scores.tallies, groups, settings.seed)
+
+    findings = [
+        *with_harness_scores(scores.findings, samples, metrics, task.tool_rules),
+        *checks.unanswered_samples(task, outcomes),
+        *joined.findings,
+        *checks.similar_slices(columns),
+    ]
+    return Run(
+        name=settings.name or _model_name(samples) or _file_name(settings.predictions),
+        task=task.name,
+        dataset=joined.dataset,
+        signature=_signature(task, samples, scores, partial=settings.partial),
+        settings={**scores.settings, **joined.settings, "seed": settings.seed},
+        counts=count_statuses(samples.statuses),
+        headline=scores.headline,
+        metrics=metrics,
+        slices=slices(task, outcomes, columns, groups, settings.seed),
+        causes=_losses(task, scores, causes),
+        findings=warnings_first(findings),
+        gates=[],
+        outcomes=outcomes,
+        details=dict(scores.details),
     )
 
 
+# Metrics.
+
+
 def count_statuses(statuses: Indices) -> dict[str, int]:
+    """Count the samples in all, and those of each status."""
     counts = np.bincount(statuses, minlength=len(STATUS_NAMES)).tolist()
     return {"total": len(statuses)} | dict(zip(STATUS_NAMES, counts, strict=True))
 
 
+def groups_of(samples: Samples) -> Indices:
+    """Number the samples' images, the units of resampling. A sample without one stands alone."""
+    images = Categories.of(samples.images)
+    if None not in images.names:
+        return images.codes
+    has_no_image = images.codes == images.names.index(None)
+    return np.where(has_no_image, len(images.names) + np.arange(len(samples)), images.codes)
+
+
 def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[str, Estimate]:
-    resampled = task.compute(Sums(tallies.names, resampled_sums(tallies, groups, seed)))
-    return {name: estimate_of(values) for name, values in resampled.items()}
+    """Compute each metric, with its interval."""
+    sums = Sums(tallies.names, resampled_sums(tallies, groups, seed))
+    return {name: estimate_of(values) for name, values in task.compute(sums).items()}
 
 
 def estimate_of(values: Floats) -> Estimate:
-    """From the actual value, followed by those of the resamples."""
-    return (
-        Estimate(float(values[0]), *interval(values[1:]) or ())
-        if np.isfinite(values[0])
-        else Estimate(None)
-    )
+    """Make an Estimate of the actual value, followed by the values of the resamples."""
+    if not np.isfinite(values[0]):
+        return Estimate(None)
+    low, high = interval(values[1:]) or (None, None)
+    return Estimate(float(values[0]), low, high)
+
+
+# Slices.
 
 
 def slice_columns(
     samples: Samples, fields: Sequence[str], usual: Sequence[str] = (), *, where: str = ""
 ) -> dict[str, Categories]:
-    """Each sample's value in the fields of `--by`, and in `split` and the `usual` ones where they exist."""
-    columns: dict[str, Any] = {"id": samples.ids, "image": samples.images, "query": samples.queries}
-    columns |= {"width": samples.sizes[:, 0], "height": samples.sizes[:, 1], **samples.tags}
+    """Find each sample's slice in `fields`, and in `split` and the `usual` ones if they exist."""
+    columns: dict[str, Any] = {
+        "id": samples.ids,
+        "image": samples.images,
+        "query": samples.queries,
+        "width": samples.sizes[:, 0],
+        "height": samples.sizes[:, 1],
+        **samples.tags,
+    }
     found = {}
     for field in dict.fromkeys(["split", *usual, *fields]):
-        if (column := find_column(columns, field)) is not None:
-            written = Categories.of(as_names(column))
-            merged = Categories.of(map(_slice_name, written.names))
-            found[field] = Categories(merged.codes[written.codes], merged.names)
+        column = find_column(columns, field)
+        if column is not None:
+            as_written = Categories.of(as_names(column))
+            merged = Categories.of(map(_slice_name, as_written.names))
+            found[field] = Categories(merged.codes[as_written.codes], merged.names)
         elif field in fields:
             raise no_such_column(field, columns, where)
     return found
 
 
 def no_such_column(field: str, columns: Iterable[str], where: str = "") -> RefevalError:
+    """Make the error for a `--by` that names no column."""
     cause = f"--by names {quote(field)}, and there is no such column"
     return RefevalError(cause, where=where, remedy=suggest(field, columns))
 
 
-def _slice_name(name: str | None) -> str:
-    return NO_VALUE if name is None else _SAME_VALUE.get(name) or unicodedata.normalize("NFC", name)
-
-
-def similar_slices(columns: Mapping[str, Categories]) -> Iterator[Finding]:
-    """`val` and `Val.` are more likely a slip than two splits."""
-    for field, column in columns.items():
-        spellings: dict[str, list[str]] = {}
-        for name in column.names if field not in ("id", "image", "query") else ():
-            spellings.setdefault(
-                unicodedata.normalize("NFKC", name).casefold().rstrip(". "), []
-            ).append(name)
-        if alike := [
-            " and ".join(map(quote, sorted(names)))
-            for names in spellings.values()
-            if len(names) > 1
-        ]:
-            message = f"In {field}, {first_few(alike, 3)} are separate slices. If they are one, spell them alike."
-            yield warning("similar-slices", message)
-
-
 def slices(
-    task: Task,
-    columns: Mapping[str, Categories],
-    tallies: Tallies,
-    statuses: Indices,
-    groups: Indices,
-    seed: int,
+    task: Task, outcomes: Outcomes, columns: Mapping[str, Categories], groups: Indices, seed: int
 ) -> dict[str, dict[str, Slice]]:
-    return {
-        field: {
-            name: Slice(
-                count_statuses(statuses[rows]),
-                estimate(task, tallies.take(rows), groups[rows], seed),
-            )
-            for name, rows in sorted(
-                column.rows_by_name().items(), key=lambda item: _paper_order(item[0])
-            )
-        }
-        for field, column in columns.items()
-    }
+    """Compute the counts and the metrics of each slice of each column."""
+    found: dict[str, dict[str, Slice]] = {}
+    for field, column in columns.items():
+        found[field] = {}
+        rows_by_name = column.rows_by_name()
+        for name in sorted(rows_by_name, key=_paper_order):
+            rows = rows_by_name[name]
+            counts = count_statuses(outcomes.samples.statuses[rows])
+            metrics = estimate(task, outcomes.tallies.take(rows), groups[rows], seed)
+            found[field][name] = Slice(counts, metrics)
+    return found
+
+
+def with_more_slices(task: Task, run: Run, fields: Sequence[str]) -> Run:
+    """Slice a finished run by those of these fields that it is not sliced by yet."""
+    new_fields = [field for field in fields if field not in run.slices]
+    if not new_fields:
+        return run
+    samples = run.outcomes.samples
+    columns = slice_columns(samples, new_fields, where=run.name)
+    more = slices(task, run.outcomes, columns, groups_of(samples), run.settings.get("seed", 0))
+    return replace(run, slices={**run.slices, **more})
+
+
+def resampled(task: Task, run: Run, seed: int) -> Run:
+    """Compute a finished run's intervals anew, from another seed."""
+    samples = run.outcomes.samples
+    groups = groups_of(samples)
+    columns = slice_columns(samples, (), list(run.slices))
+    return replace(
+        run,
+        settings={**run.settings, "seed": seed},
+        metrics=estimate(task, run.outcomes.tallies, groups, seed),
+        slices={**run.slices, **slices(task, run.outcomes, columns, groups, seed)},
+    )
+
+
+def _slice_name(name: str | None) -> str:
+    if name is None:
+        return _NO_VALUE
+    return _SAME_VALUE.get(name) or unicodedata.normalize("NFC", name)
 
 
 def _paper_order(name: str) -> list[tuple[int, str]]:
-    """Numbers by size, and val before testA."""
-    parts = re.split(r"(\d+)", re.sub(r"(?<![a-z])val", "\x01val", name))
-    return [(len(part), part) if part.isdigit() else (0, part) for part in parts]
+    """Give a sort key that orders numbers by size, and puts val before testA."""
+    val_first = re.sub(r"(?<![a-z])val", "\x01val", name)
+    parts = re.split(r"(\d+)", val_first)
+    return [(len(part) if part.isdigit() else 0, part) for part in parts]
 
 
-def losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:
-    """For each cause, the rise in the headline metric if its samples had perfect tallies."""
+# Causes.
+
+
+def _causes(scores: Scores, samples: Samples) -> Categories:
+    """Add to the task's causes those that it cannot know: no answer, or a server's cut."""
+    codes = scores.causes.codes
+    names = list(scores.causes.names)
+    if "finish_reason" in samples.tags:
+        if "cut-off" not in names:
+            names.append("cut-off")
+        at_limit = np.array([reason == "length" for reason in samples.tags["finish_reason"]])
+        is_cut_off = at_limit & (scores.statuses == Status.unparsed)
+        codes = np.where(is_cut_off, names.index("cut-off"), codes)
+    for status in (Status.missing, Status.failed):
+        codes = np.where(scores.statuses == status, len(names), codes)
+        names.append(status.name)
+    return Categories(codes, names)
+
+
+def _losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:
+    """Compute for each cause how far the headline would rise if its samples were perfect."""
     if scores.ideal is None:
         return []
     names = sorted({*scores.tallies.names, *scores.ideal.names})
-    actual, perfect = (
-        _sums_by_cause(each, causes, names) for each in (scores.tallies, scores.ideal)
-    )
+    actual = _sums_by_cause(scores.tallies, causes, names)
+    perfect = _sums_by_cause(scores.ideal, causes, names)
     total = actual.sum(axis=0)
-    values = task.compute(Sums(names, np.vstack([total, total + perfect - actual])))[
-        scores.headline
-    ]
+    # The first row is the run as it is. In each of the others, one cause is mended.
+    sums = Sums(names, np.vstack([total, total + perfect - actual]))
+    as_it_is, *mended = task.compute(sums)[scores.headline].tolist()
     counts = np.bincount(causes.codes, minlength=len(causes.names)).tolist()
-    found = [
-        Loss(cause, number, float(value - values[0]))
-        for cause, number, value in zip(causes.names, counts, values[1:], strict=True)
-        if cause
-        and number
-        and np.isfinite(value - values[0])
-        and (task.counts_failures or cause not in STATUS_NAMES)
-    ]
-    return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
+
+    losses = []
+    for cause, samples, value in zip(causes.names, counts, mended, strict=True):
+        is_left_out = cause in STATUS_NAMES and not task.counts_failures
+        if cause and samples and not is_left_out and np.isfinite(value - as_it_is):
+            losses.append(Loss(cause, samples, value - as_it_is))
+    return sorted(losses, key=lambda loss: (-round(loss.lost, 9), loss.cause))
 
 
 def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Floats:
     sums = np.zeros((len(causes.names), len(names)))
     sums[:, np.searchsorted(names, tallies.names)] = tallies.sum_by(causes.codes, len(causes.names))
     return sums
+
+
+# The signature and the name.
+
+
+def _signature(task: Task, samples: Samples, scores: Scores, *, partial: bool) -> str:
+    """Describe what was scored and by which rules. Equal signatures mean comparable numbers."""
+    truth_hashes = scores.truth_hashes
+    if truth_hashes is None:
+        truth_hashes = samples.truth_hashes
+    parts = {**scores.rules, "n": len(samples), "truth": digest(truth_hashes)}
+    if partial:
+        parts["partial"] = "yes"
+    parts["v"] = RULES_VERSION
+    return "|".join([task.name, *(f"{key}:{value}" for key, value in parts.items())])
+
+
+def signature_parts(signature: str) -> dict[str, str]:
+    """Take a signature apart. Its first part is under `task`."""
+    task, *others = signature.split("|")
+    parts = {"task": task}
+    for part in others:
+        key, _, value = part.partition(":")
+        parts[key] = value
+    return parts
+
+
+def _model_name(samples: Samples) -> str | None:
+    """Find the model's name in the file, if it names exactly one."""
+    for key in ("model", "model_name"):
+        values = first_values(find_column(samples.tags, key) or ())
+        values.append(samples.header.get(find_key(samples.header, key)))
+        names = {value.strip() for value in values if isinstance(value, str)} - {""}
+        if len(names) == 1:
+            return names.pop()
+    return None
+
+
+def _file_name(paths: Sequence[Path]) -> str:
+    """Name a run after its file, after what its shards' names share, or after their folder."""
+    if not paths or paths[0] == STANDARD_INPUT:
+        return "predictions"
+    names = [_FILE_SUFFIXES.sub("", path.absolute().name) for path in paths]
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
+    name = shared.rstrip("_-. ") or paths[0].absolute().parent.name
+    # In a C locale, Python hands over a name in UTF-8 as undecoded bytes.
+    return os.fsencode(name).decode(errors="replace")

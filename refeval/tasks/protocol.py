@@ -1,18 +1,64 @@
 """What a task must do. Joining, workers, intervals, slices, gates and storage are done for it."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from refeval.core.columns import Categories, Floats, Hashes, Indices
+from refeval.core.config import Settings, Source, options_from, resolve
+from refeval.core.document import Section
 from refeval.core.messages import Finding
-from refeval.core.samples import Outcomes, Rows, Samples
+from refeval.core.run import Run
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
+from refeval.formats.values import first_values, structure_in
+from refeval.formats.vocabulary import Columns, Dialect
+from refeval.tasks.panels import Chart, Panel, Picture, Quote, Step
+
+# Enough values to outvote a few odd rows, and few enough to cost nothing.
+_VALUES_TO_TEST = 20
 
 
-@dataclass(frozen=True)
-class Metric:
+class Fit(IntEnum):
+    """How well a file's first rows fit a task. The best fit chooses the task."""
+
+    none = 0
+    truth = 1
+    """The truth fits, and the predictions do not."""
+    both = 2
+    certain = 3
+    """Both fit, and something more speaks for this task."""
+
+
+class Recognition(NamedTuple):
+    """How to know a task's files. Every task's is loaded for every file, so it imports little."""
+
+    columns: Columns
+    fit: Callable[[Rows, Rows], Fit]
+    """Rates the first rows of the predictions and of the truth."""
+    dialects: Sequence[Dialect] = ()
+    """The forms in which other tools write this task's rows."""
+    own_keys: Sequence[str] = ()
+    """Settings whose use speaks for this task."""
+    needs_masks: bool = False
+    """Whether a copy of a data set that has only boxes is of no use to it."""
+
+
+def mostly(rows: Rows, role: str, test: Callable[[Any], bool]) -> bool:
+    """Tell whether at least half of a column's first values pass a test. `[]` says nothing."""
+    results = []
+    for cell in first_values(rows.roles.get(role, ()), _VALUES_TO_TEST):
+        value = structure_in(cell)
+        if not isinstance(value, list) or value:
+            results.append(test(value))
+    return bool(results) and 2 * sum(results) >= len(results)
+
+
+class Metric(NamedTuple):
+    """A metric's name and range. Higher is better."""
+
     name: str
     highest: float = 1.0
     lowest: float = 0.0
@@ -20,19 +66,18 @@ class Metric:
     """What tables multiply it by."""
 
 
-@dataclass(frozen=True)
-class Truth:
+class Truth(NamedTuple):
     """One file's truth, checked and in the task's own form."""
 
     values: Sequence[Any]
     hashes: Hashes
     """Equal for equal truths, however the file spelled them. They make up the signature."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = {}
     findings: Sequence[Finding] = ()
 
 
 class Batch(NamedTuple):
-    """What a worker is sent."""
+    """The samples that a worker is sent."""
 
     ids: Sequence[str]
     predictions: Sequence[Any]
@@ -43,83 +88,146 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples, span: slice, tags: Sequence[str]) -> "Batch":
-        tagged = {name: samples.tags[name][span] for name in tags}
+        """Cut a batch out of the samples."""
         return cls(
-            samples.ids[span],
-            samples.predictions[span],
-            samples.truths[span],
-            samples.sizes[span],
-            tagged,
+            ids=samples.ids[span],
+            predictions=samples.predictions[span],
+            truths=samples.truths[span],
+            sizes=samples.sizes[span],
+            tags={name: samples.tags[name][span] for name in tags},
         )
 
 
-@dataclass(frozen=True)
-class Scores:
+class Scores(NamedTuple):
     """A task's account of all the samples, a row for each."""
 
     statuses: Indices
     readings: Sequence[Any]
+    """What was read from each reply: a mapping that JSON can hold, or None."""
     item_scores: Floats
     """How good each sample is, to rank them by. NaN where that is undefined."""
     tallies: Tallies
     causes: Categories
     """Why each sample missed; None for a hit."""
-    ideal: Tallies | None
-    """The tallies of perfect answers, from which the points lost per cause follow."""
     headline: str
-    settings: Mapping[str, Any]
+    ideal: Tallies | None = None
+    """The tallies of perfect answers, from which the points lost per cause follow."""
+    settings: Mapping[str, Any] = {}
     """The settings that applied, with every `auto` decided."""
-    rules: Mapping[str, Any]
+    rules: Mapping[str, Any] = {}
     """Those that change what the numbers mean. They go into the signature."""
-    findings: Sequence[Finding]
+    findings: Sequence[Finding] = ()
     truth_hashes: Hashes | None = None
     """For a truth that only `measure` has read."""
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = {}
     """Further keys of the summary, such as `classes`."""
 
 
-class Task(Protocol):
-    """Built from its settings, a frozen dataclass. It must pickle, to reach workers."""
+class Task(ABC):
+    """One kind of evaluation. Its methods are called in the order in which they stand here.
 
-    settings_type: ClassVar[type]
-    batch_size: int
-    samples_per_worker: int
-    """The fewest samples that repay the start of a process."""
+    A task is made from its settings, and must pickle, to reach workers.
+    """
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[Settings]] = Settings
+    metrics: Sequence[Metric]
+
+    batch_size: int = 1024
+    samples_per_worker: int = 10_000
+    """The fewest samples that are worth the start of a process."""
     batch_tags: ClassVar[tuple[str, ...]] = ()
+    """The tags that `measure` needs."""
+    reads_files: ClassVar[bool] = False
+    """Whether a prediction or a truth may be a path that `measure` opens."""
+    takes_arrays: ClassVar[bool] = False
+    """Whether a `Scorer` can feed it, through `split_batch`."""
+
     slice_by: ClassVar[tuple[str, ...]] = ()
     """Tags to slice by unasked, besides `split`."""
     counts_failures: ClassVar[bool] = True
-    """Whether a sample without an answer counts as a miss. A judge leaves it out."""
-    reads_files: ClassVar[bool] = False
-    """Whether a prediction or a truth may be a path that `measure` opens."""
+    """Whether a sample without an answer counts as a miss. If not, it is left out."""
     has_hits: ClassVar[bool] = True
-    """Whether a sample is a hit or a miss. A caption is only better or worse."""
+    """Whether a sample is a hit or a miss, and not just better or worse."""
     weighs_by_corpus: ClassVar[bool] = False
-    """Whether a tally depends on the other samples, so that a part of a run has to be scored anew."""
-    metrics: Sequence[Metric]
+    """Whether a tally depends on the other samples, so that a part of a run is scored anew."""
+    scores_whole_reply: ClassVar[bool] = False
+    """Whether every word counts, so that a reply that was cut off loses though it can be read."""
+    unit: ClassVar[Literal["objects", "expressions"] | None] = None
+    """What a sample is in a referring data set, to hold a split's size against the papers'."""
+    tool_rules: ClassVar[Mapping[str, str]] = {}
+    """For each other tool, how its own scoring differs from this task's."""
+    brief_readings: ClassVar[tuple[str, ...]] = ()
+    """The keys of a reading that `report --worst` prints, besides `error`."""
 
-    def __init__(self, settings: Any) -> None: ...
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+
+    # Scoring.
+
+    def split_batch(
+        self, predictions: Any, truths: Any, columns: Mapping[str, Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """Split the arrays that a `Scorer` is given into a prediction and a truth for each sample."""
+        raise NotImplementedError
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         """Choose or complete the rows before they are joined."""
         return predictions, annotations
 
+    @abstractmethod
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Check a file's truth. Bad truth is an error, unlike a bad prediction."""
 
     def prepare(self, samples: Samples) -> Self:
-        """The task as workers need it, where that depends on all the samples."""
+        """Give the task as workers need it, where that depends on all the samples."""
         return self
 
+    @abstractmethod
     def measure(self, batch: Batch) -> Any:
-        """The costly work on each sample. It may run in another process and sees no other batch."""
+        """Do the costly work on a batch. This may run in another process, and sees no other batch."""
 
+    @abstractmethod
     def conclude(self, samples: Samples, measured: Sequence[Any]) -> Scores:
-        """Decide what takes the whole file to decide, make the tallies and raise findings."""
+        """Turn the results of all batches into tallies and findings."""
 
+    @abstractmethod
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
-        """Each metric from summed tallies; NaN where it is undefined."""
+        """Compute each metric from summed tallies; NaN where it is undefined."""
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        """Whether the paired outcomes of two runs were scored against the same truth."""
-        return all(map(operator.eq, first.samples.truths, second.samples.truths))
+    # Comparing and reporting.
+
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        """Make the task as a finished run applied it."""
+        recorded = options_from(run.settings, Source.rows, "the run's settings")
+        return cls(resolve(cls.settings_type, recorded))
+
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        """Tell whether the paired outcomes of two runs were scored against the same truth."""
+        return all(map(operator.eq, baseline.samples.truths, other.samples.truths))
+
+    def tables(self, run: Run) -> list[Section]:
+        """Give the task's own sections of a run's report as text."""
+        return []
+
+    def charts(self, run: Run) -> list[Chart]:
+        """Give the charts of a run's HTML page."""
+        return []
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Give what the gallery shows of one sample."""
+        return [Picture(outcome.image), Quote(outcome.prediction, [outcome.truth])]
+
+    def steps(self, outcome: Outcome) -> list[Step]:
+        """Give the steps from one sample's reply to its truth."""
+        steps = [Step("reply", outcome.prediction, brief=True)]
+        for key, value in (outcome.reading or {}).items():
+            if value is not None:
+                steps.append(Step(f"read, {key}", value, key in ("error", *self.brief_readings)))
+        steps.append(Step("truth", outcome.truth, brief=True))
+        return steps
+
+    def remarks(self, outcome: Outcome) -> Section:
+        """Give the lines that follow a sample's steps."""
+        return []

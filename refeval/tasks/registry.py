@@ -1,99 +1,76 @@
-"""The tasks by name, with what it takes to recognise each. A task's module is imported only when it is used."""
+"""The tasks by name. A task's own module is imported only when the task is used."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
+from typing import NamedTuple
 
+from refeval.core.config import Options, resolve
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
-from refeval.core.options import Given, Options, build, keys_of
 from refeval.core.run import Run
-from refeval.core.samples import Rows
-from refeval.datasets.expressions import Unit
-from refeval.formats import vocabulary
-from refeval.tasks import recognition
-from refeval.tasks.protocol import Task
+from refeval.datasets.annotations import ANNOTATION_DIALECTS
+from refeval.formats.vocabulary import Dialect, Vocabulary
+from refeval.tasks.caption.recognition import CAPTION
+from refeval.tasks.grounding.recognition import BOX
+from refeval.tasks.judge.recognition import JUDGE
+from refeval.tasks.protocol import Recognition, Task
+from refeval.tasks.segmentation.recognition import FEWSHOT, MASK, SEMANTIC
 
 
-@dataclass(frozen=True)
-class Entry:
-    module: str
-    attribute: str
-    columns: vocabulary.Columns
-    fit: Callable[[Rows, Rows], recognition.Fit]
-    """From the first rows of the predictions and of the truth."""
-    own_keys: tuple[str, ...] = ()
-    """Settings whose use speaks for this task."""
-    refcoco_unit: Unit | None = None
-    """What its samples are in RefCOCO, to check a split's size."""
+class Entry(NamedTuple):
+    """A row of the registry."""
+
+    recognition: Recognition
+    task: str
+    """Where its class is, as `module:Class`."""
 
 
-# Of two tasks that fit equally, the first wins.
+# Of two tasks that fit a file equally, the first wins.
 TASKS = {
-    "box": Entry(
-        "refeval.tasks.grounding.box",
-        "BoxTask",
-        vocabulary.BOXES,
-        recognition.box,
-        refcoco_unit="expressions",
-    ),
-    "semantic": Entry(
-        "refeval.tasks.segmentation.semantic",
-        "SemanticTask",
-        vocabulary.MASKS,
-        recognition.semantic,
-        ("classes", "absent", "ignore"),
-    ),
-    "fewshot": Entry(
-        "refeval.tasks.segmentation.fewshot",
-        "FewShotTask",
-        vocabulary.MASKS,
-        recognition.fewshot,
-        ("episodes", "classes"),
-    ),
-    "mask": Entry(
-        "refeval.tasks.segmentation.mask",
-        "MaskTask",
-        vocabulary.MASKS,
-        recognition.mask,
-        refcoco_unit="expressions",
-    ),
-    "judge": Entry("refeval.tasks.judge.task", "JudgeTask", vocabulary.VERDICTS, recognition.judge),
-    "caption": Entry(
-        "refeval.tasks.caption.task",
-        "CaptionTask",
-        vocabulary.CAPTIONS,
-        recognition.caption,
-        ("engine", "tokenizer"),
-        refcoco_unit="objects",
-    ),
+    "box": Entry(BOX, "refeval.tasks.grounding.box:BoxTask"),
+    "semantic": Entry(SEMANTIC, "refeval.tasks.segmentation.semantic:SemanticTask"),
+    "fewshot": Entry(FEWSHOT, "refeval.tasks.segmentation.fewshot:FewShotTask"),
+    "mask": Entry(MASK, "refeval.tasks.segmentation.mask:MaskTask"),
+    "judge": Entry(JUDGE, "refeval.tasks.judge.task:JudgeTask"),
+    "caption": Entry(CAPTION, "refeval.tasks.caption.task:CaptionTask"),
 }
 
 
 def entry(name: str) -> Entry:
+    """Look up a task's row, or raise an error that lists the tasks."""
     if name not in TASKS:
-        raise RefevalError(
-            f"unknown task {quote(name)}", remedy=f"Choose from: {', '.join(TASKS)}."
-        )
+        remedy = f"Choose from: {', '.join(TASKS)}."
+        raise RefevalError(f"unknown task {quote(name)}", remedy=remedy)
     return TASKS[name]
 
 
 def task_type(name: str) -> type[Task]:
-    found: type[Task] = getattr(import_module(entry(name).module), entry(name).attribute)
+    """Import a task's class."""
+    module, _, class_name = entry(name).task.partition(":")
+    found: type[Task] = getattr(import_module(module), class_name)
     return found
 
 
 def setting_names(name: str) -> list[str]:
-    return keys_of(task_type(name).settings_type)
+    """List the config keys of a task."""
+    return task_type(name).settings_type.known_keys()
 
 
 def make_task(name: str, options: Options) -> Task:
-    kind = task_type(name)
-    return kind(build(kind.settings_type, options))
+    """Make a task with the settings that these options resolve to."""
+    task_class = task_type(name)
+    return task_class(resolve(task_class.settings_type, options))
 
 
 def task_of_run(run: Run) -> Task:
-    """The task as a finished run applied it."""
-    return make_task(
-        run.task, {key: Given(value, "the run's settings") for key, value in run.settings.items()}
-    )
+    """Make the task as a finished run applied it."""
+    return task_type(run.task).of_run(run)
+
+
+def vocabulary() -> Vocabulary:
+    """Collect all tasks' column names and dialects, to read a file whose task is not yet known."""
+    columns = []
+    dialects: list[Dialect] = []
+    for row in TASKS.values():
+        columns.append(row.recognition.columns)
+        dialects += row.recognition.dialects
+    return Vocabulary(columns, [*dialects, *ANNOTATION_DIALECTS])

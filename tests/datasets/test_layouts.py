@@ -7,7 +7,7 @@ import pytest
 from examples.generate.segmentation import rle
 from refeval import score
 from refeval.datasets import refcoco
-from refeval.datasets.expressions import split_findings
+from refeval.datasets.refcoco_rules import split_findings
 from tests.datasets.layouts import VAL, WRITERS, corners, replies, write_hub, write_refs
 from tests.helpers import assert_says, refusal, save, value
 

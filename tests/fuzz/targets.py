@@ -16,29 +16,30 @@ from scipy.io import savemat
 from examples.generate.segmentation import rle
 from examples.generate.voc import save_mat
 from refeval import load_run, score
-from refeval.core.options import build, gather
-from refeval.datasets.catalogue import DataOptions
-from refeval.endpoint.options import EndpointOptions
+from refeval.commands.options import gather
+from refeval.commands.score import score_settings
+from refeval.core.config import resolve
+from refeval.datasets.catalogue import DataSettings
+from refeval.endpoint.settings import EndpointSettings
 from refeval.formats import vocabulary
 from refeval.formats.labels import png
 from refeval.formats.labels.label import UNKNOWN_LEGEND, VOC_LEGEND, VOC_PALETTE
 from refeval.formats.labels.reader import decode_label
-from refeval.formats.sources import read_tables
-from refeval.report.run_views import run_view
-from refeval.report.terminal import Terminal
+from refeval.formats.sources import Reader
+from refeval.report.run import run_view
 from refeval.report.view import render
 from refeval.runtime import limits
-from refeval.scoring.gates import check_gates, parse_requirement, validate
-from refeval.scoring.options import score_options
+from refeval.scoring.gates import parse_requirement, validate, with_gates
 from refeval.tasks.caption import meteor_data as meteor_words
 from refeval.tasks.caption import ptb
 from refeval.tasks.caption.texts import caption_in, references_in
-from refeval.tasks.grounding.protocols import first_list
+from refeval.tasks.grounding.answers import first_list
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.truth import read_true_box
 from refeval.tasks.judge import checks as reading
 from refeval.tasks.judge.checks import Check
 from refeval.tasks.registry import TASKS, make_task, task_of_run
+from refeval.tasks.registry import vocabulary as all_columns
 from tests.helpers import ROOT, TRUTH, lines, row
 
 
@@ -186,7 +187,7 @@ def replies(content):
 
 def tables(content):
     Path("table").write_bytes(content)
-    read_tables([Path("table")])
+    Reader(all_columns()).read([Path("table")])
 
 
 def table_seeds():
@@ -244,9 +245,7 @@ def rows(content):
     Path("truth.jsonl").write_text(lines(made[: pick([3, 2])]))
     score("rows.jsonl", pick([None, None, "truth.jsonl"]), out="run", **options)
     run = load_run("run")
-    render(
-        run_view(run, [Path()], run.outcomes[:]), pick(["table", "json", "html", "csv"]), Terminal()
-    )
+    render(run_view(run, [Path()], run.outcomes[:]), pick(["table", "json", "html", "csv"]))
 
 
 def labels(content):
@@ -300,17 +299,17 @@ GATED = score([row(TRUTH, split="val", n="val")], by="n")
 def gates(content):
     requirements = [parse_requirement(as_text(content))]
     validate(requirements, task_of_run(GATED).metrics)
-    check_gates(GATED, requirements, strict=True)
+    with_gates(GATED, requirements, strict=True)
 
 
 def configs(content):
     Path("config.yaml").write_bytes(content)
     given = gather("config.yaml")
-    for kind in (limits.Limits, DataOptions, EndpointOptions):
-        build(kind, given)
+    for kind in (limits.Limits, DataSettings, EndpointSettings):
+        resolve(kind, given)
     for task in TASKS:
         make_task(task, given)
-    score_options(given)
+    score_settings(given)
 
 
 def config_seeds():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.main import get_command
 
 import refeval
 from refeval.cli.app import app
@@ -15,7 +16,7 @@ SURFACE = yaml.safe_load(Path(__file__).with_name("surface.yaml").read_text())
 @pytest.mark.parametrize(("command", "flags"), SURFACE["commands"].items(), ids=SURFACE["commands"])
 def test_commands_keep_their_flags(command, flags):
     assert set(flags) <= {
-        flag for parameter in app.commands[command].params for flag in parameter.opts
+        flag for parameter in get_command(app).commands[command].params for flag in parameter.opts
     }
 
 

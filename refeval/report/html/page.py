@@ -1,4 +1,4 @@
-"""Fill the template."""
+"""Fill the HTML templates."""
 
 import re
 from collections.abc import Sequence
@@ -7,15 +7,45 @@ from typing import Any
 
 import jinja2
 
+from refeval.core.document import Document, as_line, printable
 from refeval.core.run import Run
 from refeval.core.version import __version__
-from refeval.report import run_report
-from refeval.report.document import Document, Grid, Paragraph, as_text
-from refeval.report.html.charts import charts
-from refeval.report.html.gallery import cards
-from refeval.report.plain import printable
+from refeval.report import sections
+from refeval.report.html.gallery import make_gallery
+from refeval.tasks.registry import task_of_run
 
+# All control characters but tabs and line ends.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def plain_page(title: str, document: Document) -> str:
+    """Write any document as a page."""
+    return _render(title=title, sections=document)
+
+
+def run_page(run: Run, image_folders: Sequence[Path]) -> str:
+    """Write a run's page: its headline, tables and charts, and a gallery of its samples."""
+    metrics = sections.metrics_of(run)
+    metric = metrics[run.headline]
+    estimate = run.metrics[run.headline]
+    return _render(
+        title=run.name,
+        subtitle=sections.subtitle(run),
+        headline={
+            "name": metric.name,
+            "value": sections.figure(estimate.value, metric),
+            "interval": sections.interval_of(estimate, metric),
+        },
+        alerts=[sections.finding_section(run.findings), sections.gate_section(run.gates)],
+        sections=[
+            *sections.score_sections(run, metrics),
+            sections.loss_section(run, metric),
+            sections.usage_section(run),
+        ],
+        charts=task_of_run(run).charts(run),
+        gallery=make_gallery(run, image_folders),
+        about=sections.how_it_was_scored(run),
+    )
 
 
 def _render(**values: Any) -> str:
@@ -25,41 +55,10 @@ def _render(**values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests |= {
-        "grid": lambda block: isinstance(block, Grid),
-        "paragraph": lambda block: isinstance(block, Paragraph),
-    }
-    environment.filters["as_text"] = as_text
+    # The templates tell blocks, charts and panels apart by their types: `chart is a "Bars"`.
+    environment.tests["a"] = lambda value, name: type(value).__name__ == name
+    environment.filters["as_line"] = as_line
     page = environment.get_template("page.html.jinja").render(version=__version__, **values)
     page = _CONTROLS.sub(lambda match: printable(match[0]), page)
     # In ASCII, so that it survives any terminal's encoding on its way to a file.
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
-
-
-def plain_page(title: str, document: Document) -> str:
-    return _render(title=title, sections=document)
-
-
-def run_page(run: Run, image_folders: Sequence[Path]) -> str:
-    metrics = run_report.metrics_of(run)
-    metric, estimate = metrics[run.headline], run.metrics[run.headline]
-    return _render(
-        title=run.name,
-        subtitle=run_report.subtitle(run),
-        headline={
-            "name": metric.name,
-            "value": run_report.figure(estimate.value, metric),
-            "span": run_report.span(estimate, metric),
-        },
-        alerts=[run_report.finding_section(run.findings), run_report.gate_section(run.gates)],
-        sections=[
-            *run_report.score_sections(run, metrics),
-            run_report.loss_section(run, metric),
-            run_report.usage_section(run),
-        ],
-        charts=charts(run),
-        cards=cards(run, image_folders),
-        total=len(run.outcomes),
-        task=run.task,
-        about=run_report.how_it_was_scored(run),
-    )

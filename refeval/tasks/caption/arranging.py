@@ -6,9 +6,9 @@ import numpy as np
 
 from refeval.core.columns import Categories, take
 from refeval.core.samples import Rows
-from refeval.formats.table import find_column, plain_name
+from refeval.formats.table import find_column
 from refeval.formats.values import as_names
-from refeval.formats.vocabulary import IDS, OBJECT_IDS
+from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 from refeval.tasks.caption.texts import references_in
 
 
@@ -53,9 +53,7 @@ def image_ids_as_ids(predictions: Rows, annotations: Rows) -> Rows:
     ):
         return predictions
     ids = predictions.roles["image"]
-    if not annotations.header.get("ids_are_images") or set(as_names(ids)).isdisjoint(
-        as_names(theirs)
-    ):
+    if not annotations.origin.ids_are_images or set(as_names(ids)).isdisjoint(as_names(theirs)):
         return predictions
     tags = {key: each for key, each in predictions.tags.items() if plain_name(key) not in IDS}
     roles = {role: each for role, each in predictions.roles.items() if role != "image"}

@@ -2,37 +2,39 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from refeval.core.columns import Categories, Computed, Floats, Packed
-from refeval.core.conversion import Positive, names_among
+from refeval.core.config import ANY_CASE, Positive, Settings, names_among
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
-from refeval.core.samples import Outcomes, Rows, Samples, Status
+from refeval.core.run import Run
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import as_names
 from refeval.stats.arrays import ratio
 from refeval.tasks.caption import arranging, meteor, native, ngrams, ptb
 from refeval.tasks.caption import checks as findings
 from refeval.tasks.caption.ngrams import Layout
+from refeval.tasks.caption.recognition import TOOL_RULES
 from refeval.tasks.caption.texts import caption_in, references_in
 from refeval.tasks.overlap import first_that_holds
+from refeval.tasks.panels import Bar, Bars, Chart, Panel, Picture, Quote
 from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
 
 BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
 METRICS = (*BLEUS, "METEOR", "ROUGE_L", "CIDEr")
-_metrics = names_among(*METRICS)
 
 
-@dataclass(frozen=True)
-class CaptionSettings:
-    metrics: Annotated[tuple[str, ...], _metrics] = METRICS
-    engine: Literal["refeval", "pycocoevalcap"] = "refeval"
-    tokenizer: Literal["ptb", "chars"] = "ptb"
+class CaptionSettings(Settings):
+    """How to score captions. docs/captions.md explains each setting."""
+
+    metrics: Annotated[tuple[str, ...], names_among(*METRICS)] = METRICS
+    engine: Annotated[Literal["refeval", "pycocoevalcap"], ANY_CASE] = "refeval"
+    tokenizer: Annotated[Literal["ptb", "chars"], ANY_CASE] = "ptb"
     max_caption_chars: Positive = 50_000
 
 
@@ -46,7 +48,14 @@ class Measured(NamedTuple):
 
 
 class CaptionTask(Task):
+    """One caption for each image or region, against its references."""
+
+    name = "caption"
     settings_type = CaptionSettings
+    settings: CaptionSettings
+    unit = "objects"
+    tool_rules = TOOL_RULES
+    scores_whole_reply = True
     has_hits = False
     weighs_by_corpus = True
 
@@ -201,11 +210,27 @@ class CaptionTask(Task):
         values["CIDEr"] = ratio(sums["CIDEr"], sums["CIDEr-samples"])
         return {name: values[name] for name in self.settings.metrics}
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        return all(
-            sorted(a) == sorted(b)
-            for a, b in zip(first.samples.truths, second.samples.truths, strict=True)
-        )
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        pairs = zip(baseline.samples.truths, other.samples.truths, strict=True)
+        return all(sorted(references) == sorted(others) for references, others in pairs)
+
+    def charts(self, run: Run) -> list[Chart]:
+        """Chart how the items' own scores are spread, in ten bins of which the last is open."""
+        scores = run.outcomes.scores[~np.isnan(run.outcomes.scores)]
+        if not len(scores):
+            return []
+        width = 0.25 if run.headline == "CIDEr" else 0.1
+        counts = np.bincount(np.minimum(scores // width, 9).astype(int), minlength=10)
+        bars = []
+        for number, items in enumerate(counts.tolist()):
+            name = f"{100 * width * number:.0f} to {100 * width * (number + 1):.0f}"
+            if number == 9:
+                name = f"{100 * width * number:.0f} and up"
+            bars.append(Bar(name, items / len(scores), f"{items:,}"))
+        return [Bars(f"Items by their own {run.headline}", bars)]
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        return [Picture(outcome.image), Quote(outcome.prediction, outcome.truth)]
 
 
 def _has_unspaced_run(text: str) -> bool:

@@ -1,220 +1,288 @@
-"""The box task: IoU, accuracy at five thresholds, and centre accuracy."""
+"""The box task: IoU, accuracy at five thresholds, and centre accuracy.
+
+A reply is read into numbers (`replies`, `syntaxes`, `answers`), placed on its image (`spaces`,
+`placing`), and scored against the true box (`truth`, `hits`). `mismatch` and `recorded` then look
+for reasons to doubt the result.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Computed, Flags, Floats
+from refeval.core.columns import ABSENT, Computed, Flags, Floats
+from refeval.core.config import unused_setting
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, note, warning
-from refeval.core.samples import Outcomes, Rows, Samples, Status
+from refeval.core.run import Run
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
+from refeval.formats.table import find_key, like
+from refeval.formats.values import first_values, is_nothing, structure_in, unwrapped
 from refeval.stats.arrays import ratio
-from refeval.tasks.grounding.answers import Answers
-from refeval.tasks.grounding.hits import causes_of_misses, judge
-from refeval.tasks.grounding.mismatch import mismatch_findings
+from refeval.tasks.grounding.answers import Answers, read_replies
+from refeval.tasks.grounding.geometry import largest, per_corner
+from refeval.tasks.grounding.hits import BoxScores, causes_of_misses, score_boxes
+from refeval.tasks.grounding.mismatch import Attempt, mismatch_findings
 from refeval.tasks.grounding.placing import GIVE_SIZES, Placed, place
-from refeval.tasks.grounding.protocols import first_list, with_protocol
+from refeval.tasks.grounding.recognition import SCORE_COLUMNS, TOOL_RULES, USUAL_COORDS
 from refeval.tasks.grounding.recorded import recorded_findings
-from refeval.tasks.grounding.replies import read_answers
-from refeval.tasks.grounding.settings import RULES, BoxSettings
-from refeval.tasks.grounding.spaces import LARGEST_RATIO, largest, per_corner
+from refeval.tasks.grounding.settings import PROTOCOL_KEYS, BoxSettings
+from refeval.tasks.grounding.spaces import LARGEST_RATIO
 from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ, Syntax
 from refeval.tasks.grounding.truth import names_sizes, read_true_boxes
-from refeval.tasks.overlap import reaches
+from refeval.tasks.overlap import accuracy_curve, reaches
+from refeval.tasks.panels import Chart, Panel, Picture, Reply, Shape
 from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
 
-_THRESHOLDS = {f"ACC@{threshold}": threshold for threshold in (0.1, 0.3, 0.5, 0.7, 0.9)}
+_THRESHOLDS = {"ACC@0.1": 0.1, "ACC@0.3": 0.3, "ACC@0.5": 0.5, "ACC@0.7": 0.7, "ACC@0.9": 0.9}
+# Annotations have two decimals, and x + width adds up two roundings.
+_SAME_TRUTH = 0.02
+# Replies that cannot be placed are worth a warning once they could cost half a point.
+_MANY_UNPLACED = 0.005
 
 
 class BoxTask(Task):
+    """One box or point for each expression, against one true box."""
+
+    name = "box"
     settings_type = BoxSettings
+    settings: BoxSettings
+    metrics = tuple(map(Metric, ("IoU", *_THRESHOLDS, "Center_ACC")))
+    unit = "expressions"
+    tool_rules = TOOL_RULES
+    brief_readings = ("box", "point")
     batch_size = 8192
     # Reading a reply takes about as long as sending it to another process.
     samples_per_worker = 400_000
-    metrics = tuple(map(Metric, ("IoU", *_THRESHOLDS, "Center_ACC")))
 
-    def __init__(self, settings: BoxSettings) -> None:
-        self.settings = with_protocol(settings)
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Join a detector's candidates with their scores, which its script keeps in a column."""
+        for name in SCORE_COLUMNS:
+            scores = predictions.tags.get(find_key(predictions.tags, name), ())
+            if any(map(_is_list, first_values(scores))):
+                replies = predictions.roles["prediction"]
+                scored = like(replies, map(_with_scores, replies, scores))
+                roles = {**predictions.roles, "prediction": scored}
+                return replace(predictions, roles=roles), annotations
+        return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        """Read the true boxes as corners."""
         return read_true_boxes(rows, sizes, self.settings.truth_format)
 
     def measure(self, batch: Batch) -> Floats:
-        if self.settings.replies == "any":
-            read = read_answers(batch.predictions)
-        else:
-            read = [
-                first_list(each, skip_thinking=self.settings.replies != "first-list")
-                for each in batch.predictions
-            ]
-        answers = np.fromiter(chain.from_iterable(read), dtype=float).reshape(-1, 5)
-        # No image is this large, and the areas would overflow.
-        answers[largest(answers[:, 1:]) > 1e9] = Syntax.unreadable, np.nan, np.nan, np.nan, np.nan
-        # Scripts write 0, 0, 0, 0 or -1, -1, -1, -1 where they found no box.
-        _, a, b, c, d = answers.T
-        stand_ins = (
-            (a == b) & (b == c) & (c == d) & ((a == 0) | (a == -1)) & (answers[:, 0] < FIRST_POINT)
-        )
-        answers[stand_ins] = Syntax.refused, np.nan, np.nan, np.nan, np.nan
-        return answers
+        """Read the numbers in each reply. Their space is decided later, for the whole file."""
+        return read_replies(batch.predictions, self.settings.replies)
 
     def conclude(self, samples: Samples, measured: Sequence[Floats]) -> Scores:
+        """Place each answer on its image, score it, and look for signs of a misreading."""
         truths, unit_frame = _truths_on_image(samples)
-        read = np.asfortranarray(np.concatenate(measured))  # All arithmetic is by column.
-        answers = Answers(read[:, 0].astype(np.int8), read[:, 1:], samples.sizes, unit_frame)
-        given = _with_format_from_name(self.settings, samples.prediction_column)
-        placed = place(answers, given)
-        if (given.coords, placed.settings.coords) == (
-            "auto",
-            "pixels",
-        ) and "usual_coords" in samples.header:
-            placed = place(answers, given := replace(given, coords=samples.header["usual_coords"]))
+        answers = Answers.of(measured, samples.sizes, unit_frame)
+        given, placed = self._place(samples, answers)
         unplaced = answers.read & np.isnan(placed.boxes[:, 0])
-        self._require_sizes(samples, placed, unplaced & ~placed.strays, unit_frame)
-        as_zeros = samples.answered & ~answers.read & (self.settings.unparsed == "zero-box")
-        boxes = np.where(as_zeros[:, None], 0.0, placed.boxes) if as_zeros.any() else placed.boxes
-        judged = judge(boxes, truths, answers, self.settings.center)
-        ones = np.broadcast_to(True, len(samples))
-        tallies = Tallies.dense(
-            {"samples": ones, "IoU": judged.ious, "Center_ACC": judged.centred}
-            | {name: reaches(judged.ious, threshold) for name, threshold in _THRESHOLDS.items()}
-        )
-        changed = {
-            key: value
-            for key in RULES
-            if (value := getattr(self.settings, key)) != getattr(BoxSettings, key)
-        }
-        applied = {
-            key: value
-            for key, value in vars(placed.settings).items()
-            if value is not None and key not in RULES
-        }
+        self._require_sizes(samples, answers, placed, unplaced & ~placed.strays)
+
+        boxes = placed.boxes
+        if self.settings.unparsed == "zero-box":
+            boxes = np.where((samples.answered & ~answers.read)[:, None], 0.0, boxes)
+        scores = score_boxes(boxes, truths, answers, self.settings.center)
+        tallies = _tallies(scores)
+        item_scores = scores.ious
+        if scores.headline == "Center_ACC":
+            item_scores = scores.centred.astype(float)
+
+        attempt = Attempt(answers, truths, samples.truth_hashes, given, placed, scores)
+        findings = [
+            *mismatch_findings(attempt),
+            *recorded_findings(samples, answers, scores),
+            *_stray_findings(samples, placed, unplaced),
+            *_unused_settings(placed.settings),
+        ]
+        unparsed = samples.answered & (unplaced | ~answers.read)
+        protocol_rules = self.settings.protocol_rules()
         return Scores(
-            statuses=np.where(
-                samples.answered & (unplaced | ~answers.read), Status.unparsed, samples.statuses
-            ),
+            statuses=np.where(unparsed, Status.unparsed, samples.statuses),
             readings=_readings(answers, placed),
-            item_scores=judged.ious
-            if judged.headline == "ACC@0.5"
-            else judged.centred.astype(float),
+            item_scores=item_scores,
             tallies=tallies,
-            causes=causes_of_misses(placed.boxes, truths, answers, judged),
-            ideal=Tallies.dense(dict.fromkeys(tallies.names, ones)),
-            headline=judged.headline,
-            settings=applied | changed,
-            rules={"center": self.settings.center} | changed,
-            findings=[
-                *mismatch_findings(answers, truths, samples.truth_hashes, given, placed, judged),
-                *recorded_findings(samples, answers, judged),
-                *_stray_findings(samples, placed, unplaced),
-                *_unused_settings(placed.settings),
-            ],
+            causes=causes_of_misses(placed.boxes, truths, answers, scores),
+            headline=scores.headline,
+            ideal=Tallies.dense(dict.fromkeys(tallies.names, np.broadcast_to(True, len(samples)))),
+            settings=_stated(placed.settings) | protocol_rules,
+            rules={"center": self.settings.center} | protocol_rules,
+            findings=findings,
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        """Compute each metric as its mean over all samples."""
         return {metric.name: ratio(sums[metric.name], sums["samples"]) for metric in self.metrics}
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        ours, theirs = (
-            np.fromiter(each.samples.truths, dtype=(float, 4)) for each in (first, second)
-        )
-        return np.allclose(ours, theirs, atol=0.02)
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        """Tell whether two runs' true boxes differ by no more than a rounding."""
+        boxes = np.fromiter(baseline.samples.truths, dtype=(float, 4))
+        other_boxes = np.fromiter(other.samples.truths, dtype=(float, 4))
+        return np.allclose(boxes, other_boxes, atol=_SAME_TRUTH)
+
+    def charts(self, run: Run) -> list[Chart]:
+        """Chart accuracy against the threshold of IoU, which says nothing about points."""
+        if run.headline == "Center_ACC":
+            return []
+        return [accuracy_curve(run.outcomes.scores)]
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Draw the true box and the answer on the image. The reply is open if it has no answer."""
+        truth_in_ratios = max(outcome.truth) <= LARGEST_RATIO
+        shapes = [Shape(outcome.truth, is_truth=True, in_ratios=truth_in_ratios)]
+        reading = outcome.reading or {}
+        answer = reading.get("box") or reading.get("point")
+        if answer:
+            # With a known size, the answer was placed in pixels.
+            in_ratios = truth_in_ratios and not outcome.size
+            shapes.append(Shape(answer, is_truth=False, in_ratios=in_ratios))
+        picture = Picture(outcome.image, outcome.size, shapes)
+        return [picture, Reply(outcome.prediction, folded=bool(answer))]
+
+    def _place(self, samples: Samples, answers: Answers) -> tuple[BoxSettings, Placed]:
+        """Place the answers. Also give the settings, with what the file itself adds to them."""
+        given = self.settings
+        if given.prediction_format == "auto":
+            if samples.prediction_column == "box_2d":
+                given = given.replace(prediction_format="yxyx")
+            elif names_sizes(samples.prediction_column):
+                given = given.replace(prediction_format="xywh")
+        placed = place(answers, given)
+
+        # Pixels are what is left when the numbers show nothing. Then the file's tool knows better.
+        usual_coords = USUAL_COORDS.get(samples.origin.tool or "")
+        if usual_coords and given.coords == "auto" and placed.settings.coords == "pixels":
+            given = given.replace(coords=usual_coords)
+            placed = place(answers, given)
+        return given, placed
 
     def _require_sizes(
-        self, samples: Samples, placed: Placed, lacking: Flags, unit_frame: Flags
+        self, samples: Samples, answers: Answers, placed: Placed, unsized: Flags
     ) -> None:
-        if not lacking.any():
+        """Raise an error if replies in the file's own space cannot be placed for lack of a size."""
+        if not unsized.any():
             return
-        first = int(lacking.argmax())
+        first = int(unsized.argmax())
+        truth_in_ratios = answers.unit_frame[first]
         verb = "look like" if self.settings.coords == "auto" else "are read as"
-        padding = "" if placed.settings.pad == "none" else " of a padded image"
+        space = placed.settings.coords
+        remedy = GIVE_SIZES
+        if placed.settings.pad != "none":
+            space += " of a padded image"
+        elif truth_in_ratios:
+            remedy += " If they are in 0-1000, say so with --coords 0-1000."
+        else:
+            remedy += " If they are in the truth's units, use --coords pixels."
+
+        true_space = "0-1" if truth_in_ratios else "pixels"
         cause = (
-            f"the replies {verb} {placed.settings.coords}{padding} and the truth is in "
-            f"{'0-1' if unit_frame[first] else 'pixels'}, but the image size is unknown for this row"
+            f"the replies {verb} {space} and the truth is in {true_space}, "
+            "but the image size is unknown for this row"
         )
-        if lacking.sum() > 1:
-            cause += f" and {int(lacking.sum()) - 1:,} more"
-        named = (
-            "0-1000, say so with --coords 0-1000"
-            if unit_frame[first]
-            else "the truth's units, use --coords pixels"
-        )
-        remedy = GIVE_SIZES if padding else f"{GIVE_SIZES} If they are in {named}."
+        if unsized.sum() > 1:
+            cause += f" and {int(unsized.sum()) - 1:,} more"
         raise RefevalError(cause, where=samples.locate(first), remedy=remedy)
 
 
-def _with_format_from_name(settings: BoxSettings, column: str) -> BoxSettings:
-    if settings.prediction_format == "auto" and (names_sizes(column) or column == "box_2d"):
-        return replace(settings, prediction_format="yxyx" if column == "box_2d" else "xywh")
-    return settings
+def _is_list(cell: Any) -> bool:
+    return isinstance(structure_in(unwrapped(cell)), list)
+
+
+def _with_scores(reply: Any, scores: Any) -> Any:
+    if is_nothing(reply) or scores is ABSENT:
+        return reply
+    return {"detections": reply, "scores": scores}
 
 
 def _truths_on_image(samples: Samples) -> tuple[Floats, Flags]:
-    """The true boxes, in pixels wherever the size is known, and the rows that stay in ratios."""
+    """Give the true boxes, in pixels wherever the size is known, and the rows that stay in 0-1."""
     truths = np.asarray(samples.truths)
     in_ratios = largest(truths) <= LARGEST_RATIO
     # In a file of pixels, such a box is just tiny.
     if 2 * (in_ratios & samples.answered).sum() <= samples.answered.sum():
         return truths, np.zeros_like(in_ratios)
-    sized = ~np.isnan(samples.sizes[:, 0])
-    return np.where(
-        (in_ratios & sized)[:, None], truths * per_corner(samples.sizes), truths
-    ), in_ratios & ~sized
+    has_size = ~np.isnan(samples.sizes[:, 0])
+    in_pixels = truths * per_corner(samples.sizes)
+    return np.where((in_ratios & has_size)[:, None], in_pixels, truths), in_ratios & ~has_size
+
+
+def _tallies(scores: BoxScores) -> Tallies:
+    columns: dict[str, Any] = {
+        "samples": np.broadcast_to(True, len(scores.ious)),
+        "IoU": scores.ious,
+        "Center_ACC": scores.centred,
+    }
+    for name, threshold in _THRESHOLDS.items():
+        columns[name] = reaches(scores.ious, threshold)
+    return Tallies.dense(columns)
 
 
 def _readings(answers: Answers, placed: Placed) -> Sequence[Any]:
-    """Each step from reply to box, for reports."""
+    """Describe each step from a reply to its box, for reports. A row is made only when asked for."""
+    syntax_names = [syntax.name for syntax in Syntax]
 
-    def reading(
-        code: int, numbers: list[float], box: list[float], stray: bool
-    ) -> dict[str, Any] | None:
-        if code < FIRST_READ:
+    def reading(syntax: int, numbers: list[float], box: list[float], is_stray: bool) -> Any:
+        if syntax < FIRST_READ:
             return None
-        shape, length = ("box", 4) if code < FIRST_POINT else ("point", 2)
-        coords = placed.stray_coords if stray else placed.settings.coords
-        found = {"syntax": names[code], "numbers": numbers[:length], "coords": coords}
-        return found if math.isnan(box[0]) else found | {shape: box[:length]}
+        is_point = syntax >= FIRST_POINT
+        length = 2 if is_point else 4
+        coords = placed.stray_coords if is_stray else placed.settings.coords
+        steps = {"syntax": syntax_names[syntax], "numbers": numbers[:length], "coords": coords}
+        if not math.isnan(box[0]):
+            steps["point" if is_point else "box"] = box[:length]
+        return steps
 
-    names = [syntax.name for syntax in Syntax]
-    columns = (answers.syntaxes, answers.numbers, placed.boxes, placed.strays)
-    return Computed(
-        len(placed.boxes),
-        lambda start, stop: list(map(reading, *(c[start:stop].tolist() for c in columns))),
-    )
+    def readings(start: int, stop: int) -> list[Any]:
+        columns = (answers.syntaxes, answers.numbers, placed.boxes, placed.strays)
+        values = [column[start:stop].tolist() for column in columns]
+        return list(map(reading, *values))
+
+    return Computed(len(placed.boxes), readings)
+
+
+def _stated(settings: BoxSettings) -> dict[str, Any]:
+    """Give the settings that every run states."""
+    return {key: value for key, value in settings if value is not None and key not in PROTOCOL_KEYS}
 
 
 def _stray_findings(samples: Samples, placed: Placed, unplaced: Flags) -> list[Finding]:
-    def said(rows: Flags) -> str:
+    """Tell of the replies that are in another space than the rest of their file."""
+
+    def account(rows: Flags) -> str:
         replies = count(int(rows.sum()), "reply is", "replies are")
         return f"{replies} in {placed.stray_coords} among replies in {placed.settings.coords}"
 
     findings = []
-    if (rows := placed.strays & ~unplaced).any():
-        findings.append(
-            note("mixed-coords", f"{said(rows)}, and read so: {samples.name_some(rows)}.")
+    converted = placed.strays & ~unplaced
+    if converted.any():
+        message = f"{account(converted)}, and read so: {samples.name_some(converted)}."
+        findings.append(note("mixed-coords", message))
+
+    lost = placed.strays & unplaced
+    if lost.any():
+        message = (
+            f"{account(lost)}; without an image size, each is unparsed: "
+            f"{samples.name_some(lost)}. {GIVE_SIZES}"
         )
-    if (rows := placed.strays & unplaced).any():
-        message = f"{said(rows)}; without an image size, each is unparsed: {samples.name_some(rows)}. {GIVE_SIZES}"
-        findings.append(
-            warning("no-image-size", message)
-            if rows.mean() >= 0.005
-            else note("no-image-size", message)
-        )
+        if lost.mean() >= _MANY_UNPLACED:
+            findings.append(warning("no-image-size", message))
+        else:
+            findings.append(note("no-image-size", message))
     return findings
 
 
 def _unused_settings(settings: BoxSettings) -> list[Finding]:
-    needs = {"input_size": "pixels", "max_pixels": "qwen2.5-vl", "min_pixels": "qwen2.5-vl"}
-    return [
-        note(
-            "unused-setting",
-            f"{key} has no effect: it is for --coords {coords}, and coords is {settings.coords}.",
-        )
-        for key, coords in needs.items()
-        if getattr(settings, key) and settings.coords != coords
-    ]
+    """Note each setting that belongs to another space than the one that was used."""
+    spaces = {"input_size": "pixels", "max_pixels": "qwen2.5-vl", "min_pixels": "qwen2.5-vl"}
+    findings = []
+    for key, coords in spaces.items():
+        if getattr(settings, key) and settings.coords != coords:
+            reason = f"it is for --coords {coords}, and coords is {settings.coords}"
+            findings.append(unused_setting(key, reason))
+    return findings

@@ -1,4 +1,7 @@
-"""Geometry on arrays of boxes, one `x1, y1, x2, y2` a row. Coordinates are continuous: no +1, no clipping."""
+"""Geometry on arrays of boxes, with `x1, y1, x2, y2` in each row.
+
+Coordinates are continuous: no pixel is added to a side, and no box is clipped to its image.
+"""
 
 from typing import Literal
 
@@ -12,31 +15,41 @@ BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 
 
 def to_corners(numbers: Floats, box_format: BoxFormat) -> Floats:
-    first, second = numbers[:, :2], numbers[:, 2:]
+    """Convert boxes in any format to corners."""
+    first_pair = numbers[:, :2]
+    second_pair = numbers[:, 2:]
     match box_format:
         case "xyxy":
             return numbers
         case "yxyx":
             return numbers[:, [1, 0, 3, 2]]
         case "xywh":
-            return np.hstack([first, first + second])
+            return np.hstack([first_pair, first_pair + second_pair])
         case "cxcywh":
-            return np.hstack([first - second / 2, first + second / 2])
+            return np.hstack([first_pair - second_pair / 2, first_pair + second_pair / 2])
+
+
+def is_flipped(boxes: Floats) -> Flags:
+    """Tell which boxes have their second corner left of or above their first."""
+    x1, y1, x2, y2 = boxes.T
+    flipped: Flags = (x2 < x1) | (y2 < y1)
+    return flipped
 
 
 def in_order(boxes: Floats) -> Floats:
-    """Swap flipped corners."""
+    """Swap the corners of flipped boxes."""
     x1, y1, x2, y2 = boxes.T
-    return np.array(
-        [np.minimum(x1, x2), np.minimum(y1, y2), np.maximum(x1, x2), np.maximum(y1, y2)]
-    ).T
+    sides = [np.minimum(x1, x2), np.minimum(y1, y2), np.maximum(x1, x2), np.maximum(y1, y2)]
+    return np.array(sides).T
 
 
 def area(boxes: Floats) -> Floats:
+    """Compute each box's area."""
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
 def intersection(boxes: Floats, others: Floats) -> Floats:
+    """Compute the area that each box shares with the other box of its row."""
     width = np.minimum(boxes[:, 2], others[:, 2]) - np.maximum(boxes[:, 0], others[:, 0])
     height = np.minimum(boxes[:, 3], others[:, 3]) - np.maximum(boxes[:, 1], others[:, 1])
     shared: Floats = np.maximum(width, 0) * np.maximum(height, 0)
@@ -44,16 +57,28 @@ def intersection(boxes: Floats, others: Floats) -> Floats:
 
 
 def iou(boxes: Floats, others: Floats) -> Floats:
-    """0 where the union is empty or a box is NaN."""
+    """Compute each row's intersection over union. It is 0 if the union is empty or a box is NaN."""
     shared = intersection(boxes, others)
     return ratio(shared, area(boxes) + area(others) - shared, undefined=0.0)
 
 
 def centre_inside(boxes: Floats, others: Floats) -> Flags:
-    """Whether each box's centre lies in the other box, edges included."""
-    x, y = (boxes[:, 0] + boxes[:, 2]) / 2, (boxes[:, 1] + boxes[:, 3]) / 2
+    """Tell whether each box's centre lies in the other box of its row, edges included."""
+    x = (boxes[:, 0] + boxes[:, 2]) / 2
+    y = (boxes[:, 1] + boxes[:, 3]) / 2
     left, top, right, bottom = others.T
-    inside: Flags = (
-        (left - SLACK <= x) & (x <= right + SLACK) & (top - SLACK <= y) & (y <= bottom + SLACK)
-    )
-    return inside
+    across: Flags = (left - SLACK <= x) & (x <= right + SLACK)
+    down: Flags = (top - SLACK <= y) & (y <= bottom + SLACK)
+    return across & down
+
+
+def per_corner(sizes: Floats) -> Floats:
+    """Repeat each width and height, so that they line up with x1, y1, x2, y2."""
+    return np.vstack([sizes.T, sizes.T]).T
+
+
+def largest(boxes: Floats) -> Floats:
+    """Find each row's largest magnitude. This is faster than reducing so short an axis."""
+    a, b, c, d = np.abs(boxes).T
+    result: Floats = np.maximum(np.maximum(a, b), np.maximum(c, d))
+    return result

@@ -1,146 +1,222 @@
-"""From the numbers in the replies to boxes on the image. Nothing here sees a true box."""
+"""Place the numbers of the replies on their images, as boxes. Nothing here sees a true box."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Flags, Floats
 from refeval.tasks.grounding.answers import Answers
-from refeval.tasks.grounding.geometry import BoxFormat, in_order, to_corners
+from refeval.tasks.grounding.geometry import BoxFormat, in_order, per_corner, to_corners
 from refeval.tasks.grounding.settings import BoxSettings
 from refeval.tasks.grounding.spaces import (
     GENERIC_SPACES,
     QWEN_MAX_PIXELS,
     QWEN_MIN_PIXELS,
+    QWEN_PATCH,
     RATIOS_OR_PIXELS,
     SPACE_OF_SYNTAX,
     SPACES,
     Padding,
     padded,
-    per_corner,
     qwen_resized,
 )
 from refeval.tasks.grounding.syntaxes import Syntax
 
-# "About 1000": a model on that scale writes 1000, and now and then a little more.
-ABOUT_1000 = 1030
 GIVE_SIZES = (
-    "Give each image's size: add width and height columns, name them (as in --field width=image_size.0 "
-    "--field height=image_size.1), or pass annotations that have them with --truth FILE."
+    "Give each image's size: add width and height columns, name them (as in "
+    "--field width=image_size.0 --field height=image_size.1), or pass annotations that have them "
+    "with --truth FILE."
 )
 
+# A model writes the end of its scale, such as 1000, and now and then 3% more.
+SCALE_OVERSHOOT = 1.03
+# A model's tags name its scale, but fine-tuning can move it to pixels and keep the tags. That shows
+# when more than this share of the replies pass the end of the scale.
+_MOST_PAST_TAGGED_SCALE = 0.05
 
-@dataclass(frozen=True)
-class Placed:
+# Replies in pixels pass the image's edge by a little: by a margin of the model's own, and by half a
+# patch where the image was resized to whole patches. A value beyond that is no pixel.
+_EDGE_FACTOR = 1.15
+_EDGE_PIXELS = QWEN_PATCH // 2
+# A file is in 0-1000 if at least this share of its replies is beyond the edge. On COCO's images
+# most replies in 0-1000 are, and hardly any in pixels.
+_LEAST_BEYOND_EDGE = 0.15
+# But not if more than this share passes 1000 too. Those are pixels of an enlarged image.
+_MOST_PAST_1000 = 0.02
+
+# Among replies in 0-1, one with a larger value is in another space. Below it lie wild ratios.
+_WILDEST_RATIO = 5
+
+
+class Placed(NamedTuple):
+    """The answers as boxes on their images, and how they were read."""
+
     boxes: Floats
-    """Corners in order. NaN where there is no answer, or where it would take an image size that is unknown."""
+    """Corners. NaN where there is no answer, or where it takes an image size that is unknown."""
     settings: BoxSettings
     """With every `auto` of the predictions decided."""
     strays: Flags
-    """Replies that left the file's space, for ratios or from them."""
+    """Replies that are not in the file's space: ratios among larger values, or the reverse."""
     stray_coords: str
 
 
 def place(answers: Answers, settings: BoxSettings) -> Placed:
+    """Decide the space of a file's answers, and convert each to corners in the truth's units."""
     if settings.coords == RATIOS_OR_PIXELS:
-        in_pixels, in_ratios = (
-            place(answers, replace(settings, coords=name)) for name in ("pixels", "0-1")
-        )
-        boxes = np.where(
-            (answers.numbers > 1).any(axis=1, keepdims=True), in_pixels.boxes, in_ratios.boxes
-        )
-        return replace(
-            in_ratios, boxes=boxes, settings=replace(in_ratios.settings, coords=settings.coords)
-        )
-    coords = _choose_coords(answers, settings) if settings.coords == "auto" else settings.coords
+        return _place_each_by_its_values(answers, settings)
+
+    coords = settings.coords
+    if coords == "auto":
+        coords = _choose_coords(answers, settings)
     pad = SPACES[coords].pad if settings.pad == "auto" else settings.pad
-    box_format = settings.prediction_format
-    if box_format == "auto":
-        y_first = coords in GENERIC_SPACES and answers.usual_syntax is Syntax.gemini
-        box_format = "yxyx" if y_first else SPACES[coords].box_format
-    decided = replace(settings, coords=coords, pad=pad, prediction_format=box_format)
+    box_format = _choose_format(answers, settings, coords)
+    decided = settings.replace(coords=coords, pad=pad, prediction_format=box_format)
     if coords == "qwen2.5-vl":
-        least, most = settings.min_pixels or QWEN_MIN_PIXELS, settings.max_pixels or QWEN_MAX_PIXELS
-        decided = replace(decided, min_pixels=least, max_pixels=most)
+        min_pixels, max_pixels = _qwen_budget(settings)
+        decided = decided.replace(min_pixels=min_pixels, max_pixels=max_pixels)
 
     corners = _corners(answers, box_format)
     boxes = _on_image(corners, answers, decided, pad)
-    strays, stray_coords = _strays(answers, settings, coords)
-    if (
-        2 * strays.sum() > answers.read.sum()
-    ):  # Then they are no strays, and the space that was named is wrong.
-        strays = np.zeros_like(strays)
-    for chosen, other_coords in ((strays, stray_coords), (answers.on_grid, "0-1")):
-        if len(rows := np.flatnonzero(chosen)):
-            boxes[rows] = _on_image(
-                corners[rows], answers.take(rows), replace(decided, coords=other_coords), pad
-            )
-    return Placed(
-        in_order(boxes) if settings.flipped == "ordered" else boxes, decided, strays, stray_coords
+
+    # Some rows have a space of their own.
+    strays, stray_coords = _find_strays(answers, settings, coords)
+    for chosen, own_coords in ((strays, stray_coords), (answers.on_grid, "0-1")):
+        rows = np.flatnonzero(chosen)
+        if len(rows):
+            own_settings = decided.replace(coords=own_coords)
+            boxes[rows] = _on_image(corners[rows], answers.take(rows), own_settings, pad)
+
+    if settings.flipped == "ordered":
+        boxes = in_order(boxes)
+    return Placed(boxes, decided, strays, stray_coords)
+
+
+def _place_each_by_its_values(answers: Answers, settings: BoxSettings) -> Placed:
+    """Read each answer as pixels if it has a value above 1, and else as 0-1, as EvalScope does."""
+    as_pixels = place(answers, settings.replace(coords="pixels"))
+    as_ratios = place(answers, settings.replace(coords="0-1"))
+    above_one = (answers.numbers > 1).any(axis=1, keepdims=True)
+    return as_ratios._replace(
+        boxes=np.where(above_one, as_pixels.boxes, as_ratios.boxes),
+        settings=as_ratios.settings.replace(coords=RATIOS_OR_PIXELS),
     )
 
 
+# Deciding what is `auto`.
+
+
 def _choose_coords(answers: Answers, settings: BoxSettings) -> str:
+    """Infer the file's space: from other settings, from the model's tags, or from the values."""
     if settings.input_size:
         return "pixels"
     if settings.max_pixels or settings.min_pixels:
         return "qwen2.5-vl"
-    named = SPACE_OF_SYNTAX.get(answers.usual_syntax) if answers.usual_syntax else None
-    if named and 2 * answers.on_grid.sum() > answers.read.sum():
-        return named
-    if named != "molmo" and answers.like_ratios.sum() > answers.beyond_ratios.sum():
+
+    tagged = None
+    if answers.usual_syntax:
+        tagged = SPACE_OF_SYNTAX.get(answers.usual_syntax)
+    if tagged and answers.is_majority(answers.on_grid):
+        return tagged
+    # Molmo's points are percentages, however small they are.
+    if tagged != "molmo" and answers.like_ratios.sum() > answers.beyond_ratios.sum():
         return "0-1"
-    # Fine-tuning can move a model to pixels while it keeps its tags.
-    if named and _share(answers.largest > 1.03 * (SPACES[named].extent or 0), answers.read) <= 0.05:
-        return named
+    if tagged:
+        past_scale = answers.largest > SCALE_OVERSHOOT * (SPACES[tagged].extent or 0)
+        if _share(past_scale, among=answers.read) <= _MOST_PAST_TAGGED_SCALE:
+            return tagged
     return _pixels_or_thousandths(answers, answers.beyond_ratios)
 
 
 def _pixels_or_thousandths(answers: Answers, rows: Flags) -> str:
-    """0-1000 where the values often overshoot the image by far, yet hardly ever pass 1000."""
-    beyond = answers.numbers > per_corner(1.15 * answers.sizes + 14)
-    overshoots = beyond[:, 0] | beyond[:, 1] | beyond[:, 2] | beyond[:, 3]
-    often = _share(overshoots, rows) >= 0.15
-    return "0-1000" if often and _share(answers.largest > ABOUT_1000, rows) <= 0.02 else "pixels"
+    """Choose 0-1000 for rows whose values often pass the image's edge, yet hardly ever 1000."""
+    beyond = answers.numbers > per_corner(_EDGE_FACTOR * answers.sizes + _EDGE_PIXELS)
+    beyond_edge = beyond[:, 0] | beyond[:, 1] | beyond[:, 2] | beyond[:, 3]
+    if _share(beyond_edge, among=rows) < _LEAST_BEYOND_EDGE:
+        return "pixels"
+    if _share(answers.largest > SCALE_OVERSHOOT * 1000, among=rows) > _MOST_PAST_1000:
+        return "pixels"
+    return "0-1000"
 
 
-def _share(flags: Flags, among: Flags) -> float:
-    return float((flags & among).sum() / max(among.sum(), 1))
+def _share(chosen: Flags, *, among: Flags) -> float:
+    return float((chosen & among).sum() / max(among.sum(), 1))
 
 
-def _strays(answers: Answers, settings: BoxSettings, coords: str) -> tuple[Flags, str]:
-    """A generic space that the user names is taken at its word. In 0-100, small values are ordinary."""
-    if settings.coords in GENERIC_SPACES or SPACES[coords].extent == 100:
-        return np.zeros_like(answers.read), coords
-    if SPACES[coords].extent == 1:
-        strays = answers.largest > 5
-        return strays, _pixels_or_thousandths(answers, strays) if strays.any() else coords
-    return answers.like_ratios, "0-1"
+def _choose_format(answers: Answers, settings: BoxSettings, coords: str) -> BoxFormat:
+    if settings.prediction_format != "auto":
+        return settings.prediction_format
+    if coords in GENERIC_SPACES and answers.usual_syntax is Syntax.gemini:
+        return "yxyx"
+    return SPACES[coords].box_format
+
+
+def _find_strays(answers: Answers, settings: BoxSettings, coords: str) -> tuple[Flags, str]:
+    """Find the replies that have left the file's space, and the space that they are in."""
+    none = np.zeros_like(answers.read)
+    extent = SPACES[coords].extent
+    # A generic space that the user names is taken at its word. In 0-100, small values are ordinary.
+    if settings.coords in GENERIC_SPACES or extent == 100:
+        return none, coords
+
+    if extent == 1:
+        strays = answers.largest > _WILDEST_RATIO
+        if not strays.any():
+            return none, coords
+        stray_coords = _pixels_or_thousandths(answers, strays)
+    else:
+        strays = answers.like_ratios
+        stray_coords = "0-1"
+    if answers.is_majority(
+        strays
+    ):  # Then the space that was named is wrong, as a finding will say.
+        return none, stray_coords
+    return strays, stray_coords
+
+
+# Converting.
 
 
 def _corners(answers: Answers, box_format: BoxFormat) -> Floats:
+    """Bring the numbers into the order x1, y1, x2, y2, in their own space."""
     if box_format == "xyxy":
         return answers.numbers
-    as_written = answers.named_axes if box_format == "yxyx" else answers.named_axes | answers.points
+    as_written = answers.named_axes
+    if box_format != "yxyx":  # A point has an order of axes, but no width and height.
+        as_written = as_written | answers.points
     return np.where(as_written[:, None], answers.numbers, to_corners(answers.numbers, box_format))
 
 
 def _on_image(corners: Floats, answers: Answers, settings: BoxSettings, pad: Padding) -> Floats:
-    space = SPACES[settings.coords]
-    canvas, margin = padded(answers.sizes, pad)
-    extent: Floats | None = None
-    if space.extent:
-        extent = np.full((1, 2), space.extent)
-    elif settings.coords == "pixels" and settings.input_size:
-        extent = np.array([settings.input_size], dtype=float)
-    if extent is not None and pad == "none":
-        canvas = np.where(answers.unit_frame[:, None], 1.0, canvas)
-    if settings.coords == "qwen2.5-vl":
-        extent = qwen_resized(
-            canvas, settings.min_pixels or QWEN_MIN_PIXELS, settings.max_pixels or QWEN_MAX_PIXELS
-        )
+    """Scale corners from the space `settings.coords` to the image, and take off any padding."""
+    canvas = padded(answers.sizes, pad)
+    in_unit_frame = answers.unit_frame[:, None]
+    extent = _extent(canvas, settings)
     if extent is None:
-        scaled = np.where(answers.unit_frame[:, None], np.nan, corners)
+        # Pixels cannot be held against a truth in 0-1 without the image's size.
+        boxes = np.where(in_unit_frame, np.nan, corners)
     else:
-        scaled = (corners + space.offset) * per_corner(canvas) / per_corner(extent)
-    return scaled - per_corner(margin) if pad == "center" else scaled
+        target = canvas
+        if pad == "none":
+            target = np.where(in_unit_frame, 1.0, canvas)
+        offset = SPACES[settings.coords].offset
+        boxes = (corners + offset) * per_corner(target) / per_corner(extent)
+
+    if pad == "center":
+        return boxes - per_corner((canvas - answers.sizes) / 2)
+    return boxes
+
+
+def _extent(canvas: Floats, settings: BoxSettings) -> Floats | None:
+    """Give the x and y that a reply has at the canvas's far corner. None for its own pixels."""
+    extent = SPACES[settings.coords].extent
+    if extent:
+        return np.full((1, 2), extent)
+    if settings.coords == "qwen2.5-vl":
+        return qwen_resized(canvas, *_qwen_budget(settings))
+    if settings.input_size:
+        return np.array([settings.input_size], dtype=float)
+    return None
+
+
+def _qwen_budget(settings: BoxSettings) -> tuple[int, int]:
+    return settings.min_pixels or QWEN_MIN_PIXELS, settings.max_pixels or QWEN_MAX_PIXELS

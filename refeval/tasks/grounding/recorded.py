@@ -1,4 +1,4 @@
-"""The score that the file's own script recorded, set against ours."""
+"""Hold the accuracy that a file's own script recorded against ours, and explain any difference."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,116 +8,147 @@ import numpy as np
 from refeval.core.columns import Flags, Floats
 from refeval.core.messages import Finding, count, percent
 from refeval.core.samples import Samples
-from refeval.formats.dialects import RECORDED
-from refeval.formats.table import find_column, find_key, plain_name
+from refeval.datasets.harnesses import RECORDED
+from refeval.formats.table import find_column, find_key
 from refeval.formats.values import as_numbers, structure_in
-from refeval.formats.vocabulary import BOXES
+from refeval.formats.vocabulary import plain_name
 from refeval.tasks.grounding.answers import Answers
-from refeval.tasks.grounding.hits import Judged
+from refeval.tasks.grounding.hits import BoxScores
+from refeval.tasks.grounding.recognition import COLUMNS
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.syntaxes import FIRST_READ
-from refeval.tasks.overlap import reaches
+from refeval.tasks.overlap import HIT_IOU, reaches
+from refeval.tasks.recorded import differ, recorded_score_finding
 
-_VERDICTS = ("correct", "is_correct", "hit", "accuracy", "acc")
-_TOTALS = ("acc@0.5", "accuracy@0.5", "precision@1", "accuracy", "acc")
-# Below half a point, the two scripts differ in a rounding or a tie, and neither is wrong.
-_WORTH_A_WARNING = 0.005
+# Where scripts record each row's hit, and the whole file's accuracy.
+_HIT_COLUMNS = ("correct", "is_correct", "hit", "accuracy", "acc")
+_BOX_HIT_COLUMNS = (f"{RECORDED}ACC@0.5", *_HIT_COLUMNS, "acc@0.5", "iou")
+_TOTAL_KEYS = ("acc@0.5", "accuracy@0.5", "precision@1", "accuracy", "acc")
+# Scripts compute in float32.
+_FLOAT32_ERROR = 1e-6
 
 
-def recorded_findings(samples: Samples, answers: Answers, judged: Judged) -> list[Finding]:
-    verdicts = _recorded_verdicts(samples.tags, judged.headline)
-    known = samples.answered & ~np.isnan(verdicts) if verdicts is not None else samples.answered
-    if not known.any():
+def recorded_findings(samples: Samples, answers: Answers, scores: BoxScores) -> list[Finding]:
+    """Compare our hits with those in the rows or, failing that, with the file's total."""
+    recorded_hits = _recorded_hits(samples.tags, scores.headline)
+    compared = samples.answered
+    differing = np.zeros_like(compared)
+    if recorded_hits is not None:
+        compared = compared & ~np.isnan(recorded_hits)
+        differing = compared & ((recorded_hits > 0) != scores.hits)
+    if not compared.any():
         return []
-    ours, reasons = float(judged.hits[known].mean()), ""
-    theirs = _recorded_total(samples.header, ours)
-    if verdicts is not None and (differing := known & ((verdicts > 0) != judged.hits)).any():
-        theirs = float((verdicts[known] > 0).mean())
-        reasons = " " + " ".join(_explain(samples, answers, judged, differing))
-    if theirs is None or percent(theirs) == percent(ours):
+
+    computed = float(scores.hits[compared].mean())
+    if recorded_hits is not None and differing.any():
+        recorded: float | None = float((recorded_hits[compared] > 0).mean())
+        reasons = _explain(samples, answers, scores, differing)
+    else:
+        recorded = _recorded_total(samples.header, computed)
+        reasons = "Its rows hold no verdicts that account for the difference."
+    if recorded is None or not differ(computed, recorded):
         return []
-    message = f"The file records {judged.headline} {percent(theirs)}; its replies are worth {percent(ours)}."
-    message += reasons or " Its rows hold no verdicts that account for the difference."
-    return [
-        Finding(
-            "recorded-score-differs",
-            "warning" if abs(theirs - ours) >= _WORTH_A_WARNING else "note",
-            message,
-        )
-    ]
+    message = (
+        f"The file records {scores.headline} {percent(recorded)}; "
+        f"its replies are worth {percent(computed)}. {reasons}"
+    )
+    return [recorded_score_finding(recorded - computed, message)]
 
 
-def _recorded_verdicts(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats | None:
-    """1 or 0 for each row, NaN where the row has none."""
-    for name in (
-        (f"{RECORDED}ACC@0.5", *_VERDICTS, "acc@0.5", "iou") if headline == "ACC@0.5" else _VERDICTS
-    ):
-        if (column := find_column(tags, name)) is None:
+def _recorded_hits(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats | None:
+    """Find a column of hits, and give 1 or 0 for each row. NaN where a row has neither."""
+    for name in _BOX_HIT_COLUMNS if headline == "ACC@0.5" else _HIT_COLUMNS:
+        column = find_column(tags, name)
+        if column is None:
             continue
         values = as_numbers(column)
-        given = values[~np.isnan(values)]
-        if name == "iou" and len(given) and (given <= 1 + 1e-6).all():
-            return np.where(np.isnan(values), np.nan, reaches(values, 0.5))
-        if len(given) and ((given == 0) | (given == 1)).all():
+        filled = values[~np.isnan(values)]
+        if not len(filled):
+            continue
+        if name == "iou" and (filled <= 1 + _FLOAT32_ERROR).all():
+            return np.where(np.isnan(values), np.nan, reaches(values, HIT_IOU))
+        if ((filled == 0) | (filled == 1)).all():
             return values
     return None
 
 
-def _recorded_total(header: Mapping[str, Any], ours: float) -> float | None:
-    """The file's overall accuracy as a share; None where there is none, or it is ours, rounded."""
-    key = next((key for name in _TOTALS if (key := find_key(header, name)) is not None), None)
-    if key is None or not 0 <= (total := float(as_numbers([header[key]])[0])) <= 100:
+def _recorded_total(header: Mapping[str, Any], computed: float) -> float | None:
+    """Find the file's accuracy, as a share. None if it has none, or has ours with fewer digits."""
+    keys = [find_key(header, name) for name in _TOTAL_KEYS]
+    key = next(filter(None, keys), None)
+    if key is None:
         return None
-    decimals = max(len(f"{total:g}".partition(".")[2]), 0 if total > 1 else 2)
-    if any(abs(total - ours * scale) <= 0.5001 * 10**-decimals for scale in (1, 100)):
+    total = float(as_numbers([header[key]])[0])
+    if not 0 <= total <= 100:
         return None
-    return total / 100 if total > 1 else total
+
+    is_percentage = total > 1
+    decimals = len(f"{total:g}".partition(".")[2])
+    if not is_percentage:
+        decimals = max(decimals, 2)  # 0.5 is 0.50, and is no rounding of 0.54.
+    rounding = 0.5001 * 10**-decimals
+    if abs(total - computed) <= rounding or abs(total - 100 * computed) <= rounding:
+        return None
+    if is_percentage:
+        return total / 100
+    return total
 
 
-def _explain(samples: Samples, answers: Answers, judged: Judged, differing: Flags) -> list[str]:
-    read_nothing, read_otherwise = _their_readings(samples, answers, differing)
-    several = np.zeros_like(differing)
-    for row in np.flatnonzero(differing & ~judged.hits).tolist():
-        several[row] = _holds_several(samples.predictions[row])
-    reasons = {
-        "its script found no box in a reply that has one": read_nothing & answers.read,
-        "its script read or scaled the box otherwise": read_otherwise,
-        "IoU is exactly 0.5, which is a hit": judged.hits & (np.abs(judged.ious - 0.5) < 1e-6),
-        "its script accepted one of several boxes, but only the first or top-scored is the answer": several,
-        "it records a hit, but no box can be read from the reply": ~answers.read,
-        "it records a miss, but the box is a hit": judged.hits,
-        "it records a hit, but the box misses": ~judged.hits,
-    }
-    found = []
-    for reason, applies in reasons.items():
-        if (rows := differing & applies).any():
-            found.append(
-                (
-                    int(rows.sum()),
-                    f"In {count(int(rows.sum()), 'row')} {reason}: {samples.name_some(rows)}.",
-                )
-            )
-            differing = differing & ~rows
-    return [sentence for _, sentence in sorted(found, reverse=True)]
-
-
-def _their_readings(samples: Samples, answers: Answers, differing: Flags) -> tuple[Flags, Flags]:
-    """The rows where the script's own column holds no box, and those where it holds another one than we read."""
-    nothing, otherwise = np.zeros_like(differing), np.zeros_like(differing)
-    names = [
-        name for name in samples.tags if plain_name(name) in (*BOXES.readings, "prediction", "pred")
-    ]
-    for row in np.flatnonzero(differing).tolist() if names else []:
-        syntax, *numbers = read_answer(samples.tags[names[0]][row])
-        nothing[row] = syntax < FIRST_READ or not any(numbers)
-        otherwise[row] = not nothing[row] and numbers != answers.numbers[row].tolist()
-    return nothing, otherwise
-
-
-def _holds_several(prediction: Any) -> bool:
-    value = structure_in(prediction)
-    lists = list(value.values()) if isinstance(value, Mapping) else [value]
-    return any(
-        isinstance(items, list) and len(items) > 1 and isinstance(items[0], list | Mapping)
-        for items in lists
+def _explain(samples: Samples, answers: Answers, scores: BoxScores, differing: Flags) -> str:
+    """Give each differing row the first reason that applies, and tell the commonest first."""
+    script_read_none, script_read_another = _script_readings(samples, answers, differing)
+    has_several = np.zeros_like(differing)
+    for row in np.flatnonzero(differing & ~scores.hits).tolist():
+        has_several[row] = _holds_several_boxes(samples.predictions[row])
+    on_threshold = scores.hits & (np.abs(scores.ious - HIT_IOU) < _FLOAT32_ERROR)
+    one_of_several = (
+        "its script accepted one of several boxes, but only the first or top-scored is the answer"
     )
+    reasons = {
+        "its script found no box in a reply that has one": script_read_none & answers.read,
+        "its script read or scaled the box otherwise": script_read_another,
+        "IoU is exactly 0.5, which is a hit": on_threshold,
+        one_of_several: has_several,
+        "it records a hit, but no box can be read from the reply": ~answers.read,
+        "it records a miss, but the box is a hit": scores.hits,
+        "it records a hit, but the box misses": ~scores.hits,
+    }
+
+    sentences = []
+    unexplained = differing
+    for reason, applies in reasons.items():
+        rows = unexplained & applies
+        total = int(rows.sum())
+        if total:
+            sentence = f"In {count(total, 'row')} {reason}: {samples.name_some(rows)}."
+            sentences.append((total, sentence))
+            unexplained = unexplained & ~rows
+    return " ".join(sentence for _, sentence in sorted(sentences, reverse=True))
+
+
+def _script_readings(samples: Samples, answers: Answers, rows: Flags) -> tuple[Flags, Flags]:
+    """Find the rows whose column of parsed boxes holds none, and those where it holds another."""
+    has_none = np.zeros_like(rows)
+    has_another = np.zeros_like(rows)
+    wanted = (*COLUMNS.readings, "prediction", "pred")
+    names = [name for name in samples.tags if plain_name(name) in wanted]
+    if not names:
+        return has_none, has_another
+
+    parsed_boxes = samples.tags[names[0]]
+    for row in np.flatnonzero(rows).tolist():
+        syntax, *numbers = read_answer(parsed_boxes[row])
+        if syntax < FIRST_READ or not any(numbers):
+            has_none[row] = True
+        elif numbers != answers.numbers[row].tolist():
+            has_another[row] = True
+    return has_none, has_another
+
+
+def _holds_several_boxes(prediction: Any) -> bool:
+    value = structure_in(prediction)
+    candidates = list(value.values()) if isinstance(value, Mapping) else [value]
+    for items in candidates:
+        if isinstance(items, list) and len(items) > 1 and isinstance(items[0], list | Mapping):
+            return True
+    return False

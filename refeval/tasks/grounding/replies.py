@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refeval.formats.replies import after_thinking, answer_block, other_regions
-from refeval.formats.table import plain_name
 from refeval.formats.values import as_number, is_nothing, structure_in, unwrapped
+from refeval.formats.vocabulary import plain_name
 from refeval.tasks.grounding.syntaxes import (
     COORDINATE_NAMES,
     FIRST_POINT,

@@ -1,7 +1,6 @@
 """Coordinate spaces, and the way from each to the image's own pixels."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,11 @@ from refeval.tasks.grounding.syntaxes import Syntax
 
 Padding = Literal["none", "center", "corner"]
 
-# Ratios may overshoot a little: real files reach 1.16.
+# A box whose values are all this small is in 0-1. Models overshoot the image, and real files reach
+# 1.16; but no real box in pixels ends within a pixel and a half of the corner.
 LARGEST_RATIO = 1.5
+# No image is this large, and the areas of such boxes would overflow.
+LARGEST_COORDINATE = 1e9
 
 # The defaults of qwen-vl-utils.
 QWEN_PATCH = 28
@@ -20,11 +22,13 @@ QWEN_MIN_PIXELS = 4 * QWEN_PATCH**2
 QWEN_MAX_PIXELS = 16384 * QWEN_PATCH**2
 
 
-@dataclass(frozen=True)
-class Space:
+class Space(NamedTuple):
+    """How a model's numbers relate to its image."""
+
     extent: float | None
     """The value at the far edge of the image. None for pixels."""
     offset: float = 0.0
+    """Added to each value, for a grid whose numbers mean the middle of a cell."""
     box_format: BoxFormat = "xyxy"
     pad: Padding = "none"
 
@@ -71,31 +75,22 @@ SPACE_OF_SYNTAX = {
 
 
 def qwen_resized(sizes: Floats, min_pixels: int, max_pixels: int) -> Floats:
-    """The sizes at which Qwen2.5-VL sees images. The steps keep their order: a floor hangs on the last bit."""
+    """Compute the sizes at which Qwen2.5-VL sees images of these sizes.
+
+    The arithmetic is in the model's own order, since a floor can hang on the last bit.
+    """
+    area = sizes[:, :1] * sizes[:, 1:]
     rounded = np.maximum(np.round(sizes / QWEN_PATCH), 1) * QWEN_PATCH
-    area, rounded_area = sizes[:, :1] * sizes[:, 1:], rounded[:, :1] * rounded[:, 1:]
     shrunk = np.maximum(np.floor(sizes / np.sqrt(area / max_pixels) / QWEN_PATCH), 1) * QWEN_PATCH
     grown = np.ceil(sizes * np.sqrt(min_pixels / area) / QWEN_PATCH) * QWEN_PATCH
-    return np.where(
-        rounded_area > max_pixels, shrunk, np.where(rounded_area < min_pixels, grown, rounded)
-    )
+    rounded_area = rounded[:, :1] * rounded[:, 1:]
+    resized = np.where(rounded_area < min_pixels, grown, rounded)
+    return np.where(rounded_area > max_pixels, shrunk, resized)
 
 
-def padded(sizes: Floats, pad: Padding) -> tuple[Floats, Floats]:
-    """The size of the canvas that the model saw, and the margin before the image on it."""
+def padded(sizes: Floats, pad: Padding) -> Floats:
+    """Compute the size of the canvas that the model saw: the image's own, or a square around it."""
     if pad == "none":
-        return sizes, np.zeros_like(sizes)
-    canvas = np.repeat(np.maximum(sizes[:, :1], sizes[:, 1:]), 2, axis=1)
-    return canvas, (canvas - sizes) / 2 if pad == "center" else np.zeros_like(sizes)
-
-
-def per_corner(sizes: Floats) -> Floats:
-    """Widths and heights, repeated to line up with x1, y1, x2, y2."""
-    return np.vstack([sizes.T, sizes.T]).T
-
-
-def largest(boxes: Floats) -> Floats:
-    """Each row's largest magnitude. Faster than reducing so short an axis."""
-    a, b, c, d = np.abs(boxes).T
-    result: Floats = np.maximum(np.maximum(a, b), np.maximum(c, d))
-    return result
+        return sizes
+    longer_side = np.maximum(sizes[:, :1], sizes[:, 1:])
+    return np.repeat(longer_side, 2, axis=1)

@@ -1,4 +1,4 @@
-"""True boxes: read, and told apart as corners or as x, y, width, height."""
+"""Read the true boxes, and tell whether they are corners or x, y, width, height."""
 
 import re
 from collections.abc import Mapping
@@ -10,18 +10,25 @@ from refeval.core.columns import Flags, Floats, Indices, as_list
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, note, quote, warning
 from refeval.core.samples import Rows
+from refeval.datasets.annotations import QWEN_VL
 from refeval.formats.replies import after_thinking
-from refeval.formats.table import plain_name
 from refeval.formats.values import is_nothing, structure_in, unwrapped
+from refeval.formats.vocabulary import plain_name
 from refeval.stats.arrays import hash_rows
-from refeval.tasks.grounding.geometry import BoxFormat, in_order, to_corners
+from refeval.tasks.grounding.geometry import (
+    BoxFormat,
+    in_order,
+    is_flipped,
+    largest,
+    per_corner,
+    to_corners,
+)
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.spaces import (
+    LARGEST_COORDINATE,
     LARGEST_RATIO,
     SPACE_OF_SYNTAX,
     SPACES,
-    largest,
-    per_corner,
 )
 from refeval.tasks.grounding.syntaxes import (
     FIRST_POINT,
@@ -32,170 +39,224 @@ from refeval.tasks.grounding.syntaxes import (
 )
 from refeval.tasks.protocol import Truth
 
-_CHUNK = 8192
+_ROWS_AT_A_TIME = 8192
 # Annotations have a few bad boxes. More than this share of them means that they are being misread.
-_TOLERATED = 0.05
-_REMEDY = "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, y, width, height."
+_MOST_BAD_BOXES = 0.05
+# In a small file one or two flipped boxes pass that share, and may still be slips.
+_FEWEST_FLIPPED = 3
+# Annotators draw a pixel or two past the edge.
+_EDGE_FACTOR = 1.02
+# Real boxes in x, y, width, height look flipped two times in three. So many different boxes away
+# from the origin, none of them flipped, would happen by chance in one file of 243.
+_FEWEST_TO_SHOW_CORNERS = 5
 
 
 def read_true_boxes(rows: Rows, sizes: Floats, truth_format: Literal["auto", BoxFormat]) -> Truth:
+    """Read each row's true box as corners, in pixels or in 0-1 as the file has it."""
     findings: list[Finding] = []
     numbers, syntaxes = _read_numbers(rows)
+    # Only a bare list of four numbers leaves its format open.
     are_corners = syntaxes != Syntax.array
     if truth_format == "auto" and are_corners.any():
-        _from_model_syntax(numbers, syntaxes, findings)
+        findings += _convert_model_spaces(numbers, syntaxes)
     in_ratios = bool(largest(numbers).max() <= LARGEST_RATIO)
     frames = np.ones_like(sizes) if in_ratios else sizes
+
     box_format: BoxFormat = "xyxy"
     if truth_format != "auto":
         box_format = truth_format
     elif not are_corners.all():
         box_format = _choose_format(rows, numbers[~are_corners], frames[~are_corners], findings)
     boxes = in_order(np.where(are_corners[:, None], numbers, to_corners(numbers, box_format)))
-    if (outside := _outside(boxes, frames) & (largest(boxes) > LARGEST_RATIO)).mean() > _TOLERATED:
-        message = (
-            f"Read as {box_format}, {int(outside.sum()):,} of {count(rows.size, 'true box', 'true boxes')} reach "
-            "outside their image. True boxes must be in pixels or in 0-1; check that, the setting truth_format, "
-            "and that width and height are not swapped."
-        )
-        findings.append(warning("truth-outside-image", message))
-    flipped = (numbers[:, 2] < numbers[:, 0]) | (numbers[:, 3] < numbers[:, 1])
-    if box_format == "xyxy" and flipped.sum() >= 3 and flipped.mean() > _TOLERATED:
-        message = f"Read as corners, {int(flipped.sum()):,} of {rows.size:,} true boxes are flipped. If they are"
-        findings.append(
-            warning("truth-flipped", f"{message} x, y, width, height, use --set truth_format=xywh.")
-        )
+    findings += _signs_of_misreading(numbers, boxes, frames, box_format)
+
     # Annotations have two decimals. Rounding to them drops the noise of float32 and of x + width.
-    hashes = hash_rows(np.round(boxes * (1e5 if in_ratios else 100)).astype(np.int64))
+    steps_per_unit = 1e5 if in_ratios else 100
+    hashes = hash_rows(np.round(boxes * steps_per_unit).astype(np.int64))
     return Truth(boxes, hashes, {"truth_format": box_format}, findings)  # type: ignore[arg-type]
 
 
-def _read_numbers(rows: Rows) -> tuple[Floats, Indices]:
-    """Four numbers a row, and their syntax."""
-    column = rows.roles["truth"]
-    numbers, syntaxes = (
-        np.empty((rows.size, 4), order="F"),
-        np.full(rows.size, Syntax.array, dtype=np.int8),
-    )
-    for start in range(0, rows.size, _CHUNK):
-        values = as_list(column[start : start + _CHUNK])
-        if (plain := _as_matrix(values)) is not None:
-            numbers[start : start + len(values)] = plain
-            continue
-        for row, value in enumerate(values, start):
-            if (found := read_true_box(value)) is None:
-                cause = (
-                    "it has no true box"
-                    if is_nothing(value)
-                    else f"the truth {quote(value)} is not one box"
-                )
-                remedy = f"Give four numbers in {rows.paths['truth']}, or choose with --field truth=COLUMN."
-                raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
-            numbers[row], syntaxes[row] = found
-    return numbers, syntaxes
-
-
-def _as_matrix(values: list[Any]) -> Floats | None:
-    try:
-        matrix = np.array(values, dtype=float)
-    except (ValueError, TypeError, OverflowError):
-        return None
-    are_boxes = (
-        matrix.shape == (len(values), 4) and (np.abs(matrix) < 1e9).all() and largest(matrix).all()
-    )
-    return matrix if are_boxes else None
-
-
 def read_true_box(value: Any) -> tuple[list[float], Syntax] | None:
+    """Read one cell's four numbers and their syntax. None unless it holds exactly one box."""
     value = unwrapped(structure_in(value))
     if isinstance(value, list | tuple) and len(value) == 1:
         value = unwrapped(structure_in(value[0]))
-    if isinstance(value, list | tuple):
-        # Several boxes, or a box and something more, are no truth, though they would do as an answer.
-        lengths = [len(item) if isinstance(item, list | tuple | Mapping) else 0 for item in value]
-        if lengths not in ([0, 0, 0, 0], [2, 2]):
-            return None
-    syntax, *numbers = read_answer(value)
-    if not FIRST_READ <= syntax < FIRST_POINT or not 0 < max(map(abs, numbers)) < 1e9:
+    # Several boxes, or a box and something more, would do as an answer. They are no truth.
+    if isinstance(value, list | tuple) and not _is_four_numbers_or_two_corners(value):
         return None
     if isinstance(value, str) and len(set(FOUR_IN_BRACKETS.findall(after_thinking(value)))) > 1:
+        return None
+
+    syntax, *numbers = read_answer(value)
+    is_box = FIRST_READ <= syntax < FIRST_POINT
+    if not is_box or not 0 < max(map(abs, numbers)) < LARGEST_COORDINATE:
         return None
     return numbers, Syntax(syntax)
 
 
-def _from_model_syntax(numbers: Floats, syntaxes: Indices, findings: list[Finding]) -> None:
-    """Training data keeps its truth in the model's own syntax, and so in the model's space."""
-    for syntax, name in SPACE_OF_SYNTAX.items():
-        if (
-            syntax not in GRIDS
-            and (rows := (syntaxes == syntax) & (largest(numbers) > LARGEST_RATIO)).any()
-        ):
-            numbers[rows] = to_corners(numbers[rows], SPACES[name].box_format) / (
-                SPACES[name].extent or 1
-            )
-            message = f"The truth is written as {name} writes, and was read in that space. If it is in pixels, use"
-            findings.append(note("truth-format-guessed", f"{message} --set truth_format=xyxy."))
-
-
-def _outside(boxes: Floats, frames: Floats) -> Flags:
-    beyond = boxes > 1.02 * per_corner(frames)
-    outside: Flags = beyond[:, 2] | beyond[:, 3]
-    return outside
-
-
 def names_sizes(column: str) -> bool:
-    """`pred_xywh`, or one column each for x, y, width and height."""
-    return "xywh" in column.lower() or (
-        "," in column and bool(re.search(r"(?i)(\b|_)(h|height)(\b|_)", column))
-    )
+    """Tell whether a column's name says x, y, width, height: `pred_xywh`, or `x,y,w,h`."""
+    if "xywh" in column.lower():
+        return True
+    return "," in column and bool(re.search(r"(?i)(\b|_)(h|height)(\b|_)", column))
+
+
+# Reading.
+
+
+def _read_numbers(rows: Rows) -> tuple[Floats, Indices]:
+    """Read four numbers from each row, and their syntax."""
+    numbers = np.empty((rows.size, 4), order="F")
+    syntaxes = np.full(rows.size, Syntax.array, dtype=np.int8)
+    for start in range(0, rows.size, _ROWS_AT_A_TIME):
+        values = as_list(rows.roles["truth"][start : start + _ROWS_AT_A_TIME])
+        matrix = _as_matrix(values)
+        if matrix is not None:
+            numbers[start : start + len(values)] = matrix
+            continue
+        for row, value in enumerate(values, start):
+            box = read_true_box(value)
+            if box is None:
+                raise _not_a_box(value, rows, row)
+            numbers[row], syntaxes[row] = box
+    return numbers, syntaxes
+
+
+def _as_matrix(values: list[Any]) -> Floats | None:
+    """Convert the usual lists of four numbers all at once. None if any value is something else."""
+    try:
+        matrix = np.array(values, dtype=float)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    if matrix.shape != (len(values), 4):
+        return None
+    if (np.abs(matrix) < LARGEST_COORDINATE).all() and largest(matrix).all():
+        return matrix
+    return None
+
+
+def _is_four_numbers_or_two_corners(items: list[Any] | tuple[Any, ...]) -> bool:
+    inner = [item for item in items if isinstance(item, list | tuple | Mapping) and len(item)]
+    if not inner:
+        return len(items) == 4
+    return len(items) == 2 and list(map(len, inner)) == [2, 2]
+
+
+def _not_a_box(value: Any, rows: Rows, row: int) -> RefevalError:
+    cause = f"the truth {quote(value)} is not one box"
+    if is_nothing(value):
+        cause = "it has no true box"
+    remedy = f"Give four numbers in {rows.paths['truth']}, or choose with --field truth=COLUMN."
+    return RefevalError(cause, where=rows.locate(row), remedy=remedy)
+
+
+def _convert_model_spaces(numbers: Floats, syntaxes: Indices) -> list[Finding]:
+    """Convert, in place, truths in a model's own syntax and space, as training data has them."""
+    findings = []
+    for syntax, name in SPACE_OF_SYNTAX.items():
+        rows = (syntaxes == syntax) & (largest(numbers) > LARGEST_RATIO)
+        if syntax in GRIDS or not rows.any():
+            continue
+        space = SPACES[name]
+        numbers[rows] = to_corners(numbers[rows], space.box_format) / (space.extent or 1)
+        message = (
+            f"The truth is written as {name} writes, and was read in that space. "
+            "If it is in pixels, use --set truth_format=xyxy."
+        )
+        findings.append(note("truth-format-guessed", message))
+    return findings
+
+
+# The format.
 
 
 def _choose_format(
     rows: Rows, numbers: Floats, frames: Floats, findings: list[Finding]
 ) -> BoxFormat:
-    name = plain_name(rows.paths["truth"].rpartition(".")[2])
-    if names_sizes(rows.paths["truth"]):
+    """Decide the format from the column's name, or else from which of the two the boxes fit."""
+    column = rows.paths["truth"]
+    name = plain_name(column.rpartition(".")[2])
+    if names_sizes(column):
         return "xywh"
-    if "xyxy" in name or ("," in rows.paths["truth"] and ("y2" in name or "max" in name)):
+    if "xyxy" in name or ("," in column and ("y2" in name or "max" in name)):
         return "xyxy"
-    x, y, third, fourth = numbers.T
-    flipped = (third < x) | (fourth < y)
-    against_corners = flipped | _outside(numbers, frames)
-    against_sizes = (third < 0) | (fourth < 0) | _outside(to_corners(numbers, "xywh"), frames)
-    corners_fit, sizes_fit = (
-        against_corners.mean() <= _TOLERATED,
-        against_sizes.mean() <= _TOLERATED,
-    )
 
+    flipped = is_flipped(numbers)
+    bad_as_corners = flipped | _is_outside(numbers, frames)
+    has_negative_size = (numbers[:, 2] < 0) | (numbers[:, 3] < 0)
+    bad_as_sizes = has_negative_size | _is_outside(to_corners(numbers, "xywh"), frames)
+    corners_fit = bad_as_corners.mean() <= _MOST_BAD_BOXES
+    sizes_fit = bad_as_sizes.mean() <= _MOST_BAD_BOXES
+
+    # A name such as `truth` means corners. Only many boxes that cannot be corners overrule it.
     if "box" not in name:
-        # `truth` means corners. Only many boxes that cannot be corners overrule that.
-        if corners_fit or not sizes_fit or flipped.sum() < 3:
+        if corners_fit or not sizes_fit or flipped.sum() < _FEWEST_FLIPPED:
             return "xyxy"
         message = (
-            f"The true boxes were read as x, y, width, height: {int(against_corners.sum()):,} of {len(numbers):,} "
-            "cannot be corners. If they are, use --set truth_format=xyxy."
+            f"The true boxes were read as x, y, width, height: {int(bad_as_corners.sum()):,} of "
+            f"{len(numbers):,} cannot be corners. If they are, use --set truth_format=xyxy."
         )
         findings.append(note("truth-format-guessed", message))
         return "xywh"
-    if corners_fit != sizes_fit:
-        return "xyxy" if corners_fit else "xywh"
-    usually_corners = rows.header.get("usual_truth_format") == "xyxy"
-    if corners_fit and (
-        usually_corners or _only_corners_are_likely(numbers[~flipped], frames[~flipped])
-    ):
+
+    # A name such as `bbox` is used for both.
+    if sizes_fit and not corners_fit:
+        return "xywh"
+    if not corners_fit:
+        raise _format_unknown(rows, "fit their images neither as corners nor")
+    if not sizes_fit or rows.origin.tool == QWEN_VL.tool:
         return "xyxy"
-    verdict = (
-        "fit both as corners and" if corners_fit else "fit their images neither as corners nor"
-    )
-    cause = f"the true boxes in {quote(rows.paths['truth'])} {verdict} as x, y, width, height"
-    raise RefevalError(cause, where=rows.source, remedy=_REMEDY)
+    if _only_corners_are_likely(numbers[~flipped], frames[~flipped]):
+        return "xyxy"
+    raise _format_unknown(rows, "fit both as corners and")
 
 
 def _only_corners_are_likely(numbers: Floats, frames: Floats) -> bool:
-    """With no sizes to check, x, y, w, h always fits. But in real data, it has w < x or h < y two times in three.
+    """Tell whether boxes without image sizes, which any format fits, are too orderly for sizes."""
+    # Boxes near the origin never look flipped, so they are no evidence.
+    is_away = (numbers[:, 0] > numbers[:, 2] / 2) | (numbers[:, 1] > numbers[:, 3] / 2)
+    is_unsized = np.isnan(frames[:, 0])
+    evidence = numbers[is_away & is_unsized][:1000]
+    return len(np.unique(evidence, axis=0)) >= _FEWEST_TO_SHOW_CORNERS
 
-    Boxes near the origin never show that, so they are no evidence.
-    """
-    away = (numbers[:, 0] > numbers[:, 2] / 2) | (numbers[:, 1] > numbers[:, 3] / 2)
-    unsized = np.isnan(frames[:, 0])
-    return len(set(map(tuple, numbers[away & unsized][:1000].tolist()))) >= 5
+
+def _format_unknown(rows: Rows, verdict: str) -> RefevalError:
+    return RefevalError(
+        f"the true boxes in {quote(rows.paths['truth'])} {verdict} as x, y, width, height",
+        where=rows.source,
+        remedy=(
+            "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, y, width, height."
+        ),
+    )
+
+
+def _is_outside(boxes: Floats, frames: Floats) -> Flags:
+    beyond = boxes > _EDGE_FACTOR * per_corner(frames)
+    outside: Flags = beyond[:, 2] | beyond[:, 3]
+    return outside
+
+
+def _signs_of_misreading(
+    numbers: Floats, boxes: Floats, frames: Floats, box_format: BoxFormat
+) -> list[Finding]:
+    """Warn if many true boxes, as they were read, leave their image or are flipped."""
+    findings = []
+    outside = _is_outside(boxes, frames) & (largest(boxes) > LARGEST_RATIO)
+    if outside.mean() > _MOST_BAD_BOXES:
+        message = (
+            f"Read as {box_format}, {int(outside.sum()):,} of "
+            f"{count(len(boxes), 'true box', 'true boxes')} reach outside their image. "
+            "True boxes must be in pixels or in 0-1; check that, the setting truth_format, "
+            "and that width and height are not swapped."
+        )
+        findings.append(warning("truth-outside-image", message))
+
+    flipped = is_flipped(numbers)
+    many_are_flipped = flipped.sum() >= _FEWEST_FLIPPED and flipped.mean() > _MOST_BAD_BOXES
+    if box_format == "xyxy" and many_are_flipped:
+        message = (
+            f"Read as corners, {int(flipped.sum()):,} of {len(boxes):,} true boxes are flipped. "
+            "If they are x, y, width, height, use --set truth_format=xywh."
+        )
+        findings.append(warning("truth-flipped", message))
+    return findings

@@ -3,28 +3,27 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core.columns import ABSENT, Flags, Indices
-from refeval.core.conversion import WITH_FOLDER, names_among
+from refeval.core.config import ANY_CASE, Integer, Settings, UserPath, names_among
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, note
 from refeval.core.samples import Status
-from refeval.datasets.class_names import fold_number
+from refeval.datasets.class_names import Fold
 from refeval.datasets.classes import (
     BUILT_IN,
     MOST_CLASSES,
     TRAIN_ID_OF_LABEL_ID,
     WIDE_VOID,
     Classes,
-    ignore_values,
+    ClassSet,
+    IgnoredValues,
+    LabelMap,
     numbered,
-    read_classes,
-    value_map,
 )
 from refeval.formats.labels.label import VOID, Legend, UnreadableError
 from refeval.formats.pixels import Pixels, count_pairs, histogram, rims
@@ -38,20 +37,20 @@ ON_REQUEST = ("mIoU_class", "mIoU_torchmetrics", "Boundary_IoU")
 OF_A_FOLD = ("mIoU_base", "mIoU_novel", "mIoU_harmonic")
 
 Absent = Literal["skip", "label", "one"]
-_metrics = names_among(*USUAL, *ON_REQUEST)
 
 
-@dataclass(frozen=True)
-class SemanticSettings:
-    classes: Annotated[Classes | None, read_classes, WITH_FOLDER] = None
-    ignore: Annotated[tuple[int, ...] | None, ignore_values] = None
-    label_map: Annotated[dict[int, int] | None, value_map] = None
-    prediction_offset: int = 0
-    list: Path | None = None
+class SemanticSettings(Settings):
+    """How to read and score label maps. docs/miou.md explains each setting."""
+
+    classes: ClassSet | None = None
+    ignore: IgnoredValues | None = None
+    label_map: LabelMap | None = None
+    prediction_offset: Integer = 0
+    list: UserPath | None = None
     resize: Resize = "none"
-    absent: Absent = "skip"
-    metrics: Annotated[tuple[str, ...], _metrics] = USUAL
-    fold: Annotated[int | None, fold_number] = None
+    absent: Annotated[Absent, ANY_CASE] = "skip"
+    metrics: Annotated[tuple[str, ...], names_among(*USUAL, *ON_REQUEST)] = USUAL
+    fold: Fold | None = None
     background_is_base: bool = True
 
     @property

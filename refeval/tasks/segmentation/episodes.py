@@ -15,11 +15,12 @@ from refeval.datasets.class_names import FOLDS, Benchmark, fold_classes, names_o
 from refeval.formats.images import image_key
 from refeval.formats.labels.folders import labels_under
 from refeval.formats.roles import NO_COLUMN
-from refeval.formats.sources import read_tables
-from refeval.formats.table import find_column, plain_name
+from refeval.formats.sources import Reader
+from refeval.formats.table import find_column
 from refeval.formats.text import id_in, read_lines
 from refeval.formats.values import as_names
-from refeval.formats.vocabulary import CLASS_COLUMNS
+from refeval.formats.vocabulary import Vocabulary, plain_name
+from refeval.tasks.segmentation.recognition import CLASS_COLUMNS
 
 FORMAT = 1
 
@@ -77,7 +78,7 @@ def read_episode_list(path: Path) -> EpisodeList:
             str(path), len(lines), lambda row: f"{path}, entry {row + 1}", {"id": lines}, {}
         )
         return EpisodeList(episodes_in(rows), cycles=True)
-    (table,) = read_tables([path])
+    (table,) = Reader(Vocabulary()).read([path])
     if (versions := set(as_names(table.column("format") or []))) - {str(FORMAT)}:
         raise unknown_format(first_few(map(str, versions)), FORMAT, path)
     return EpisodeList(
@@ -142,9 +143,10 @@ def arrange(
         episodes += unanswered(rows, episodes, listed, episode_file)
     extra = len(episodes) - rows.size
     findings = [*rows.findings, *_fold_findings(episodes, benchmark)]
-    header = {**rows.header, "benchmark": benchmark}
+    origin = rows.origin._replace(benchmark=benchmark)
     if annotations:
-        truths, header["labels"] = _labels_for(episodes, annotations, findings)
+        truths, label_folder = _labels_for(episodes, annotations, findings)
+        origin = origin._replace(label_folder=label_folder)
     elif extra:
         raise RefevalError(
             "the episodes without a row need their labels", remedy="Give the folder with --truth."
@@ -171,7 +173,9 @@ def arrange(
     paths = {
         role: path for role, path in rows.paths.items() if role in ("prediction", "truth", "image")
     }
-    return Rows(rows.source, len(episodes), locate, roles, paths, tags, header, findings)
+    return Rows(
+        rows.source, len(episodes), locate, roles, paths, tags, rows.header, origin, findings
+    )
 
 
 def _infer_benchmark(episodes: Sequence[Episode]) -> Benchmark:
@@ -239,13 +243,13 @@ def _labels_for(
     episodes: Sequence[Episode], annotations: Rows, findings: list[Finding]
 ) -> tuple[Sequence[Any], str]:
     """Each episode's label, and the folder that they are from."""
-    root, source = annotations.header.get("voc_root"), annotations.source
+    root, source = annotations.origin.voc_root, annotations.source
     images = annotations.roles.get("image") or annotations.tags.get("id") or []
     sets: list[Mapping[Any, Any]] = [
         dict(zip(as_names(images), annotations.roles["truth"], strict=False))
     ]
     if root:
-        folders = voc.label_folders(Path(root), augmented=True)
+        folders = voc.label_folders(root, augmented=True)
         sets, source = [labels_under(folder) for folder in folders], str(folders[0])
     keyed = [{image_key(name or ""): label for name, label in labels.items()} for labels in sets]
     wanted = [image_key(episode.image) for episode in episodes]

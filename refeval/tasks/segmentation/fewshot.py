@@ -2,27 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 
 from refeval.core.columns import Floats, Indices
+from refeval.core.config import ANY_CASE, Settings, UserPath, unused_setting
+from refeval.core.document import Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, first_few, warning
-from refeval.core.samples import Outcomes, Rows, Samples, Status
+from refeval.core.run import Run
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets.class_names import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend
 from refeval.formats.masks import Mask
 from refeval.formats.pixels import histogram
 from refeval.stats.arrays import mean_of_defined, ratio
-from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
+from refeval.tasks.panels import Chart, Maps, Panel
+from refeval.tasks.protocol import Batch, Metric, Scores, Truth
 from refeval.tasks.segmentation.checks import void_findings
 from refeval.tasks.segmentation.episodes import arrange
-from refeval.tasks.segmentation.loading import Resize, load_pixels, place_of, read_label_truth
+from refeval.tasks.segmentation.loading import (
+    PixelTask,
+    Resize,
+    load_pixels,
+    place_of,
+    read_label_truth,
+)
 from refeval.tasks.segmentation.overlaps import (
     Overlap,
     Overlaps,
@@ -31,45 +39,58 @@ from refeval.tasks.segmentation.overlaps import (
     measure_overlap,
     same_true_areas,
 )
+from refeval.tasks.segmentation.reporting import class_chart, class_table, mask_maps, pixel_panels
 
 _BACKGROUND = "0"
 
 
-@dataclass(frozen=True)
-class FewShotSettings:
-    benchmark: Benchmark | None = None
-    classes: Literal["voc"] | None = None
+class FewShotSettings(Settings):
+    """How to read and score episodes. docs/masks.md explains each setting."""
+
+    benchmark: Annotated[Benchmark, ANY_CASE] | None = None
+    classes: Annotated[Literal["voc"], ANY_CASE] | None = None
     """Says pascal5i in the words of the semantic task."""
-    episodes: Path | None = None
+    episodes: UserPath | None = None
     resize: Resize = "none"
 
+    def presets(self) -> Mapping[str, Any]:
+        if self.classes:
+            return {"benchmark": "pascal5i"}
+        return {}
 
-class FewShotTask(Task):
+
+class FewShotTask(PixelTask):
+    """One mask for each episode, against one class of a label."""
+
+    name = "fewshot"
     settings_type = FewShotSettings
-    reads_files = True
+    settings: FewShotSettings
     batch_size = 48
     samples_per_worker = 100
     batch_tags = ("class",)
     slice_by = ("fold", "seed")
     metrics = (Metric("mIoU"), Metric("FB-IoU"))
 
-    def __init__(self, settings: FewShotSettings) -> None:
-        self.settings = settings
+    def split_batch(
+        self, predictions: Any, truths: Any, columns: Mapping[str, Any]
+    ) -> tuple[list[Any], list[Any]]:
+        if not columns:
+            remedy = "Give it as update(..., class_id=N)."
+            raise RefevalError("an episode needs its class", remedy=remedy)
+        return super().split_batch(predictions, truths, columns)
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, None]:
-        benchmark = "pascal5i" if self.settings.classes else self.settings.benchmark
-        return arrange(predictions, annotations, benchmark, self.settings.episodes), None
+        settings = self.settings
+        return arrange(predictions, annotations, settings.benchmark, settings.episodes), None
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         return read_label_truth(rows)
 
     def prepare(self, samples: Samples) -> Self:
-        return type(self)(replace(self.settings, benchmark=samples.header["benchmark"]))
+        return type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
 
     def measure(self, batch: Batch) -> list[Overlap]:
-        legend = Legend(
-            VOC_LEGEND.index_of_colour, len(names_of(self.settings.benchmark or "coco20i")) - 1
-        )
+        legend = self._legend
         overlaps, classes = [], batch.tags["class"]
         for name, prediction, truth, index in zip(
             batch.ids, batch.predictions, batch.truths, classes, strict=True
@@ -92,7 +113,10 @@ class FewShotTask(Task):
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
-        overlaps, benchmark = Overlaps.of(samples, measured), samples.header["benchmark"]
+        overlaps, benchmark = (
+            Overlaps.of(samples, measured),
+            cast(Benchmark, samples.origin.benchmark),
+        )
         tallies = _tallies(samples, overlaps)
         findings = [
             *_coverage_findings(samples, overlaps, benchmark),
@@ -105,6 +129,8 @@ class FewShotTask(Task):
             findings += void_findings(
                 samples, overlaps.void > 0, partial(self._rescore, samples, measured)
             )
+        if self.settings.classes and benchmark != "pascal5i":
+            findings.append(unused_setting("classes", f"benchmark is {benchmark}"))
         rules = {"benchmark": benchmark, "resize": self.settings.resize}
         return Scores(
             statuses=overlaps.statuses,
@@ -143,8 +169,26 @@ class FewShotTask(Task):
             for name, seeds in by_seed.items()
         }
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        return same_true_areas(first, second)
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        return same_true_areas(baseline, other)
+
+    def tables(self, run: Run) -> list[Section]:
+        return [class_table(run)]
+
+    def charts(self, run: Run) -> list[Chart]:
+        return class_chart(run)
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        return pixel_panels(outcome, self._maps)
+
+    def _maps(self, outcome: Outcome) -> Maps:
+        label = load_pixels(outcome.truth, self._legend, "")
+        return mask_maps(outcome, true=label == outcome.tags["class"], void=label == VOID)
+
+    @property
+    def _legend(self) -> Legend:
+        class_names = names_of(self.settings.benchmark or "coco20i")
+        return Legend(VOC_LEGEND.index_of_colour, len(class_names) - 1)
 
     def _miou(self, samples: Samples, overlaps: Overlaps) -> float:
         return float(self.compute(_tallies(samples, overlaps).totals())["mIoU"][0])

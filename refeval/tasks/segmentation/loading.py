@@ -2,12 +2,14 @@
 
 import os
 import zlib
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from refeval.core.columns import Hashes, Indices
+from refeval.core.config import ANY_CASE
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows
 from refeval.formats.images import is_label_path
@@ -15,9 +17,46 @@ from refeval.formats.labels.label import LabelError, Legend, NotLabelsError
 from refeval.formats.labels.reader import as_indices, read_label
 from refeval.formats.pixels import Pixels
 from refeval.formats.values import is_nothing, structure_in
-from refeval.tasks.protocol import Truth
+from refeval.tasks.protocol import Task, Truth
 
-Resize = Literal["none", "nearest"]
+Resize = Annotated[Literal["none", "nearest"], ANY_CASE]
+
+# An array whose last axis has 3 or 4 values may be a batch of very narrow labels, if it is this small.
+_LARGEST_TINY_SIDE = 16
+
+
+class PixelTask(Task):
+    """What the tasks of segmentation share: their samples are files, or arrays in memory."""
+
+    reads_files = True
+    takes_arrays = True
+
+    def split_batch(
+        self, predictions: Any, truths: Any, columns: Mapping[str, Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """Split one image, or a batch of them, into a predicted and a true array for each."""
+        predicted_images = _images(predictions)
+        true_images = _images(truths)
+        if len(predicted_images) != len(true_images):
+            raise RefevalError(
+                f"this batch has {len(predicted_images)} predictions and {len(true_images)} labels",
+                remedy="Give class indices: take the argmax over the classes of scores first.",
+            )
+        return predicted_images, true_images
+
+
+def _images(value: Any) -> list[Pixels]:
+    """List the images of a batch, or the one image. Those of a list may differ in size."""
+    if isinstance(value, list | tuple) and all(as_array(item).ndim >= 2 for item in value):
+        return [as_array(item) for item in value]
+    array = as_array(value)
+    if array.ndim == 3 and array.shape[2] in (3, 4) and min(array.shape[:2]) > _LARGEST_TINY_SIDE:
+        cause = f"an array of shape {array.shape} looks like a colour image"
+        raise RefevalError(cause, remedy="Give class indices.")
+    has_one_channel = array.ndim == 3 and array.shape[2] == 1
+    if array.ndim <= 2 or has_one_channel:
+        return [np.atleast_2d(array)]
+    return list(array)
 
 
 def place_of(value: Any, role: str, sample: str) -> str:
@@ -92,8 +131,9 @@ def read_label_truth(rows: Rows) -> Truth:
             raise RefevalError(
                 "it has no true label", where=rows.locate(row), remedy="Give the path of one."
             )
-    return Truth(
-        values,
-        provisional_hashes(values),
-        {key: rows.header[key] for key in ("labels", "list") if key in rows.header},
-    )
+    settings = {}
+    if rows.origin.label_folder:
+        settings["labels"] = rows.origin.label_folder
+    if rows.origin.id_list:
+        settings["list"] = str(rows.origin.id_list)
+    return Truth(values, provisional_hashes(values), settings)

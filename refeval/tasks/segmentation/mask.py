@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from refeval.core.columns import Floats
+from refeval.core.config import Settings
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
-from refeval.core.samples import Outcomes, Rows, Samples, Status
+from refeval.core.run import Run
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.labels.label import LabelError
 from refeval.formats.masks import Shape, SizeNeededError, is_polygon
 from refeval.formats.table import find_column, like
 from refeval.formats.values import as_numbers, is_nothing, structure_in
 from refeval.stats.arrays import ratio
-from refeval.tasks.overlap import reaches
-from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
-from refeval.tasks.segmentation.loading import Resize, place_of, provisional_hashes
+from refeval.tasks.overlap import accuracy_curve, reaches
+from refeval.tasks.panels import Chart, Maps, Panel
+from refeval.tasks.protocol import Batch, Metric, Scores, Truth
+from refeval.tasks.segmentation.loading import PixelTask, Resize, place_of, provisional_hashes
 from refeval.tasks.segmentation.overlaps import (
     GIVE_SIZE,
     Overlap,
@@ -30,24 +32,27 @@ from refeval.tasks.segmentation.overlaps import (
     read_mask,
     same_true_areas,
 )
+from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
 
 _THRESHOLDS = {f"P@{threshold}": threshold for threshold in (0.5, 0.6, 0.7, 0.8, 0.9)}
 
 
-@dataclass(frozen=True)
-class MaskSettings:
+class MaskSettings(Settings):
+    """How to score masks. docs/masks.md explains it."""
+
     resize: Resize = "none"
 
 
-class MaskTask(Task):
+class MaskTask(PixelTask):
+    """One mask for each expression, against one true mask or none."""
+
+    name = "mask"
     settings_type = MaskSettings
-    reads_files = True
+    settings: MaskSettings
+    unit = "expressions"
     batch_size = 64
     samples_per_worker = 1000
     metrics = tuple(map(Metric, ("cIoU", "gIoU", *_THRESHOLDS, "N_acc", "T_acc")))
-
-    def __init__(self, settings: MaskSettings) -> None:
-        self.settings = settings
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         values = rows.roles["truth"]
@@ -108,8 +113,33 @@ class MaskTask(Task):
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
         return values
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
-        return same_true_areas(first, second)
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        return same_true_areas(baseline, other)
+
+    def charts(self, run: Run) -> list[Chart]:
+        return [accuracy_curve(run.outcomes.scores)]
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        return pixel_panels(outcome, _maps)
+
+
+def _maps(outcome: Outcome) -> Maps:
+    """Draw a sample's masks at the image's size or, where that is unknown, at the prediction's."""
+    shape = None
+    if outcome.size:
+        width, height = outcome.size
+        shape = (int(height), int(width))
+    elif outcome.status == "scored":
+        answer = read_mask(outcome.prediction, None, "")
+        shape = answer.mask.shape if answer else None
+
+    target = read_mask(outcome.truth, shape, "")
+    if target is None:  # There is no object, and perhaps no size either.
+        nothing = np.zeros(shape or (3, 4), dtype=bool)
+        return mask_maps(outcome, true=nothing, void=nothing)
+    true = target.mask.pixels()
+    void = target.void.pixels() if target.void else np.zeros_like(true)
+    return mask_maps(outcome, true, void)
 
 
 def _tallies(overlaps: Overlaps) -> Tallies:

@@ -1,6 +1,6 @@
 """The semantic task: mIoU, pooled and per image, and its relatives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,21 +9,26 @@ from typing import Any, Self
 import numpy as np
 
 from refeval.core.columns import Floats, Indices
+from refeval.core.config import Option, Source, options_from, resolve
+from refeval.core.document import Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, first_few, note
+from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets import voc
 from refeval.datasets.classes import BUILT_IN, Classes
 from refeval.formats.labels.folders import label_id
-from refeval.formats.labels.label import UNKNOWN_LEGEND
-from refeval.formats.pixels import Pixels
+from refeval.formats.labels.label import UNKNOWN_LEGEND, unpack
+from refeval.formats.pixels import Pixels, histogram
 from refeval.formats.table import find_column
 from refeval.formats.text import read_ids
 from refeval.formats.values import as_names
 from refeval.stats.arrays import ratio
-from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
+from refeval.tasks.panels import Chart, Maps, Panel
+from refeval.tasks.protocol import Batch, Metric, Scores, Truth
 from refeval.tasks.segmentation import checks as why
+from refeval.tasks.segmentation import reporting
 from refeval.tasks.segmentation.checks import void_findings
 from refeval.tasks.segmentation.confusion import (
     NO_PREDICTION,
@@ -40,7 +45,7 @@ from refeval.tasks.segmentation.confusion import (
     true_classes,
     with_overrides,
 )
-from refeval.tasks.segmentation.loading import fitted, load_pixels, read_label_truth
+from refeval.tasks.segmentation.loading import PixelTask, fitted, load_pixels, read_label_truth
 from refeval.tasks.segmentation.miou import PerClass, compute
 
 
@@ -48,8 +53,8 @@ def only_listed(
     predictions: Rows, annotations: Rows | None, id_list: Path | None
 ) -> tuple[Rows, Rows | None]:
     """Without a list, a VOC root means its val list."""
-    root = annotations.header.get("voc_root") if annotations else None
-    if not (path := id_list or (voc.val_list(Path(root)) if root else None)):
+    root = annotations.origin.voc_root if annotations else None
+    if not (path := id_list or (voc.val_list(root) if root else None)):
         return predictions, annotations
     if not (listed := set(map(label_id, read_ids(path)))):
         raise RefevalError(
@@ -74,7 +79,7 @@ def only_listed(
         annotations = annotations.take(
             np.flatnonzero([name in listed for name in _ids(annotations)])
         )
-        annotations = replace(annotations, header={**annotations.header, "list": str(path)})
+        annotations = replace(annotations, origin=annotations.origin._replace(id_list=path))
     return predictions, annotations
 
 
@@ -88,9 +93,12 @@ def _ids(rows: Rows) -> list[str]:
     return [name or "" for name in as_names(column)]
 
 
-class SemanticTask(Task):
+class SemanticTask(PixelTask):
+    """A class for each pixel, against a label map."""
+
+    name = "semantic"
     settings_type = SemanticSettings
-    reads_files = True
+    settings: SemanticSettings
     batch_size = 48
     samples_per_worker = 100
 
@@ -170,6 +178,7 @@ class SemanticTask(Task):
             truth_hashes=per_class.hashes([shape for batch in measured for shape in batch.shapes]),
             details={
                 "classes": _class_rows(classes, confusion, per_class),
+                **self._class_file(),
                 "confusion": confusion[:, :-1].tolist(),
             },
         )
@@ -177,31 +186,74 @@ class SemanticTask(Task):
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         return compute(sums, self.settings)
 
-    def same_truths(self, first: Outcomes, second: Outcomes) -> bool:
+    def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """The same pixels may have another path, so a saved label is known by the areas of its classes."""
-        return _true_areas(first) == _true_areas(second)
+        return _true_areas(baseline) == _true_areas(other)
 
-    def class_maps(
-        self, outcome: Outcome, shape_for: Callable[[Pixels], tuple[int, int]]
-    ) -> tuple[Pixels, ...]:
-        """To draw a finished run's sample: each pixel's true class, its predicted one, and whether it is ignored."""
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        """Make the task as a run applied it. Its settings give only the number of a file's classes."""
+        options = options_from(run.settings, Source.rows, "the run's settings")
+        task = cls(resolve(SemanticSettings, options))
+        if task.classes and "class_file" in run.details:
+            described = {"names": task.classes.names, **run.details["class_file"]}
+            options.append(Option("classes", described, Source.rows, "the run's class_file"))
+            return cls(resolve(SemanticSettings, options))
+        return task
+
+    def tables(self, run: Run) -> list[Section]:
+        return [reporting.class_table(run), reporting.confusion_table(run)]
+
+    def charts(self, run: Run) -> list[Chart]:
+        return [*reporting.class_chart(run), *reporting.confusion_chart(run)]
+
+    def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        names = {row["id"]: row["name"] for row in run.classes}
+        return reporting.pixel_panels(outcome, partial(self._maps, names))
+
+    def _maps(self, names: Mapping[int, str], outcome: Outcome) -> Maps:
+        """Draw a sample by the rules that scored it."""
         assert self.classes
         label = load_pixels(outcome.truth, self.classes.legend, "")
-        answer = (
-            load_pixels(outcome.prediction, self.classes.legend, "")
-            if outcome.status == "scored"
-            else None
-        )
-        values, predicted = (
-            fitted(pixels, shape_for(label), "nearest", "").astype(np.int64)
-            for pixels in (label, np.array([[NO_PREDICTION]]) if answer is None else answer)
-        )
-        true, ignored = true_classes(values, self.classes, outcome.truth, [])
-        return (
-            true,
-            predicted_classes(predicted, self.classes, self.settings.prediction_offset, [])[0],
-            ignored,
-        )
+        answer = np.array([[NO_PREDICTION]])
+        if outcome.status == "scored":
+            answer = load_pixels(outcome.prediction, self.classes.legend, "")
+        if not self._is_as_scored(label, outcome):
+            return Maps()
+
+        values = reporting.reduced(label).astype(np.int64)
+        true, void = true_classes(values, self.classes, outcome.truth, [])
+        values = fitted(answer, values.shape, "nearest", "").astype(np.int64)
+        predicted, _ = predicted_classes(values, self.classes, self.settings.prediction_offset, [])
+        return reporting.class_maps(true, predicted, void, names)
+
+    def _is_as_scored(self, label: Pixels, outcome: Outcome) -> bool:
+        """Tell whether a label's classes have the areas in its tally.
+
+        The file may have changed since, and a run may have been saved without its `class_file`.
+        """
+        assert self.classes
+        values, pixels = np.array(list(histogram(label).items())).T
+        classes, ignored = true_classes(values, self.classes, outcome.truth, [])
+        for index in np.unique(classes[~ignored]).tolist():
+            if pixels[classes == index].sum() != outcome.tally.get(f"true:{index}"):
+                return False
+        return True
+
+    def _class_file(self) -> dict[str, Any]:
+        """Give what a report needs of the user's file of classes, to read the labels again."""
+        classes = self.settings.classes
+        if classes is None or classes.name in BUILT_IN:
+            return {}
+        described: dict[str, Any] = {}
+        if classes.label_map:
+            described["label_map"] = {str(key): item for key, item in classes.label_map.items()}
+        if classes.palette:
+            colours = classes.palette.items()
+            described["palette"] = {str(index): list(unpack(colour)) for colour, index in colours}
+        if not described:
+            return {}
+        return {"class_file": described}
 
     def _rules(self, classes: Classes) -> dict[str, Any]:
         settings = self.settings

@@ -1,0 +1,92 @@
+"""Open the runs that `report` and `compare` are given: saved, in memory, or still to be scored."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from refeval.commands.options import COMMON_KEYS
+from refeval.commands.score import score_settings, score_with
+from refeval.core.config import Option, Options, unused_settings, without
+from refeval.core.errors import RefevalError
+from refeval.core.messages import Finding, quote
+from refeval.core.run import Run
+from refeval.scoring.settings import ScoreSettings
+from refeval.scoring.store import is_saved_run, load_run
+from refeval.scoring.summary import with_more_slices
+from refeval.tasks.registry import task_of_run
+
+SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
+
+# These are about the report or the comparison as a whole, and not about each run.
+_KEYS_OF_THE_WHOLE = ("require", "strict", "name", "out", "predictions")
+_KEYS_OF_THE_WORK = ("workers", "scheduler", "cluster_timeout")
+_KEYS_FOR_SCORED_RUNS = ("by", "partial", "seed", *_KEYS_OF_THE_WORK, *COMMON_KEYS)
+
+
+class Opened(NamedTuple):
+    """The runs, each with a name of its own, and notes on the settings that had no effect."""
+
+    runs: list[Run]
+    notes: list[Finding]
+
+
+def open_runs(sources: Sequence[Any], options: Options) -> Opened:
+    """Open each source. `options` are those of `score`, for the sources that are predictions."""
+    notes = [
+        *unused_settings(options, ["out"], "this command saves nothing; end it with `> FILE`"),
+        *unused_settings(options, ["predictions"], "this command takes its files as `runs`"),
+    ]
+    options = without(options, _KEYS_OF_THE_WHOLE)
+    settings = score_settings(options)
+    if all(map(_is_scored, sources)):
+        notes += unused_settings(options, _KEYS_OF_THE_WORK, "there is nothing left to score")
+        _refuse_changes(without(options, _KEYS_FOR_SCORED_RUNS))
+
+    runs = [_open(source, options, settings) for source in sources]
+    return Opened(_with_distinct_names(runs, sources), notes)
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _is_scored(source: Any) -> bool:
+    if _is_path(source):
+        return is_saved_run(Path(source))
+    return isinstance(source, Run)
+
+
+def _refuse_changes(options: Options) -> None:
+    if options:
+        option = min(options, key=lambda option: option.key)
+        cause = f"{quote(option.key)} cannot change a saved run"
+        raise RefevalError(cause, where=option.where, remedy=SCORE_AGAIN)
+
+
+def _open(source: Any, options: Options, settings: ScoreSettings) -> Run:
+    if not _is_scored(source):
+        if _is_path(source):
+            return score_with([*options, Option("predictions", source)])
+        return score_with(options, source)
+
+    run = source if isinstance(source, Run) else load_run(source)
+    other_splits = run.slices.get("split", {}).keys() - set(settings.split)
+    if settings.split and other_splits:
+        raise RefevalError("--split cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)
+    return with_more_slices(task_of_run(run), run, settings.by)
+
+
+def _with_distinct_names(runs: list[Run], sources: Sequence[Any]) -> list[Run]:
+    """Tell runs of the same name apart, by their paths or by their places."""
+    names = [run.name for run in runs]
+    renamed = []
+    for place, (run, source) in enumerate(zip(runs, sources, strict=True), 1):
+        if names.count(run.name) == 1:
+            renamed.append(run)
+        elif _is_path(source):
+            renamed.append(replace(run, name=str(source)))
+        else:
+            renamed.append(replace(run, name=f"{run.name} {place}"))
+    return renamed

@@ -1,0 +1,120 @@
+"""What RefCOCO's files and papers take for granted: its splits, its ids and its spellings."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from refeval.core.messages import Finding, warning
+
+Unit = Literal["objects", "expressions"]
+
+Mode = Literal["bbox", "seg", "bbox_rec"]
+# The harnesses' three ways to ask, and the task that scores each. The first two mark a region in the
+# image, and ask what it shows.
+TASK_OF_MODE: dict[Mode, str] = {"bbox": "caption", "seg": "caption", "bbox_rec": "box"}
+
+
+class SplitSize(NamedTuple):
+    """The size of a split in both units."""
+
+    objects: int
+    expressions: int
+
+
+# RefCOCOg's are umd's splits.
+PAPER_SIZES = {
+    "refcoco": {
+        "val": SplitSize(3811, 10834),
+        "testA": SplitSize(1975, 5657),
+        "testB": SplitSize(1810, 5095),
+    },
+    "refcoco+": {
+        "val": SplitSize(3805, 10758),
+        "testA": SplitSize(1975, 5726),
+        "testB": SplitSize(1798, 4889),
+    },
+    "refcocog": {"val": SplitSize(2573, 4896), "test": SplitSize(5023, 9602)},
+}
+# These fit the papers' val with Google's appended.
+_HUB_VAL_SIZES = {8811: "refcoco", 25080: "refcoco", 7573: "refcocog", 14432: "refcocog"}
+
+# The id columns that may count objects or samples, each with the number of expressions for an id
+# above which it does not name a sample. The hub's copies call their objects questions. Some scripts
+# count each object's sentences from 0, and RefCOCO has 1.9 to 2.9 an object; a real `sent_id` that
+# repeats here and there is a fault in the file, which must be reported.
+_MOST_EXPRESSIONS_PER_ID = {"question_id": 1.0, "sent_id": 1.5}
+AMBIGUOUS_IDS = tuple(_MOST_EXPRESSIONS_PER_ID)
+
+# Each expression comes twice, as typed and as tidied, and prediction files hold either.
+_TIDIED = {
+    "grey": "gray",
+    "blonde": "blond",
+    "mid": "middle",
+    "w": "with",
+    "rt": "right",
+    "r": "right",
+    "lt": "left",
+    "l": "left",
+    "1st": "first",
+    "2nd": "second",
+    "3rd": "third",
+    "4th": "fourth",
+    "5th": "fifth",
+}
+_WORD = re.compile(r"[^\W_]+")
+_OBJECT_SUFFIX = re.compile(r"(?<=_\d{12})_\d+(?=(?:\.jpg)?\Z)")
+
+
+def image_file(name: str) -> str:
+    """Take the object's number, which RefCOCO's files add, off an image's name."""
+    return _OBJECT_SUFFIX.sub("", name)
+
+
+def tidied(expression: str) -> str:
+    """Spell an expression as RefCOCO's tidied form does: lower-case words, joined by spaces."""
+    words = _WORD.findall(re.sub("['’]", "", expression.casefold()))
+    return " ".join(_TIDIED.get(word, word) for word in words)
+
+
+def same_expression(first: str, second: str) -> bool:
+    """Tell whether two tidied expressions are one. Tidying turned `t-shirt` into `tshirt`."""
+    return first.replace(" ", "") == second.replace(" ", "")
+
+
+def ids_cover_several_expressions(
+    column: str, ids: Sequence[str], expressions: Sequence[str]
+) -> bool:
+    """Tell whether a column of `AMBIGUOUS_IDS` holds ids that expressions share."""
+    pairs = set(zip(ids, expressions, strict=True))
+    return len(pairs) > len(set(ids)) * _MOST_EXPRESSIONS_PER_ID[column]
+
+
+def split_findings(dataset: str | None, sizes: Mapping[str, int], unit: Unit) -> list[Finding]:
+    """Warn of each split whose size is not the papers'.
+
+    Without a named data set, only the hub's oversized val is recognised.
+    """
+    findings = []
+    for split, size in sizes.items():
+        is_hubs_val = split == "val" and size in _HUB_VAL_SIZES
+        name = dataset
+        if is_hubs_val and not dataset:
+            name = _HUB_VAL_SIZES[size]
+        if name not in PAPER_SIZES:
+            continue
+
+        if split in PAPER_SIZES[name]:
+            usual = getattr(PAPER_SIZES[name][split], unit)
+            if size == usual:
+                continue
+            in_papers = f"that of the {name} papers {usual:,}"
+        else:
+            in_papers = f"the {name} papers have no such split"
+        if is_hubs_val:
+            in_papers += ": the hub's copy adds another split to it"
+        message = (
+            f"This {split} has {size:,} {unit}, and {in_papers}. "
+            "Its scores are not comparable with theirs."
+        )
+        findings.append(warning("nonstandard-split", message))
+    return findings

@@ -1,0 +1,119 @@
+"""The report of `compare`."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from functools import partial
+from typing import Any
+
+from refeval.core.document import Cell, Document, Grid, Line, Paragraph, Section, Tone, labelled
+from refeval.core.messages import count, first_few
+from refeval.report.sections import figure, finding_section, gate_section
+from refeval.report.view import View
+from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus
+from refeval.tasks.protocol import Metric
+from refeval.tasks.registry import make_task
+
+_COLUMNS = ["baseline", "this run", "difference", "95% interval", "p"]
+# Of the slices and of the classes, so many are shown: those that moved most.
+_MOST_MOVED = 6
+
+
+def comparison_view(comparison: Comparison) -> View:
+    """Make the view of a comparison."""
+    return View(
+        comparison.summary,
+        partial(_document, comparison),
+        title=f"compared with {comparison.baseline}",
+        gates=comparison.gates,
+        records=partial(_records, comparison),
+        complete=comparison.complete,
+        findings=comparison.findings,
+    )
+
+
+def _records(comparison: Comparison) -> list[list[Any]]:
+    rows: list[list[Any]] = [
+        ["run", "metric", "difference", "low", "high", "p", "baseline", "value"]
+    ]
+    for versus in comparison.comparisons:
+        for name, difference in versus.metrics.items():
+            rows.append([versus.run, name, *astuple(difference)])
+    return rows
+
+
+def _document(comparison: Comparison) -> Document:
+    task = make_task(comparison.task, [])
+    metrics = {metric.name: metric for metric in task.metrics}
+    headline = metrics[comparison.headline]
+    up, down = ("fixed:", "broken:") if task.has_hits else ("better:", "worse:")
+
+    sections: list[Section] = []
+    for versus in comparison.comparisons:
+        title = f"{versus.run} against {comparison.baseline}, on {count(versus.samples, 'sample')}"
+        sections += [
+            [Line(title, "strong")],
+            _metric_section(versus, metrics),
+            [_ids(up, versus.fixed), _ids(down, versus.broken)],
+            _slice_section(versus, headline),
+            _class_section(versus, headline),
+        ]
+    return [*sections, finding_section(comparison.findings), gate_section(comparison.gates)]
+
+
+def _metric_section(versus: Versus, metrics: Mapping[str, Metric]) -> Section:
+    rows = []
+    for name, difference in versus.metrics.items():
+        # A metric that a run was asked for is not among the task's usual ones.
+        rows.append(_row(name, difference, metrics.get(name, Metric(name))))
+    return [Grid(["metric", *_COLUMNS], rows)]
+
+
+def _ids(label: str, ids: list[str]) -> Paragraph:
+    if not ids:
+        return labelled(label, "0")
+    return labelled(label, f"{len(ids):,} ({first_few(ids, 4)})")
+
+
+def _slice_section(versus: Versus, headline: Metric) -> Section:
+    moved: dict[str, Difference] = {}
+    for field, slices in versus.slices.items():
+        if len(slices) > 1:
+            moved |= {f"{field}={name}": part[headline.name] for name, part in slices.items()}
+    if not moved:
+        return []
+    names = sorted(moved, key=lambda name: -abs(moved[name].difference or 0))
+    rows = [_row(name, moved[name], headline) for name in names[:_MOST_MOVED]]
+    return [Grid([headline.name, *_COLUMNS], rows)]
+
+
+def _class_section(versus: Versus, headline: Metric) -> Section:
+    rows = []
+    for change in versus.classes[:_MOST_MOVED]:
+        if change["difference"]:
+            rows.append([change["name"], _signed(change["difference"], headline)])
+    if not rows:
+        return []
+    return [Grid(["class", "change in IoU"], rows)]
+
+
+def _row(name: str, change: Difference, metric: Metric) -> list[Cell]:
+    tone: Tone = "plain"
+    if change.p is not None and change.p < SIGNIFICANT:
+        tone = "good" if (change.difference or 0) > 0 else "bad"
+    interval = ""
+    if change.low is not None:
+        interval = f"{_signed(change.low, metric)} to {_signed(change.high, metric)}"
+    return [
+        name,
+        figure(change.baseline, metric),
+        figure(change.value, metric),
+        Line(_signed(change.difference, metric), tone),
+        interval,
+        "" if change.p is None else f"{change.p:.3f}",
+    ]
+
+
+def _signed(value: float | None, metric: Metric) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value * metric.scale:+.2f}"

@@ -1,0 +1,166 @@
+"""The sections that reports are made of, whatever their format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from refeval.core.document import Block, Cell, Grid, Line, Paragraph, Section, Tone, labelled
+from refeval.core.messages import Finding, count
+from refeval.core.run import Estimate, Gate, Run, Slice
+from refeval.scoring.settings import TRUTH_SIDE
+from refeval.tasks.protocol import Metric
+from refeval.tasks.registry import task_of_run
+
+_MOST_SLICES = 100
+_USAGE = (
+    "{requests:,} requests and {reused:,} replies from the journal; "
+    "{prompt_tokens:,} tokens in and {completion_tokens:,} out; "
+    "{median_seconds:.2f} s a reply (median), {slowest_seconds:.2f} s at most; "
+    "{retries:,} retries; {cut_off:,} cut off"
+)
+
+
+def metrics_of(run: Run) -> dict[str, Metric]:
+    """Give the metrics of a run's task by name."""
+    return {metric.name: metric for metric in task_of_run(run).metrics}
+
+
+def figure(value: float | None, metric: Metric) -> str:
+    """Write a metric's value as tables show it: `85.31`, or `0.853` if it is not scaled."""
+    if value is None:
+        return "n/a"
+    if metric.highest * metric.scale == 1:
+        return f"{value * metric.scale:.3f}"
+    return f"{value * metric.scale:.2f}"
+
+
+def interval_of(estimate: Estimate, metric: Metric) -> str:
+    """Write an estimate's interval, or nothing if it has none."""
+    if estimate.low is None:
+        return ""
+    return f"{figure(estimate.low, metric)} - {figure(estimate.high, metric):>5}"
+
+
+def subtitle(run: Run) -> str:
+    """Say what a run holds: `box, 300 samples (290 scored, 10 unparsed)`."""
+    statuses = []
+    for status, samples in run.counts.items():
+        if samples and status != "total":
+            statuses.append(f"{samples:,} {status}")
+    return f"{run.task}, {count(run.counts['total'], 'sample')} ({', '.join(statuses)})"
+
+
+def how_it_was_scored(run: Run) -> Section:
+    """List the columns that were read, the settings that applied, and the signature."""
+    settings = {key: value for key, value in run.settings.items() if key not in ("field", "seed")}
+    fields = run.settings.get("field", {})
+    if "labels" in settings and f"{TRUTH_SIDE}truth" in fields:
+        fields = {}  # A folder of labels has no columns to speak of.
+
+    columns = []
+    truth_columns = []
+    for role, path in fields.items():
+        if role.startswith(TRUTH_SIDE):
+            truth_columns.append(_column(role.removeprefix(TRUTH_SIDE), path))
+        else:
+            columns.append(_column(role, path))
+    lines = {
+        "columns:": ", ".join(columns),
+        "truth's columns:": ", ".join(truth_columns),
+        "settings:": _assignments(settings),
+        "signature:": run.signature,
+    }
+    section = []
+    for label, text in lines.items():
+        if text:
+            section.append(Paragraph(Line(label, "faint"), Line(text, "faint")))
+    return section
+
+
+def _column(role: str, path: str) -> str:
+    if role == path:
+        return role
+    return f"{role}={path}"
+
+
+def _assignments(settings: Mapping[str, Any]) -> str:
+    parts = []
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            parts.append(_assignments(value))
+        elif isinstance(value, list | tuple):
+            parts.append(f"{key}={','.join(map(str, value))}")
+        else:
+            parts.append(f"{key}={value}")
+    return ", ".join(parts)
+
+
+def score_sections(run: Run, metrics: Mapping[str, Metric]) -> list[Section]:
+    """Give the table of the metrics, and a table for each column that the run is sliced by."""
+    rows: list[list[Cell]] = []
+    for name, estimate in run.metrics.items():
+        tone: Tone = "strong" if name == run.headline else "plain"
+        value = figure(estimate.value, metrics[name])
+        rows.append([Line(name, tone), Line(value, tone), interval_of(estimate, metrics[name])])
+    sections: list[Section] = [[Grid(["metric", "value", "95% interval"], rows)]]
+
+    for field, slices in run.slices.items():
+        # Nobody asked for these two, and a single slice would only repeat the table above.
+        if len(slices) > 1 or field not in ("split", "seed"):
+            sections.append(_slice_section(field, slices, metrics))
+    return sections
+
+
+def _slice_section(
+    field: str, slices: Mapping[str, Slice], metrics: Mapping[str, Metric]
+) -> Section:
+    metric_names = list(next(iter(slices.values())).metrics)
+    rows = []
+    for name, part in list(slices.items())[:_MOST_SLICES]:
+        values = [figure(part.metrics[metric].value, metrics[metric]) for metric in metric_names]
+        rows.append([name, f"{part.counts['total']:,}", *values])
+    blocks: list[Block] = [Grid([field, "n", *metric_names], rows)]
+    return blocks + more_in_json(len(slices) - len(rows))
+
+
+def more_in_json(left_out: int) -> list[Block]:
+    """Say that a list was cut short, if it was."""
+    if not left_out:
+        return []
+    return [Line(f"and {left_out:,} more, which --format json lists", "faint")]
+
+
+def usage_section(run: Run) -> Section:
+    """Say what a run against an endpoint has cost."""
+    if not run.details.get("usage"):
+        return []
+    return [labelled("usage:", _USAGE.format(**run.details["usage"]))]
+
+
+def finding_section(findings: Sequence[Finding]) -> Section:
+    """Give a paragraph for each finding."""
+    section = []
+    for finding in findings:
+        tone: Tone = "caution" if finding.level == "warning" else "strong"
+        label = Line(f"{finding.level} {finding.code}:", tone)
+        section.append(Paragraph(label, Line(finding.message)))
+    return section
+
+
+def gate_section(gates: Sequence[Gate]) -> Section:
+    """Give a line for each gate, with the value that it was held against."""
+    section = []
+    for gate in gates:
+        value = "undefined" if gate.value is None else f"{gate.value:.6g}"
+        label = Line("passed:", "good") if gate.passed else Line("FAILED:", "bad")
+        section.append(Paragraph(label, Line(f"{gate.require} (it is {value})")))
+    return section
+
+
+def loss_section(run: Run, headline: Metric) -> Section:
+    """Give the table of causes, with the points that each has cost."""
+    if not run.causes:
+        return []
+    rows: list[list[Cell]] = []
+    for loss in run.causes:
+        rows.append([loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)])
+    return [Grid(["cause", "samples", f"{headline.name} points lost"], rows)]

@@ -1,0 +1,280 @@
+"""Pair the samples of two runs, and test the difference of each metric."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from refeval.core.columns import Flags, Floats, Indices
+from refeval.core.errors import RefevalError
+from refeval.core.join import UNPAIRED, join
+from refeval.core.messages import Finding, first_few, natural_order
+from refeval.core.run import Estimate, Gate, Run
+from refeval.core.samples import Outcomes, Samples, Status
+from refeval.core.tallies import Tallies
+from refeval.formats.values import as_names
+from refeval.scoring.ids import SCOPES
+from refeval.scoring.settings import ScoreSettings
+from refeval.scoring.summary import groups_of, signature_parts, slice_columns
+from refeval.stats.resampling import differences, holm, interval
+from refeval.tasks.protocol import Batch, Task
+from refeval.tasks.registry import task_of_run
+
+# The field's usual level.
+SIGNIFICANT = 0.05
+# A sample's score that moves by less has only been summed in another order.
+_SMALLEST_CHANGE = 1e-9
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One metric: the other run minus the baseline. None where either is undefined."""
+
+    difference: float | None
+    low: float | None
+    high: float | None
+    p: float | None
+    baseline: float | None
+    value: float | None
+
+    @property
+    def estimate(self) -> Estimate:
+        """The difference with its interval."""
+        return Estimate(self.difference, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Versus:
+    """One run against the baseline."""
+
+    run: str
+    samples: int
+    metrics: dict[str, Difference]
+    fixed: list[str]
+    broken: list[str]
+    slices: dict[str, dict[str, dict[str, Difference]]]
+    classes: list[dict[str, Any]]
+    """The change in each class's IoU, the largest first."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` finds: each other run against the baseline."""
+
+    baseline: str
+    task: str
+    headline: str
+    signature: str
+    comparisons: list[Versus]
+    findings: list[Finding]
+    gates: list[Gate]
+    complete: bool
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate passed."""
+        return all(gate.passed for gate in self.gates)
+
+    def summary(self) -> dict[str, Any]:
+        """Give the comparison as `--format json` prints it."""
+        return {"format": 1, **msgspec.to_builtins(self)}
+
+
+def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings) -> Versus:
+    """Compare a run with the baseline, on the samples that they share."""
+    where = f"{baseline.name} and {other.name}"
+    _refuse_other_rules(baseline, other, where)
+    rows, other_rows = _shared_rows(baseline, other, where, partial=settings.partial)
+    is_whole = len(rows) == len(baseline.outcomes) == len(other.outcomes)
+    before = baseline.outcomes.take(rows)
+    after = other.outcomes.take(other_rows)
+
+    if is_whole:
+        truths = {signature_parts(run.signature)["truth"] for run in (baseline, other)}
+        same_truths = len(truths) == 1
+    else:
+        same_truths = task.same_truths(before, after)
+    if not same_truths:
+        cause = "their samples have the same ids but another truth"
+        raise RefevalError(cause, where=where, remedy="Score both against the same annotations.")
+
+    before = _scored_as_a_corpus(before, baseline)
+    after = _scored_as_a_corpus(after, other)
+    # Either run may be the one that knows the images.
+    groups = min(groups_of(before.samples), groups_of(after.samples), key=_count_distinct)
+    metrics = {}
+    overall = _differences(task, before.tallies, after.tallies, groups, settings.seed)
+    for name, difference in overall.items():
+        if name in baseline.metrics and name in other.metrics:
+            metrics[name] = difference
+
+    change = after.scores - before.scores
+    if task.has_hits:
+        change = before.missed.astype(float) - after.missed
+    return Versus(
+        run=other.name,
+        samples=len(before),
+        metrics=metrics,
+        fixed=_sorted_ids(before.samples, change > _SMALLEST_CHANGE),
+        broken=_sorted_ids(before.samples, change < -_SMALLEST_CHANGE),
+        slices=_slice_differences(task, before, after, groups, settings),
+        classes=_class_changes(baseline, other) if is_whole else [],
+    )
+
+
+def correct_p_values(results: Sequence[Versus]) -> None:
+    """Correct each metric's p-values in place, for having tested several runs."""
+    tested: dict[str, list[Versus]] = {}
+    for result in results:
+        for name, difference in result.metrics.items():
+            if difference.p is not None:
+                tested.setdefault(name, []).append(result)
+    for name, with_metric in tested.items():
+        corrected = holm([result.metrics[name].p or 0 for result in with_metric])
+        for result, p in zip(with_metric, corrected, strict=True):
+            result.metrics[name] = replace(result.metrics[name], p=p)
+
+
+def named_warnings(runs: Sequence[Run]) -> list[Finding]:
+    """Collect the warnings of several runs, each with its run's name in front."""
+    warnings = []
+    for run in runs:
+        for finding in run.findings:
+            if finding.level == "warning":
+                warnings.append(replace(finding, message=f"{run.name}: {finding.message}"))
+    return warnings
+
+
+# Pairing.
+
+
+def _refuse_other_rules(baseline: Run, other: Run, where: str) -> None:
+    rules = signature_parts(baseline.signature)
+    other_rules = signature_parts(other.signature)
+    for name in ["task", *sorted({*rules, *other_rules} - {"n", "truth", "partial"})]:
+        if rules.get(name) != other_rules.get(name):
+            values = f"{rules.get(name)} and {other_rules.get(name)}"
+            cause = f"they were scored by different rules: {name} is {values}"
+            raise RefevalError(cause, where=where, remedy="Score both with the same settings.")
+
+
+def _shared_rows(
+    baseline: Run, other: Run, where: str, *, partial: bool
+) -> tuple[Indices, Indices]:
+    """Find each shared sample's row in both runs. With `partial`, only those that both answered."""
+    samples = baseline.outcomes.samples
+    other_samples = other.outcomes.samples
+    partners = _join_runs(samples, other_samples, where)
+    rows = np.flatnonzero(partners != UNPAIRED)
+    counted = np.ones(len(samples), dtype=bool)
+    other_counted = np.ones(len(other_samples), dtype=bool)
+    if partial:
+        counted = samples.statuses != Status.missing
+        other_counted = other_samples.statuses != Status.missing
+        rows = rows[counted[rows] & other_counted[partners[rows]]]
+    other_rows = partners[rows]
+    if len(rows) and (partial or len(rows) == len(samples) == len(other_samples)):
+        return rows, other_rows
+
+    counted[rows] = False
+    other_counted[other_rows] = False
+    alone = _sorted_ids(samples, counted) + _sorted_ids(other_samples, other_counted)
+    raise RefevalError(
+        f"they are over different samples: {len(rows):,} are in both, "
+        f"and {len(alone):,} in one ({first_few(alone)})",
+        where=where,
+        remedy="Use --partial for those in common." if len(rows) else "Give both the same ids.",
+    )
+
+
+def _join_runs(samples: Samples, other: Samples, where: str) -> Indices:
+    """Join on the id. Split and seed take part only if needed: runs may differ in their seed."""
+    pairs = join(samples.ids, other.ids)
+    if pairs.has_repeats:
+        scopes = [scope for scope in SCOPES if scope in samples.tags and scope in other.tags]
+        pairs = join(_scoped_ids(samples, scopes), _scoped_ids(other, scopes))
+    if pairs.has_repeats:
+        cause = "only one of them has splits or seeds, and its ids repeat"
+        raise RefevalError(cause, where=where, remedy="Give both that column.")
+    return pairs.partners
+
+
+def _scoped_ids(samples: Samples, scopes: Sequence[str]) -> Iterable[Hashable]:
+    columns = [as_names(samples.tags[scope]) for scope in scopes]
+    return zip(samples.ids, *columns, strict=True)
+
+
+def _sorted_ids(samples: Samples, chosen: Flags) -> list[str]:
+    ids = [samples.ids[row] for row in np.flatnonzero(chosen).tolist()]
+    return sorted(ids, key=natural_order)
+
+
+# Differences.
+
+
+def _scored_as_a_corpus(part: Outcomes, run: Run) -> Outcomes:
+    """Score a part of a run anew, if the task weighs each sample by the others."""
+    task = task_of_run(run)
+    if not task.weighs_by_corpus or len(part) == len(run.outcomes):
+        return part
+    task = task.prepare(part.samples)
+    measured = task.measure(Batch.of(part.samples, slice(None), task.batch_tags))
+    scores = task.conclude(part.samples, [measured])
+    return replace(part, tallies=scores.tallies, scores=scores.item_scores)
+
+
+def _count_distinct(codes: Indices) -> int:
+    return len(np.unique(codes))
+
+
+def _differences(
+    task: Task, before: Tallies, after: Tallies, groups: Indices, seed: int
+) -> dict[str, Difference]:
+    """Test each metric's difference between the tallies of the same samples in two runs."""
+    baseline_values = task.compute(before.totals())
+    other_values = task.compute(after.totals())
+    found = {}
+    for name, (resampled, p) in differences(task.compute, before, after, groups, seed).items():
+        baseline = _if_defined(baseline_values.get(name))
+        value = _if_defined(other_values.get(name))
+        if baseline is None or value is None:
+            found[name] = Difference(None, None, None, None, baseline, value)
+            continue
+        low, high = interval(resampled[1:]) or (None, None)
+        found[name] = Difference(float(resampled[0]), low, high, p, baseline, value)
+    return found
+
+
+def _if_defined(values: Floats | None) -> float | None:
+    if values is None or not np.isfinite(values[0]):
+        return None
+    return float(values[0])
+
+
+def _slice_differences(
+    task: Task, before: Outcomes, after: Outcomes, groups: Indices, settings: ScoreSettings
+) -> dict[str, dict[str, dict[str, Difference]]]:
+    # Either run may be the one that has a tag.
+    samples = replace(before.samples, tags={**after.samples.tags, **before.samples.tags})
+    found: dict[str, dict[str, dict[str, Difference]]] = {}
+    for field, column in slice_columns(samples, settings.by, task.slice_by).items():
+        found[field] = {}
+        for name, rows in column.rows_by_name().items():
+            tallies = before.tallies.take(rows)
+            other_tallies = after.tallies.take(rows)
+            found[field][name] = _differences(
+                task, tallies, other_tallies, groups[rows], settings.seed
+            )
+    return found
+
+
+def _class_changes(baseline: Run, other: Run) -> list[dict[str, Any]]:
+    """List how each class's IoU has changed, the largest change first."""
+    before = {row["name"]: row["IoU"] for row in baseline.classes}
+    changes = []
+    for row in other.classes:
+        if row["IoU"] is not None and before.get(row["name"]) is not None:
+            changes.append({"name": row["name"], "difference": row["IoU"] - before[row["name"]]})
+    return sorted(changes, key=lambda change: -abs(change["difference"]))

@@ -1,0 +1,101 @@
+"""How to know a file of masks, of label maps or of few-shot episodes, which share their columns."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from refeval.core.errors import RefevalError
+from refeval.core.samples import Rows
+from refeval.formats.masks import is_geometry, is_pixels
+from refeval.formats.table import find_column
+from refeval.formats.values import first_values
+from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names
+from refeval.tasks.protocol import Fit, Recognition, mostly
+
+_PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path file label")
+COLUMNS = Columns(
+    readings=combined(PREDICTED, _PIXELS),
+    truths=combined(TRUE, _PIXELS),
+    either_side=(names("segmentation mask masks mask_path rle polygon polygons"),),
+    last_resort_truths=names("label label_path annotation seg_map"),
+    holds_replies=False,
+)
+CLASS_COLUMNS = names("class class_id class_name cls category category_id")
+
+_VALUES_OF_A_MASK = {0, 1, 255}
+_IMAGES_TO_TEST = 20
+# The end of an id such as `2007_000033__01`, which names an image and a class.
+_EPISODE_ID = re.compile(r"__\d\d(__\d+)?\Z")
+
+
+def is_mask(value: Any) -> bool:
+    """Tell whether a value is pixels, run lengths or polygons."""
+    return is_pixels(value) or is_geometry(value)
+
+
+def _semantic_fit(predictions: Rows, truth: Rows) -> Fit:
+    if not mostly(truth, "truth", is_pixels):
+        return Fit.none
+    if not mostly(predictions, "prediction", is_pixels):
+        return Fit.truth
+    return Fit.both
+
+
+def _fewshot_fit(predictions: Rows, truth: Rows) -> Fit:
+    if not mostly(truth, "truth", is_pixels):
+        return Fit.none
+    if not _names_classes(predictions):
+        return Fit.truth
+    # Rows of masks may well name their object's class.
+    if not truth.origin.label_folder and _mask_values(truth, "truth"):
+        return Fit.truth
+    return Fit.certain
+
+
+def _mask_fit(predictions: Rows, truth: Rows) -> Fit:
+    if not mostly(truth, "truth", is_mask):
+        return Fit.none
+    if not mostly(predictions, "prediction", is_mask):
+        return Fit.truth
+    if mostly(truth, "truth", is_pixels) and _are_masks_not_classes(predictions, truth):
+        return Fit.certain
+    return Fit.both
+
+
+def _names_classes(predictions: Rows) -> bool:
+    if any(find_column(predictions.tags, name) is not None for name in CLASS_COLUMNS):
+        return True
+    ids = first_values(predictions.tags.get("id", ()), 1)
+    return bool(ids and _EPISODE_ID.search(str(ids[0])))
+
+
+def _are_masks_not_classes(predictions: Rows, truth: Rows) -> bool:
+    """Tell whether images of 0, 1 and 255 are masks, and not label maps of two classes."""
+    values = _mask_values(truth, "truth")
+    if not values:
+        return False
+    is_table = not predictions.origin.label_folder
+    if is_table and (255 not in values or "query" in predictions.roles):
+        return True
+    # Otherwise 0 and 1 are as likely two classes, unless one side draws its object in white.
+    return 1 not in values or _mask_values(predictions, "prediction") == {0, 255}
+
+
+def _mask_values(rows: Rows, role: str) -> set[int]:
+    """Collect the values of the first images. As soon as one is no mask's, give none."""
+    from refeval.formats.labels.label import UNKNOWN_LEGEND
+    from refeval.formats.pixels import histogram
+    from refeval.tasks.segmentation.loading import load_pixels
+
+    values: set[int] = set()
+    for image in filter(is_pixels, first_values(rows.roles[role], _IMAGES_TO_TEST)):
+        with suppress(RefevalError):
+            values.update(histogram(load_pixels(image, UNKNOWN_LEGEND, "")))
+        if not values <= _VALUES_OF_A_MASK:
+            return set()
+    return values
+
+
+SEMANTIC = Recognition(COLUMNS, _semantic_fit, own_keys=("classes", "absent", "ignore"))
+FEWSHOT = Recognition(COLUMNS, _fewshot_fit, own_keys=("episodes", "classes"))
+MASK = Recognition(COLUMNS, _mask_fit, needs_masks=True)

@@ -1,8 +1,12 @@
-"""Are two runs over the same samples different?"""
+"""Bootstrap intervals for one run, and a permutation test of the difference between two.
+
+Both resample groups of samples, such as those of one image, and need only each group's sums.
+"""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,128 +14,180 @@ from refeval.core.columns import Floats, Indices
 from refeval.core.tallies import Sums, Tallies
 from refeval.stats.arrays import mix, random_bits
 
+# For the bootstrap and for the permutation test. It trades time for noise in an interval's ends,
+# and makes 1/1,001 the least p-value.
 RESAMPLES = 1000
 
-# More groups than this are dealt at random into this many blocks, and the blocks are resampled. The variance
-# is the same in expectation; the noise that this adds to an interval's width, 1.6%, is below that of
-# drawing 1,000 resamples; and the cost stops growing with the data.
+# More groups than this are dealt at random into this many blocks, and the blocks are resampled.
+# The variance is the same in expectation; the noise that this adds to an interval's width, 1.6%,
+# is below that of drawing 1,000 resamples; and the cost stops growing with the data.
 MOST_BLOCKS = 2048
+
+# The ends of the customary 95% interval.
+_INTERVAL_QUANTILES = (0.025, 0.975)
+# A permuted difference this close to the actual one is a tie. It is above the rounding error of
+# sums taken in another order, and below any difference that matters.
+_TIE_TOLERANCE = 1e-12
+
+# These two change only the speed. Group numbers that run to this many times the number of samples
+# are renumbered, so that a small slice of a large run costs little.
+_SPARSE_NUMBERING = 4
+# Few enough draws to stay in the processor's cache.
+_DRAWS_AT_ONCE = 16_384
+
+Compute = Callable[[Sums], Mapping[str, Floats]]
+"""A task's function from summed tallies to its metrics."""
+
+
+class MetricDifference(NamedTuple):
+    """How one metric differs between two runs."""
+
+    values: Floats
+    """The actual difference, and then that of each bootstrap resample."""
+    p_value: float
 
 
 def resampled_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
-    """The sums over all samples in row 0, then those of each resample of the groups."""
-    return resample(block_sums(tallies, groups, seed), seed)
-
-
-def block_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
-    return tallies.sum_by(*_blocks(tallies, groups, seed))
-
-
-def resample(sums: Floats, seed: int) -> Floats:
-    return np.vstack([sums.sum(axis=0), _times_drawn(len(sums), seed) @ sums])
+    """Return the tallies' sums over all samples in row 0, then over each resample of the groups."""
+    return _resample(_block_sums(tallies, groups, seed), seed)
 
 
 def interval(resampled: Floats) -> tuple[float, float] | None:
-    """The central 95% of the values that are defined."""
+    """Return the ends of the central 95% of the finite values, or None if there are none."""
     ordered = np.sort(resampled[np.isfinite(resampled)])
     if not len(ordered):
         return None
-    low, high = np.interp(
-        np.array([0.025, 0.975]) * (len(ordered) - 1), np.arange(len(ordered)), ordered
-    )
+    # Not `np.quantile`, which rounds otherwise and would move the last bits of an interval.
+    positions = np.array(_INTERVAL_QUANTILES) * (len(ordered) - 1)
+    low, high = np.interp(positions, np.arange(len(ordered)), ordered)
     return float(low), float(high)
-
-
-def _blocks(tallies: Tallies, groups: Indices, seed: int) -> tuple[Indices, int]:
-    """Each sample's block. It follows from the groups' tallies alone, not from names or the order of rows."""
-    if groups.max() >= 4 * len(groups):
-        groups = np.searchsorted(np.sort(groups), groups)
-    present = np.flatnonzero(np.bincount(groups))
-    ranked = present[
-        np.argsort(np.bincount(groups, _fingerprints(tallies))[present], kind="stable")
-    ]
-    count = min(len(present), MOST_BLOCKS)
-    block_of_group = np.zeros(present[-1] + 1, dtype=np.intp)
-    block_of_group[ranked] = np.argsort(random_bits(~seed, 0, len(present))) % count
-    return block_of_group[groups], count
-
-
-def _fingerprints(tallies: Tallies) -> Floats:
-    """A random projection: two sums of these are close only where the sums of the tallies are."""
-    fingerprints = np.zeros(tallies.size)
-    checksums = np.array([zlib.crc32(name.encode(errors="replace")) for name in tallies.names])
-    for weight, (values, rows) in zip(
-        1 + mix(checksums) / 2.0**64, tallies.entries.values(), strict=True
-    ):
-        fingerprints[slice(None) if rows is None else rows] += weight * values
-    return fingerprints
-
-
-@lru_cache(maxsize=2)
-def _times_drawn(count: int, seed: int) -> Floats:
-    """How often each of `count` blocks is drawn in each resample."""
-    times = np.empty((RESAMPLES, count))
-    step = max(1, 16_384 // count)  # Few enough draws at a time to stay in the processor's cache.
-    for first in range(0, RESAMPLES, step):
-        rows = min(step, RESAMPLES - first)
-        draws = random_bits(seed, first * count, rows * count)
-        draws >>= np.uint64(32)
-        draws *= np.uint64(count)
-        draws >>= np.uint64(32)
-        cells = draws.view(np.int64).reshape(rows, count) + count * np.arange(rows)[:, None]
-        times[first : first + rows] = np.bincount(cells.ravel(), minlength=rows * count).reshape(
-            rows, count
-        )
-    return times
-
-
-Compute = Callable[[Sums], Mapping[str, Floats]]
 
 
 def differences(
     compute: Compute, first: Tallies, second: Tallies, groups: Indices, seed: int
-) -> dict[str, tuple[Floats, float]]:
-    """For each metric, second minus first: the actual value and then the bootstrap's, and a p-value.
+) -> dict[str, MetricDifference]:
+    """Compare two runs over the same samples, and return second minus first for each metric.
 
-    The test is by permutation: each image's two results trade places at random. Unlike a bootstrap test, it keeps its
-    level on a handful of images.
+    The test is by permutation: each group's two results trade places at random. Unlike a bootstrap
+    test, it keeps its level on a handful of images.
     """
     names = sorted({*first.names, *second.names})
-    both = Tallies(
-        first.size,
-        {
-            f"{side}{name}": entries
-            for side, each in enumerate((first, second))
-            for name, entries in each.entries.items()
-        },
-    )
-    sums = block_sums(both, groups, seed)
-    ours, theirs = np.zeros((2, len(sums), len(names)))
-    ours[:, np.searchsorted(names, first.names)] = sums[:, : len(first.names)]
-    theirs[:, np.searchsorted(names, second.names)] = sums[:, len(first.names) :]
-    traded = (random_bits(seed + 1, 0, RESAMPLES * len(sums)) >> np.uint64(63)).reshape(
-        RESAMPLES, -1
-    ) @ (theirs - ours)
+    first_sums, second_sums = _paired_block_sums(first, second, names, groups, seed)
 
-    def gaps(before: Floats, after: Floats) -> dict[str, Floats]:
-        old, new = compute(Sums(names, before)), compute(Sums(names, after))
-        return {name: new[name] - old[name] for name in old}
+    def subtract_metrics(first_rows: Floats, second_rows: Floats) -> dict[str, Floats]:
+        before = compute(Sums(names, first_rows))
+        after = compute(Sums(names, second_rows))
+        return {name: after[name] - before[name] for name in before}
 
-    by_chance = gaps(ours.sum(axis=0) + traded, theirs.sum(axis=0) - traded)
-    return {
-        name: (
-            values,
-            float(
-                (1 + (np.abs(by_chance[name]) >= abs(values[0]) - 1e-12).sum()) / (RESAMPLES + 1)
-            ),
-        )
-        for name, values in gaps(resample(ours, seed), resample(theirs, seed)).items()
-    }
+    permuted = subtract_metrics(*_permute(first_sums, second_sums, seed))
+    resampled = subtract_metrics(_resample(first_sums, seed), _resample(second_sums, seed))
+    results = {}
+    for name, values in resampled.items():
+        results[name] = MetricDifference(values, _p_value(values[0], permuted[name]))
+    return results
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected for having tested them all."""
-    corrected, floor = [0.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        corrected[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+    """Correct p-values for having tested them all, by Holm's method, and keep their order."""
+    count = len(p_values)
+    smallest_first = sorted(range(count), key=p_values.__getitem__)
+    corrected = [0.0] * count
+    highest = 0.0
+    for rank, index in enumerate(smallest_first):
+        scaled = min(1.0, (count - rank) * p_values[index])
+        highest = max(highest, scaled)
+        corrected[index] = highest
     return corrected
+
+
+def _block_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
+    """Deal the groups into blocks, and return a row of summed tallies for each block.
+
+    A group's block follows from its tallies alone, not from names or the order of rows.
+    """
+    if groups.max() >= _SPARSE_NUMBERING * len(groups):
+        groups = np.searchsorted(np.sort(groups), groups)
+    present = np.flatnonzero(np.bincount(groups))
+    fingerprints = np.bincount(groups, _fingerprints(tallies))[present]
+    ranked = present[np.argsort(fingerprints, kind="stable")]
+
+    block_count = min(len(present), MOST_BLOCKS)
+    # `~seed` names another stream than that of the resamples.
+    shuffled = np.argsort(random_bits(~seed, 0, len(present)))
+    block_of_group = np.zeros(present[-1] + 1, dtype=np.intp)
+    block_of_group[ranked] = shuffled % block_count
+    return tallies.sum_by(block_of_group[groups], block_count)
+
+
+def _fingerprints(tallies: Tallies) -> Floats:
+    """Reduce each sample's tallies to one number, with a random weight for each tally's name.
+
+    Two sums of these are close only where the sums of the tallies are.
+    """
+    checksums = np.array([zlib.crc32(name.encode(errors="replace")) for name in tallies.names])
+    weights = 1 + mix(checksums) / 2.0**64
+    fingerprints = np.zeros(tallies.size)
+    for weight, (values, rows) in zip(weights, tallies.entries.values(), strict=True):
+        if rows is None:
+            fingerprints += weight * values
+        else:
+            fingerprints[rows] += weight * values
+    return fingerprints
+
+
+def _resample(block_sums: Floats, seed: int) -> Floats:
+    """Return the sums over all blocks in row 0, then over each resample of the blocks."""
+    resampled = _times_drawn(len(block_sums), seed) @ block_sums
+    return np.vstack([block_sums.sum(axis=0), resampled])
+
+
+@lru_cache(maxsize=2)
+def _times_drawn(block_count: int, seed: int) -> Floats:
+    """Return how often each block is drawn, with a row for each resample."""
+    times = np.empty((RESAMPLES, block_count))
+    step = max(1, _DRAWS_AT_ONCE // block_count)
+    for first in range(0, RESAMPLES, step):
+        rows = min(step, RESAMPLES - first)
+        # Scale the top 32 bits of each draw to a block's number, which is faster than a remainder.
+        draws = random_bits(seed, first * block_count, rows * block_count)
+        draws >>= np.uint64(32)
+        draws *= np.uint64(block_count)
+        draws >>= np.uint64(32)
+        blocks = draws.view(np.int64).reshape(rows, block_count)
+        # Number the cells of all these rows through, so that one call counts them.
+        cells = blocks + block_count * np.arange(rows)[:, None]
+        counts = np.bincount(cells.ravel(), minlength=rows * block_count)
+        times[first : first + rows] = counts.reshape(rows, block_count)
+    return times
+
+
+def _paired_block_sums(
+    first: Tallies, second: Tallies, names: list[str], groups: Indices, seed: int
+) -> tuple[Floats, Floats]:
+    """Sum two runs' tallies over the same blocks, each with a column for every one of `names`."""
+    # The prefixes keep the runs apart. They enter the fingerprints, and so the results.
+    entries = {}
+    for prefix, tallies in (("0", first), ("1", second)):
+        for name in tallies.names:
+            entries[prefix + name] = tallies.entries[name]
+    sums = _block_sums(Tallies(first.size, entries), groups, seed)
+
+    first_sums = np.zeros((len(sums), len(names)))
+    second_sums = np.zeros((len(sums), len(names)))
+    first_sums[:, np.searchsorted(names, first.names)] = sums[:, : len(first.names)]
+    second_sums[:, np.searchsorted(names, second.names)] = sums[:, len(first.names) :]
+    return first_sums, second_sums
+
+
+def _permute(first_sums: Floats, second_sums: Floats, seed: int) -> tuple[Floats, Floats]:
+    """Swap blocks between two runs at random, and return each run's sums for every permutation."""
+    # The top bit of each draw says whether a block is swapped.
+    swapped = random_bits(seed + 1, 0, RESAMPLES * len(first_sums)) >> np.uint64(63)
+    moved = swapped.reshape(RESAMPLES, -1) @ (second_sums - first_sums)
+    return first_sums.sum(axis=0) + moved, second_sums.sum(axis=0) - moved
+
+
+def _p_value(actual: float, permuted: Floats) -> float:
+    """Return the share of differences as large as the actual one, which counts among them."""
+    as_large = np.abs(permuted) >= abs(actual) - _TIE_TOLERANCE
+    return float((1 + as_large.sum()) / (RESAMPLES + 1))

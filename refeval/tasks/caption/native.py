@@ -1,4 +1,4 @@
-"""The default engine: Python and numpy."""
+"""The default engine: caption statistics from tokens, in Python and numpy."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from refeval.tasks.caption.meteor_matches import find_candidates
 from refeval.tasks.caption.ngrams import Layout, Sentences, rouge_l
 
 Groups = Sequence[Sequence[str]]
-"""For each item, its prediction and then its references."""
+"""For each item, its tokenized prediction and then its references."""
 
 
 class Words(NamedTuple):
-    """Tokenized groups, compact enough to gather from workers."""
+    """The words of tokenized groups as hashes, compact enough to gather from workers."""
 
     hashes: Hashes
     lengths: Indices
@@ -23,26 +23,22 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, groups: Groups) -> "Words":
-        # BLEU and CIDEr also split at the no-break space inside a token such as `1 1/2`; ROUGE does not.
-        sentences = Sentences(
-            [
-                [text if text.isascii() else " ".join(text.split()) for text in group]
-                for group in groups
-            ]
-        )
-        return cls(sentences.phrases(1)[1], sentences.layout.lengths, sentences.layout.group_sizes)
+        """Hash the words of the groups, split as BLEU and CIDEr split them."""
+        sentences = Sentences([list(map(_with_plain_spaces, group)) for group in groups])
+        _, hashes = sentences.phrases(1)
+        return cls(hashes, sentences.layout.lengths, sentences.layout.group_sizes)
 
 
 def load_meteor() -> None:
-    from refeval.tasks.caption import meteor_data as meteor_words
-    from refeval.tasks.caption import meteor_data as paraphrases
+    """Read METEOR's paraphrases and word lists ahead of their use, so that workers share them."""
+    from refeval.tasks.caption import meteor_data
 
-    paraphrases.load_paraphrases()
-    meteor_words.load()
+    meteor_data.load_paraphrases()
+    meteor_data.load_word_lists()
 
 
 def item_statistics(groups: Groups, metrics: Collection[str]) -> dict[str, Floats]:
-    """Those that need no other item."""
+    """Compute each item's statistics for ROUGE-L and METEOR, which need no other item."""
     statistics = {}
     if "ROUGE_L" in metrics:
         statistics["ROUGE_L"] = np.array([rouge_l(group[0], group[1:]) for group in groups])
@@ -51,52 +47,68 @@ def item_statistics(groups: Groups, metrics: Collection[str]) -> dict[str, Float
     return statistics
 
 
-def meteor_columns(rows: Floats) -> dict[str, Floats]:
-    return {
-        f"meteor:{name}": column for name, column in zip(meteor.STATISTICS, rows.T, strict=True)
-    }
-
-
-def _meteor_statistics(groups: Groups) -> Floats:
-    from refeval.tasks.caption import meteor_data as english
-    from refeval.tasks.caption.meteor_data import load_paraphrases
-
-    sentences = Sentences([list(map(english.normalise, group)) for group in groups])
-    words = Categories.of(sentences.joined.split())
-    stems, synsets = (
-        list(map(english.stem, words.names)),
-        list(map(english.synonym_sets, words.names)),
-    )
-    found = find_candidates(sentences, words.codes, stems, synsets, load_paraphrases())
-    is_function_word = np.array(
-        [word in english.function_words() for word in words.names], dtype=bool
-    )
-    return meteor.best_statistics(
-        sentences.layout, sentences.texts, is_function_word[words.codes], found
-    )
-
-
 def corpus_statistics(
     words: Words, corpora: Indices, *, bleu: bool, cider: bool
 ) -> dict[str, Floats]:
-    """BLEU's counts, and CIDEr with and without its length penalty. `corpora` numbers each item's split."""
-    layout = Layout(words.lengths, words.group_sizes)
+    """Compute each item's BLEU counts, and its CIDEr with and without the length penalty.
+
+    `corpora` gives each item the number of its split.
+    """
     statistics: dict[str, Floats] = {}
-    similarities, sizes = np.zeros(len(words.lengths)), np.bincount(corpora)[corpora]
-    counted = ngrams.count_ngrams(words.hashes, layout, corpora) if bleu or cider else iter(())
-    for order, counts in enumerate(counted, 1):
+    if not bleu and not cider:
+        return statistics
+
+    layout = Layout(words.lengths, words.group_sizes)
+    predicted_lengths = words.lengths[layout.predictions]
+    corpus_sizes = np.bincount(corpora)[corpora]
+    similarities = np.zeros(len(words.lengths))
+    for order, counts in enumerate(ngrams.count_ngrams(words.hashes, layout, corpora), 1):
         if bleu:
-            statistics[f"bleu:matched-{order}"] = (
-                ngrams.clipped_matches(counts, layout) if counts else np.zeros(len(corpora))
-            )
-            statistics[f"bleu:total-{order}"] = np.maximum(
-                words.lengths[layout.predictions] - order + 1.0, 0
-            )
-        if cider and counts:
-            similarities += ngrams.similarities(counts, layout, sizes)
+            matches = np.zeros(len(corpora))
+            if counts is not None:
+                matches = ngrams.clipped_matches(counts, layout)
+            statistics[f"bleu:matched-{order}"] = matches
+            statistics[f"bleu:total-{order}"] = np.maximum(predicted_lengths - order + 1.0, 0)
+        if cider and counts is not None:
+            similarities += ngrams.similarities(counts, layout, corpus_sizes)
+
     if bleu:
         statistics["bleu:reference"] = ngrams.closest_lengths(layout).astype(float)
     if cider:
         statistics["CIDEr"] = ngrams.cider(similarities, layout)
         statistics["unpenalised"] = ngrams.cider(similarities, layout, penalised=False)
     return statistics
+
+
+def meteor_columns(rows: Floats) -> dict[str, Floats]:
+    """Turn a row of `meteor.STATISTICS` for each item into named columns."""
+    names = [f"meteor:{name}" for name in meteor.STATISTICS]
+    return dict(zip(names, rows.T, strict=True))
+
+
+def _meteor_statistics(groups: Groups) -> Floats:
+    """Return a row of `meteor.STATISTICS` for each item."""
+    from refeval.tasks.caption import meteor_data
+
+    sentences = Sentences([list(map(meteor_data.normalise, group)) for group in groups])
+    words = Categories.of(sentences.joined.split())
+    vocabulary = words.names
+    candidates = find_candidates(
+        sentences,
+        words.codes,
+        stems=meteor_data.stems(vocabulary),
+        synsets=list(map(meteor_data.synonym_sets, vocabulary)),
+        table=meteor_data.load_paraphrases(),
+    )
+    function_words = meteor_data.function_words()
+    is_function_word = np.array([word in function_words for word in vocabulary], dtype=bool)
+    return meteor.best_statistics(
+        sentences.layout, sentences.texts, is_function_word[words.codes], candidates
+    )
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Split tokens such as `1 1/2` at their no-break space, as BLEU and CIDEr do but not ROUGE."""
+    if text.isascii():
+        return text
+    return " ".join(text.split())

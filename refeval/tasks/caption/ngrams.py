@@ -1,46 +1,49 @@
-"""BLEU and CIDEr-D, with pycocoevalcap's conventions. N-grams are integers, and a corpus is counted at once."""
+"""BLEU, ROUGE-L and CIDEr-D with pycocoevalcap's conventions, and sentences as arrays.
+
+Words and n-grams are 64-bit hashes, so that a whole corpus is counted at once.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Flags, Floats, Hashes, Indices
 from refeval.stats.arrays import mix, ratio, runs
 
-_BASE = 0x9E3779B97F4A7C15
+# The lengths of the n-grams that BLEU and CIDEr count.
+ORDERS = (1, 2, 3, 4)
 
+# The rest of the metrics' constants are pycocoevalcap's too. BLEU adds these two above and below
+# each fraction, so an order without a match gives a small score instead of 0.
+_BLEU_TINY = 1e-15
+_BLEU_SMALL = 1e-9
+# How much more recall counts than precision.
+_ROUGE_BETA = 1.2
+# The width, in words, of the Gaussian penalty on a difference in length.
+_CIDER_SIGMA = 6.0
+# The score of a perfect caption.
+_CIDER_SCALE = 10
 
-@lru_cache(maxsize=2)
-def _powers(size: int) -> tuple[Hashes, Hashes]:
-    rising, falling = (
-        np.full(size, base, dtype=np.uint64) for base in (_BASE, pow(_BASE, -1, 2**64))
-    )
-    np.cumprod(rising, out=rising)
-    np.cumprod(falling, out=falling)
-    return rising, falling
-
-
-def _prefix_sums(text: bytes) -> tuple[Hashes, Hashes]:
-    rising, falling = _powers(1 << len(text).bit_length())
-    sums = np.zeros(len(text) + 1, dtype=np.uint64)
-    np.multiply(np.frombuffer(text, dtype=np.uint8), rising[: len(text)], out=sums[1:])
-    return np.cumsum(sums, out=sums), falling
-
-
-def span_hashes(text: bytes, starts: Indices, ends: Indices) -> Hashes:
-    """A polynomial hash of each `text[start:end]`, the same wherever those bytes stand."""
-    sums, falling = _prefix_sums(text)
-    return (sums[ends] - sums[starts]) * falling[starts]
+# Odd, so that it has an inverse modulo 2**64. The stored index of paraphrases depends on it.
+_HASH_BASE = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Which words make each sentence, and which sentences each item: its prediction, then its references."""
+    """Which words make each sentence, and which sentences make each item.
+
+    Words and sentences are numbered through the whole batch. An item's sentences are its
+    prediction and then its references.
+    """
 
     lengths: Indices
+    """Each sentence's number of words."""
     group_sizes: Indices
+    """Each item's number of sentences."""
 
     @cached_property
     def firsts(self) -> Indices:
@@ -63,151 +66,223 @@ class Layout:
 
     @cached_property
     def predictions(self) -> Indices:
+        """Each item's first sentence, which is its prediction."""
         return np.cumsum(self.group_sizes) - self.group_sizes
+
+    @property
+    def prediction_of_sentence(self) -> Indices:
+        """For each sentence, the prediction of its item."""
+        return self.predictions[self.item_of_sentence]
 
     @cached_property
     def is_reference(self) -> Flags:
+        """For each sentence, whether it is a reference."""
         flags = np.ones(len(self.lengths), dtype=bool)
         flags[self.predictions] = False
         return flags
 
+    def positions(self, words: Indices) -> Indices:
+        """Return the position of each of these words within its sentence."""
+        return words - self.firsts[self.sentence_of_word[words]]
+
 
 class Sentences:
-    """From groups of sentences whose words are joined by single spaces."""
+    """The sentences of a batch, with a hash for any run of their words.
+
+    Each group is an item's prediction and then its references. Single spaces part the words.
+    """
 
     def __init__(self, groups: Sequence[Sequence[str]]) -> None:
-        self.texts = [text for group in groups for text in group]
-        lengths = np.array([text.count(" ") + 1 if text else 0 for text in self.texts])
-        self.layout = Layout(lengths, np.array([len(group) for group in groups]))
+        self.texts = list(chain.from_iterable(groups))
+        lengths = [text.count(" ") + 1 if text else 0 for text in self.texts]
+        group_sizes = [len(group) for group in groups]
+        self.layout = Layout(np.array(lengths), np.array(group_sizes))
         self.joined = " ".join(filter(None, self.texts))
+
+        # With one more space, every word ends at a space.
         content = f"{self.joined} ".encode() if self.joined else b""
-        self._ends = np.flatnonzero(np.frombuffer(content, dtype=np.uint8) == ord(" "))
-        self._starts = np.append(0, self._ends + 1)[:-1]
-        self._sums, self._falling = _prefix_sums(content)
+        self._word_ends = np.flatnonzero(np.frombuffer(content, dtype=np.uint8) == ord(" "))
+        self._word_starts = np.append(0, self._word_ends + 1)[:-1]
+        self._hasher = _SpanHasher(content)
 
     def phrases(self, length: int) -> tuple[Indices, Hashes]:
-        """Each word that starts a run of this length within its sentence, and the run's hash."""
+        """Return the first word and the hash of each run of `length` words within a sentence."""
         words = np.flatnonzero(self.layout.words_left >= length)
-        starts = self._starts[words]
-        return words, (
-            self._sums[self._ends[words + length - 1]] - self._sums[starts]
-        ) * self._falling[starts]
+        starts = self._word_starts[words]
+        ends = self._word_ends[words + length - 1]
+        return words, self._hasher.hashes(starts, ends)
 
 
-_BETA = 1.2
+class Counts(NamedTuple):
+    """The n-grams of one order, with an entry for each distinct n-gram of each sentence.
+
+    Entries are sorted by n-gram and then by sentence. Those of one n-gram in one item make a run.
+    """
+
+    ngrams: Indices
+    sentences: Indices
+    counts: Indices
+    run_starts: Indices
+    run_lengths: Indices
+    in_prediction: Indices
+    """For each run, the count in the item's prediction."""
+
+
+def span_hashes(text: bytes, starts: Indices, ends: Indices) -> Hashes:
+    """Hash each `text[start:end]`, as `Sentences.phrases` would hash the same bytes."""
+    return _SpanHasher(text).hashes(starts, ends)
 
 
 def rouge_l(prediction: str, references: Sequence[str]) -> float:
-    """The best precision and the best recall are each taken over all references."""
+    """Compute ROUGE-L for one tokenized prediction and its references.
+
+    The best precision and the best recall may come from different references.
+    """
     words = prediction.split(" ")
-    places: dict[str, int] = {}
-    for place, word in enumerate(words):
-        places[word] = places.get(word, 0) | 1 << place
-    everywhere = (1 << len(words)) - 1
-    longest, recall = 0, 0.0
+    bits_of_word: dict[str, int] = {}
+    for position, word in enumerate(words):
+        bits_of_word[word] = bits_of_word.get(word, 0) | 1 << position
+    all_bits = (1 << len(words)) - 1
+
+    longest = 0
+    recall = 0.0
     for reference in references:
-        # The longest common subsequence, with a row of its table as the bits of an integer (Hyyrö, 2004).
-        row, theirs = everywhere, reference.split(" ")
-        for where in filter(None, map(places.get, theirs)):
-            matched = row & where
-            row = (row + matched) | (row - matched)
-        common = len(words) - (row & everywhere).bit_count()
-        longest, recall = max(longest, common), max(recall, common / len(theirs))
+        reference_words = reference.split(" ")
+        # The longest common subsequence, with a row of its table as the bits of an integer
+        # (Hyyrö, 2004). Each bit that ends as 0 is a word in common.
+        row = all_bits
+        for word in reference_words:
+            if word in bits_of_word:
+                matched = row & bits_of_word[word]
+                row = (row + matched) | (row - matched)
+        common = len(words) - (row & all_bits).bit_count()
+        longest = max(longest, common)
+        recall = max(recall, common / len(reference_words))
+
+    if not longest:
+        return 0.0
     precision = longest / len(words)
-    return (1 + _BETA**2) * precision * recall / (recall + _BETA**2 * precision) if longest else 0.0
-
-
-ORDERS = (1, 2, 3, 4)
-_SIGMA = 6.0
-
-
-@dataclass(frozen=True)
-class Counts:
-    """An entry for each distinct n-gram of each sentence. Those of one n-gram in one item make a group."""
-
-    grams: Indices
-    sentences: Indices
-    counts: Indices
-    group_starts: Indices
-    group_sizes: Indices
-    in_prediction: Indices
-    """For each group, the count in the item's prediction."""
+    return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
 
 
 def count_ngrams(words: Hashes, layout: Layout, corpus_of_item: Indices) -> Iterator[Counts | None]:
-    """For each order. N-grams of two corpora never meet."""
-    # Mixed first: the hashes of "0" and "1" differ by one, as the numbers of two corpora do.
+    """Count the n-grams of each of the `ORDERS`, and yield None for an order that has none.
+
+    The same words in two corpora are different n-grams.
+    """
+    # Each word holds the hash of the n-gram that starts there, which grows by a word each round.
+    # The corpus is mixed first: the hashes of "0" and "1" differ by one, as two corpora do.
     hashes = mix(corpus_of_item + 1)[layout.item_of_sentence[layout.sentence_of_word]]
-    bits = np.uint64(len(layout.lengths).bit_length())
     for order in ORDERS:
         starts = np.flatnonzero(layout.words_left >= order)
-        if not len(starts):
+        if len(starts):
+            hashes[starts] = mix(hashes[starts] + words[starts + order - 1])
+            yield _count(hashes, starts, layout)
+        else:
             yield None
-            continue
-        hashes[starts] = mix(hashes[starts] + words[starts + order - 1])
-        by_hash = starts[np.argsort(hashes[starts])]
-        _, lengths = runs(hashes[by_hash])
-        numbers = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths)
-        keys = np.sort(numbers << bits | layout.sentence_of_word[by_hash].astype(np.uint64))
-        firsts, counts = runs(keys)
-        grams, sentences = np.divmod(keys[firsts].astype(np.int64), 1 << int(bits))
-        group_starts, group_sizes = runs(grams, layout.item_of_sentence[sentences])
-        in_prediction = counts[group_starts] * ~layout.is_reference[sentences[group_starts]]
-        yield Counts(grams, sentences, counts, group_starts, group_sizes, in_prediction)
 
 
 def clipped_matches(counts: Counts, layout: Layout) -> Floats:
-    """For each item: its n-grams, each as often at most as one reference has it."""
-    most = np.maximum.reduceat(
-        counts.counts * layout.is_reference[counts.sentences], counts.group_starts
-    )
-    items = layout.item_of_sentence[counts.sentences[counts.group_starts]]
-    return np.bincount(
-        items, np.minimum(most, counts.in_prediction), len(layout.group_sizes)
-    ).astype(float)
+    """Count each prediction's n-grams, but each no more often than a single reference has it."""
+    reference_counts = np.where(layout.is_reference[counts.sentences], counts.counts, 0)
+    most_in_a_reference = np.maximum.reduceat(reference_counts, counts.run_starts)
+    matches = np.minimum(most_in_a_reference, counts.in_prediction)
+    items = layout.item_of_sentence[counts.sentences[counts.run_starts]]
+    return np.bincount(items, matches, len(layout.group_sizes)).astype(float)
 
 
 def closest_lengths(layout: Layout) -> Indices:
-    """Of each item's references, the length nearest to the prediction's; the shorter on a tie."""
-    distances = np.abs(layout.lengths - layout.lengths[layout.predictions][layout.item_of_sentence])
-    keys = np.where(layout.is_reference, distances << 32 | layout.lengths, 2**62)
+    """Return each item's reference length nearest to its prediction's, the shorter on a tie."""
+    distances = np.abs(layout.lengths - layout.lengths[layout.prediction_of_sentence])
+    # With the distance in the high bits and the length in the low, the least key is the answer.
+    keys = distances << 32 | layout.lengths
+    keys[layout.predictions] = np.iinfo(keys.dtype).max
     closest: Indices = np.minimum.reduceat(keys, layout.predictions) & 0xFFFFFFFF
     return closest
 
 
 def bleu(matches: list[Floats], totals: list[Floats], reference_length: Floats) -> list[Floats]:
-    """BLEU-1 and up. The two small constants are pycocoevalcap's."""
-    length_ratio = (totals[0] + 1e-15) / (reference_length + 1e-9)
-    brevity = np.exp(np.minimum(1 - 1 / length_ratio, 0))
-    products = np.cumprod(
-        [(m + 1e-15) / (t + 1e-9) for m, t in zip(matches, totals, strict=True)], axis=0
-    )
-    return [brevity * product ** (1 / order) for order, product in enumerate(products, 1)]
+    """Compute BLEU-1 and up from the matched and the predicted n-grams of each order."""
+    length_ratio = (totals[0] + _BLEU_TINY) / (reference_length + _BLEU_SMALL)
+    brevity_penalty = np.exp(np.minimum(1 - 1 / length_ratio, 0))
+    precisions = (np.array(matches) + _BLEU_TINY) / (np.array(totals) + _BLEU_SMALL)
+    products = np.cumprod(precisions, axis=0)
+    return [brevity_penalty * product ** (1 / order) for order, product in enumerate(products, 1)]
 
 
 def similarities(counts: Counts, layout: Layout, corpus_sizes: Indices) -> Floats:
-    """For each reference: the clipped cosine of its TF-IDF vector and its prediction's. Sizes are by item."""
-    is_reference = layout.is_reference[counts.sentences]
-    in_references = counts.group_sizes > (counts.in_prediction > 0)
-    frequencies = np.bincount(counts.grams[counts.group_starts], in_references)
+    """Return the clipped cosine between each reference's TF-IDF vector and its prediction's.
+
+    `corpus_sizes` gives, for each item, the number of items in its corpus.
+    """
+    # An n-gram's document frequency is the number of items that have it in a reference.
+    only_predicted = (counts.run_lengths == 1) & (counts.in_prediction > 0)
+    frequencies = np.bincount(counts.ngrams[counts.run_starts], ~only_predicted)
     items = layout.item_of_sentence[counts.sentences]
-    rarity = np.log(corpus_sizes)[items] - np.log(np.maximum(frequencies, 1))[counts.grams]
-    weights = counts.counts * rarity
-    predicted = np.repeat(counts.in_prediction, counts.group_sizes) * rarity
-    size = len(layout.lengths)
-    norms = np.sqrt(np.bincount(counts.sentences, weights**2, size))
-    products = np.bincount(
-        counts.sentences, np.minimum(predicted, weights) * weights * is_reference, size
-    )
-    return ratio(products, norms * norms[layout.predictions][layout.item_of_sentence], 0.0)
+    idf = np.log(corpus_sizes)[items] - np.log(np.maximum(frequencies, 1))[counts.ngrams]
+
+    weights = counts.counts * idf
+    predicted_weights = np.repeat(counts.in_prediction, counts.run_lengths) * idf
+    products = np.minimum(predicted_weights, weights) * weights
+
+    sentence_count = len(layout.lengths)
+    dot_products = np.bincount(counts.sentences, products, sentence_count)
+    dot_products[layout.predictions] = 0  # A prediction is not compared with itself.
+    norms = np.sqrt(np.bincount(counts.sentences, weights**2, sentence_count))
+    return ratio(dot_products, norms * norms[layout.prediction_of_sentence], 0.0)
 
 
 def cider(summed_similarities: Floats, layout: Layout, *, penalised: bool = True) -> Floats:
-    """Each item's score. The length penalty counts bigrams, as the original's does."""
-    bigrams = np.maximum(layout.lengths - 1, 0)
-    gaps = bigrams - bigrams[layout.predictions][layout.item_of_sentence]
-    weighted = summed_similarities * (np.exp(-(gaps**2) / (2 * _SIGMA**2)) if penalised else 1)
-    scores: Floats = (
-        10 / len(ORDERS) * np.bincount(layout.item_of_sentence, weighted) / (layout.group_sizes - 1)
-    )
+    """Compute each item's CIDEr-D from its references' `similarities`, summed over the orders."""
+    weighted = summed_similarities
+    if penalised:
+        # pycocoevalcap measures a sentence's length in bigrams.
+        bigrams = np.maximum(layout.lengths - 1, 0)
+        gaps = bigrams - bigrams[layout.prediction_of_sentence]
+        weighted = weighted * np.exp(-(gaps**2) / (2 * _CIDER_SIGMA**2))
+    sums = np.bincount(layout.item_of_sentence, weighted)
+    reference_counts = layout.group_sizes - 1
+    scores: Floats = _CIDER_SCALE / len(ORDERS) * sums / reference_counts
     return scores
+
+
+def _count(hashes: Hashes, starts: Indices, layout: Layout) -> Counts:
+    """Count the n-grams that start at these words, given a hash for each word of the batch."""
+    # Number the distinct n-grams, so that an n-gram and a sentence fit in one key to sort by.
+    by_hash = starts[np.argsort(hashes[starts])]
+    _, repeats = runs(hashes[by_hash])
+    sentence_bits = len(layout.lengths).bit_length()
+    keys = np.repeat(np.arange(len(repeats), dtype=np.int64), repeats) << sentence_bits
+    keys |= layout.sentence_of_word[by_hash]
+    keys.sort()
+
+    firsts, counts = runs(keys)
+    ngrams, sentences = np.divmod(keys[firsts], 1 << sentence_bits)
+    run_starts, run_lengths = runs(ngrams, layout.item_of_sentence[sentences])
+    # If the prediction has the n-gram, its entry is the first of the run.
+    in_prediction = np.where(layout.is_reference[sentences[run_starts]], 0, counts[run_starts])
+    return Counts(ngrams, sentences, counts, run_starts, run_lengths, in_prediction)
+
+
+class _SpanHasher:
+    """A polynomial hash of any span of one text, the same wherever those bytes stand."""
+
+    def __init__(self, text: bytes) -> None:
+        # The size is rounded up to a power of two, so that similar texts share the cached arrays.
+        powers, self._inverse_powers = _powers(1 << len(text).bit_length())
+        self._sums = np.zeros(len(text) + 1, dtype=np.uint64)
+        np.multiply(np.frombuffer(text, dtype=np.uint8), powers[: len(text)], out=self._sums[1:])
+        np.cumsum(self._sums, out=self._sums)
+
+    def hashes(self, starts: Indices, ends: Indices) -> Hashes:
+        return (self._sums[ends] - self._sums[starts]) * self._inverse_powers[starts]
+
+
+@lru_cache(maxsize=2)
+def _powers(size: int) -> tuple[Hashes, Hashes]:
+    """Return the first `size` powers of the hash's base, and those of its inverse."""
+    powers = np.full(size, _HASH_BASE, dtype=np.uint64)
+    inverse_powers = np.full(size, pow(_HASH_BASE, -1, 2**64), dtype=np.uint64)
+    np.cumprod(powers, out=powers)
+    np.cumprod(inverse_powers, out=inverse_powers)
+    return powers, inverse_powers

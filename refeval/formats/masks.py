@@ -1,4 +1,7 @@
-"""Masks as COCO writes them: run lengths, compressed or not, and polygons. ValueError says what is wrong."""
+"""Masks as COCO writes them: run lengths (RLE), compressed or not, and polygons.
+
+A mask that cannot be read raises a ValueError that says what is wrong.
+"""
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -14,192 +17,276 @@ from refeval.formats.values import as_numbers, structure_in, unwrapped
 from refeval.runtime import limits
 from refeval.stats.arrays import runs
 
+Shape = tuple[int, int]
+"""Height and width."""
+
+# A triangle. Fewer points cover nothing, and two are how a box is written.
+_FEWEST_CORNERS = 3
+# COCO's stray short polygons may come first, but a long list of other things is not searched.
+_PARTS_TO_INSPECT = 20
+# Rows of two numbers are points, and a single row is a box or a polygon.
+_NARROWEST_GRID = 3
+_FEWEST_GRID_ROWS = 2
+# In multiples of the image's longer side. Corners may overshoot, but drawing takes time and memory
+# for the whole outline, and one that is farther out is in other units.
+_FARTHEST_CORNER = 4
+# pycocotools counts pixels in 32 bits. Two sides below this also multiply within 64 bits.
+_INT32_LIMIT = 2**31
+
+# COCO's code writes a number as up to seven characters from "0" on. Each holds five bits, the
+# lowest first, and a flag that more follow. The last one's top bit is the sign.
+_LONGEST_NUMBER = 7
+_FIRST_CHARACTER = ord("0")
+_BITS_PER_DIGIT = 5
+_VALUE_BITS = 0b011111
+_MORE_FOLLOW = 0b100000
+_HIGHEST_DIGIT = _MORE_FOLLOW | _VALUE_BITS
+_CONTINUING_CHARACTERS = bytes(
+    range(_FIRST_CHARACTER + _MORE_FOLLOW, _FIRST_CHARACTER + _HIGHEST_DIGIT + 1)
+)
+
 
 @dataclass(frozen=True)
 class Mask:
-    shape: tuple[int, int]
-    """Height and width."""
+    """An object's pixels, kept as runs."""
+
+    shape: Shape
     edges: NDArray[np.int64]
     """Where the object starts, ends, starts and so on, counted down the columns as COCO does."""
 
     @classmethod
     def of_pixels(cls, pixels: Flags) -> "Mask":
+        """Make a mask from an image that is true on the object."""
         flat = pixels.ravel(order="F")
-        starts, _ = runs(flat)
-        edges = np.append(starts[0 if flat[0] else 1 :], [len(flat)] * int(flat[-1]))
+        edges, _ = runs(flat)
+        if not flat[0]:
+            edges = edges[1:]
+        if flat[-1]:
+            edges = np.append(edges, len(flat))
         return cls((pixels.shape[0], pixels.shape[1]), edges.astype(np.int64))
 
     @classmethod
-    def of_lengths(cls, shape: tuple[int, int], lengths: NDArray[Any]) -> "Mask":
-        """From the lengths of background, object, background and so on."""
-        return cls(shape, np.cumsum(lengths, dtype=np.int64)[: len(lengths) // 2 * 2])
+    def of_lengths(cls, shape: Shape, lengths: NDArray[Any]) -> "Mask":
+        """Make a mask from the lengths of background, object, background and so on."""
+        edges = np.cumsum(lengths, dtype=np.int64)
+        if len(edges) % 2:  # The last run is background.
+            edges = edges[:-1]
+        return cls(shape, edges)
 
     @classmethod
     def union(cls, parts: Sequence["Mask"]) -> "Mask":
+        """Make a mask of the pixels that any of the parts covers."""
         if len(parts) == 1:
             return parts[0]
-        starts, ends = (
-            np.sort(np.concatenate([part.edges[side::2] for part in parts])) for side in (0, 1)
-        )
+        starts = np.sort(np.concatenate([part.edges[::2] for part in parts]))
+        ends = np.sort(np.concatenate([part.edges[1::2] for part in parts]))
+        # There is a gap wherever as many runs have ended as have started.
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
-        inner = np.column_stack([ends[gaps], starts[gaps + 1]]).ravel()
-        return cls(parts[0].shape, np.concatenate([starts[:1], inner, ends[-1:]]))
+        inner_edges = np.column_stack([ends[gaps], starts[gaps + 1]]).ravel()
+        return cls(parts[0].shape, np.concatenate([starts[:1], inner_edges, ends[-1:]]))
 
     @property
     def area(self) -> int:
+        """The number of the object's pixels."""
         return int((self.edges[1::2] - self.edges[::2]).sum())
 
     def pixels(self) -> Flags:
+        """Return an image that is true on the object."""
         height, width = self.shape
         lengths = np.diff(self.edges, prepend=0, append=height * width)
-        return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+        is_object = np.arange(len(lengths)) % 2 == 1
+        return np.repeat(is_object, lengths).reshape(width, height).T
 
     def overlap(self, other: "Mask") -> int:
+        """Count the pixels that both masks cover."""
         if not len(other.edges):
             return 0
         lengths = np.diff(other.edges, prepend=other.edges[0])
-        lengths[::2] = 0
+        lengths[::2] = 0  # The other mask's background.
+        # How many of the other mask's pixels come before each of this one's edges.
         covered_before = np.interp(self.edges, other.edges, np.cumsum(lengths))
         return round(float((covered_before[1::2] - covered_before[::2]).sum()))
 
 
-Shape = tuple[int, int]
-
-# pycocotools counts pixels in 32 bits, and writes each run as up to seven characters.
-_MOST_DRAWN_PIXELS, _LONGEST_CODE = 2**31, 7
-# The characters after which a number goes on.
-_CONTINUING = bytes(range(80, 112))
-
-
 class SizeNeededError(ValueError):
-    pass
+    """A polygon came without the size of its image."""
 
 
 def is_rle(value: Any) -> bool:
+    """Tell whether a value is a mapping with COCO's `counts`."""
     return isinstance(value, Mapping) and "counts" in value
 
 
 def is_polygon(value: Any) -> bool:
-    """Three or more points, as x, y, x, y or as pairs."""
-    if not isinstance(value, list | tuple) or len(value) < 3:
+    """Tell whether a value is three or more points, as x, y, x, y or as pairs."""
+    if not isinstance(value, list | tuple) or len(value) < _FEWEST_CORNERS:
         return False
     if isinstance(value[0], list | tuple):
         return all(isinstance(point, list | tuple) and len(point) == 2 for point in value)
-    return len(value) >= 6 and len(value) % 2 == 0 and isinstance(value[0], int | float)
+    if not isinstance(value[0], int | float):
+        return False
+    return len(value) >= 2 * _FEWEST_CORNERS and len(value) % 2 == 0
 
 
 def is_geometry(value: Any) -> bool:
-    parts = value if isinstance(value, list | tuple) and not is_polygon(value) else [value]
-    return any(is_rle(part) or is_polygon(part) for part in parts[:20])
+    """Tell whether a value is an RLE, a polygon, or a list that holds some."""
+    if _is_part(value):
+        return True
+    return isinstance(value, list | tuple) and any(map(_is_part, value[:_PARTS_TO_INSPECT]))
 
 
 def is_pixels(value: Any) -> bool:
-    """A label file, an array, or rows of numbers that are neither a box nor polygons."""
+    """Tell whether a value is a label's path, or an array or rows that are no box or polygons."""
     if hasattr(value, "shape"):
-        return len(value.shape) > 1 and tuple(value.shape) != (1, 4)
-    rows = value if isinstance(value, list) and len(value) > 1 else []
-    is_grid = all(
-        isinstance(row, list) and len(row) == len(rows[0]) > 2 and type(row[0]) in (int, bool)
-        for row in rows
-    )
-    return is_label_path(value) or (bool(rows) and is_grid and not is_geometry(value))
+        is_box = tuple(value.shape) == (1, 4)
+        return len(value.shape) > 1 and not is_box
+    if is_label_path(value):
+        return True
+    return _is_grid(value) and not is_geometry(value)
 
 
 def read_geometry(value: Any, shape: Shape | None) -> Mask:
-    """Several parts are united, so pixels that two of them cover count once."""
-    parts, runs = [], 0.0
-    # COCO has a few polygons of one or two points, which cover nothing.
-    for part in [value] if is_rle(value) or is_polygon(value) else value:
+    """Read an RLE, a polygon or a list of them as one mask, which is the union of the parts.
+
+    Polygons need the `shape` of their image.
+    """
+    parts = [value] if _is_part(value) else value
+    masks = []
+    run_count = 0.0
+    # Anything else is skipped: COCO has a few polygons of one or two points, which cover nothing.
+    for part in parts:
         if is_rle(part):
-            parts.append(_read_rle(part))
-            _check_runs(runs := runs + len(parts[-1].edges))
+            mask = _read_rle(part)
+            run_count += len(mask.edges)
+            _check_runs(run_count)
+            masks.append(mask)
         elif is_polygon(part):
             if shape is None:
                 raise SizeNeededError("a polygon needs the size of its image")
-            corners = _corners(part, shape)
+            corners = _read_corners(part, shape)
             # The rasteriser walks along each edge, and a step may start a run.
-            _check_runs(runs := runs + np.abs(corners[2:] - corners[:-2]).sum())
-            parts.append(_drawn(corners, shape))
-    if len({part.shape for part in parts}) != 1:
+            run_count += np.abs(corners[2:] - corners[:-2]).sum()
+            _check_runs(run_count)
+            masks.append(_draw_polygon(corners, shape))
+    if len({mask.shape for mask in masks}) != 1:
         raise ValueError("its parts differ in size")
-    return Mask.union(parts)
+    return Mask.union(masks)
 
 
-def _shape(rle: Mapping[str, Any]) -> Shape:
-    size = unwrapped(structure_in(rle.get("size")))
-    sides = as_numbers(size).tolist() if isinstance(size, list | tuple) else []
-    if len(sides) != 2 or not all(1 <= side < 2**31 and side.is_integer() for side in sides):
-        raise ValueError(f"its size, {quote(size)}, is not [height, width]")
-    return int(sides[0]), int(sides[1])
+def _is_part(value: Any) -> bool:
+    return is_rle(value) or is_polygon(value)
 
 
-def _read_rle(rle: Mapping[str, Any]) -> Mask:
-    shape, counts = _shape(rle), rle["counts"]
-    if isinstance(counts, str):
-        # `str(counts)` of pycocotools' bytes. A quote is no digit of the code, so this cannot be a real one.
-        counts = (counts[2:-1].replace("\\\\", "\\") if counts.startswith("b'") else counts).encode(
-            errors="replace"
-        )
-    if isinstance(counts, Sized) and len(counts) > limits.current().max_rle_runs:
-        _check_runs(
-            len(counts.translate(None, _CONTINUING)) if isinstance(counts, bytes) else len(counts)
-        )
-    try:
-        lengths = (
-            _decompressed(counts) if isinstance(counts, bytes) else np.array(counts, dtype=np.int64)
-        )
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError("its counts are neither COCO's code nor whole numbers") from None
-    pixels = shape[0] * shape[1]
-    if lengths.ndim != 1 or ((lengths < 0) | (lengths > pixels)).any() or lengths.sum() != pixels:
-        raise ValueError(f"its counts do not add up to its size, {shape[0]} x {shape[1]}")
-    limits.check_pixels(*shape[::-1])
-    return Mask.of_lengths(shape, lengths)
+def _is_grid(value: Any) -> bool:
+    """Tell whether a value is a list of equally long rows of integers."""
+    if not isinstance(value, list) or len(value) < _FEWEST_GRID_ROWS:
+        return False
+    for row in value:
+        if not isinstance(row, list) or len(row) < _NARROWEST_GRID:
+            return False
+        if len(row) != len(value[0]) or type(row[0]) not in (int, bool):
+            return False
+    return True
 
 
-def _check_runs(runs: float) -> None:
-    if runs > limits.current().max_rle_runs:
+def _check_runs(run_count: float) -> None:
+    if run_count > limits.current().max_rle_runs:
         raise limits.exceeded("max_rle_runs", "its mask has more than {} runs")
 
 
-def _decompressed(code: bytes) -> NDArray[np.int64]:
-    """Each number is signed, in groups of five bits; from the fourth on, it is added to the one two before."""
-    if len(code) > _LONGEST_CODE * limits.current().max_rle_runs:
+def _read_rle(rle: Mapping[str, Any]) -> Mask:
+    """Read a mapping with `size` and `counts`, and check that the two agree."""
+    height, width = _read_size(rle.get("size"))
+    lengths = _read_counts(rle["counts"])
+    area = height * width
+    # Each length is checked too, since their sum could wrap around.
+    if lengths.ndim != 1 or ((lengths < 0) | (lengths > area)).any() or lengths.sum() != area:
+        raise ValueError(f"its counts do not add up to its size, {height} x {width}")
+    limits.check_pixels(width, height)
+    return Mask.of_lengths((height, width), lengths)
+
+
+def _read_size(value: Any) -> Shape:
+    """Return the height and width in an RLE's `size`."""
+    size = unwrapped(structure_in(value))
+    if isinstance(size, list | tuple) and len(size) == 2:
+        height, width = as_numbers(size).tolist()
+        if _is_side(height) and _is_side(width):
+            return int(height), int(width)
+    raise ValueError(f"its size, {quote(size)}, is not [height, width]")
+
+
+def _is_side(length: float) -> bool:
+    return 1 <= length < _INT32_LIMIT and length.is_integer()
+
+
+def _read_counts(counts: Any) -> NDArray[np.int64]:
+    """Return the run lengths in an RLE's `counts`, which are COCO's code or a list."""
+    if isinstance(counts, str):
+        # `str()` of pycocotools' bytes. A real code cannot start so, as a quote is no digit of it.
+        if counts.startswith("b'"):
+            counts = counts[2:-1].replace("\\\\", "\\")
+        counts = counts.encode(errors="replace")
+
+    # The runs are counted before any memory is spent on them.
+    if isinstance(counts, bytes):
+        if len(counts) > limits.current().max_rle_runs:
+            _check_runs(len(counts.translate(None, _CONTINUING_CHARACTERS)))
+    elif isinstance(counts, Sized):
+        _check_runs(len(counts))
+
+    try:
+        if isinstance(counts, bytes):
+            return _decompress(counts)
+        return np.array(counts, dtype=np.int64)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("its counts are neither COCO's code nor whole numbers") from None
+
+
+def _decompress(code: bytes) -> NDArray[np.int64]:
+    """Decode COCO's code to run lengths, or raise a bare ValueError."""
+    if not code or len(code) > _LONGEST_NUMBER * limits.current().max_rle_runs:
         raise ValueError
-    digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - 48
-    ends = np.flatnonzero(digits & 32 == 0)
+    digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - _FIRST_CHARACTER
+    if digits.min() < 0 or digits.max() > _HIGHEST_DIGIT or digits[-1] & _MORE_FOLLOW:
+        raise ValueError
+    ends = np.flatnonzero((digits & _MORE_FOLLOW) == 0)
     sizes = np.diff(ends, prepend=-1)
-    if (
-        not len(digits)
-        or digits.min() < 0
-        or digits.max() > 63
-        or digits[-1] & 32
-        or sizes.max() > _LONGEST_CODE
-    ):
+    if sizes.max() > _LONGEST_NUMBER:
         raise ValueError
+
     starts = ends - sizes + 1
     places = np.arange(len(digits)) - np.repeat(starts, sizes)
-    lengths: NDArray[np.int64] = np.add.reduceat((digits & 31) << 5 * places, starts)
-    lengths -= (digits[ends] >> 4 & 1) << 5 * sizes
-    for first in (1, 2):
-        lengths[first::2] = np.cumsum(lengths[first::2])
+    place_values = (digits & _VALUE_BITS) << (_BITS_PER_DIGIT * places)
+    lengths: NDArray[np.int64] = np.add.reduceat(place_values, starts)
+    # The numbers are in two's complement.
+    sign_bits = (digits[ends] >> (_BITS_PER_DIGIT - 1)) & 1
+    lengths -= sign_bits << (_BITS_PER_DIGIT * sizes)
+    # From the fourth on, each number is the difference from the length two before it.
+    lengths[1::2] = np.cumsum(lengths[1::2])
+    lengths[2::2] = np.cumsum(lengths[2::2])
     return lengths
 
 
-def _corners(points: Any, shape: Shape) -> Floats:
+def _read_corners(polygon: Any, shape: Shape) -> Floats:
+    """Return a polygon's corners as x, y, x, y."""
     try:
-        numbers = np.array(points, dtype=float).ravel()
+        corners = np.array(polygon, dtype=float).ravel()
     except (TypeError, ValueError, OverflowError):
         raise ValueError("its polygon holds more than numbers") from None
-    if not (np.abs(numbers) <= 4 * max(shape)).all():
+    is_near = np.abs(corners) <= _FARTHEST_CORNER * max(shape)  # False for NaN.
+    if not is_near.all():
         raise ValueError("its polygon lies far outside the image")
-    return numbers
+    return corners
 
 
-def _drawn(corners: Floats, shape: Shape) -> Mask:
+def _draw_polygon(corners: Floats, shape: Shape) -> Mask:
+    """Rasterise a polygon with pycocotools, so that its pixels are COCO's own."""
     from pycocotools.mask import frPyObjects
 
-    limits.check_pixels(*shape[::-1])
-    if shape[0] * shape[1] >= _MOST_DRAWN_PIXELS:
+    height, width = shape
+    limits.check_pixels(width, height)
+    if height * width >= _INT32_LIMIT:
         raise ValueError("its image is too large to draw a polygon on")
-    return _read_rle(frPyObjects([corners.tolist()], *shape)[0])
+    rles = frPyObjects([corners.tolist()], height, width)
+    return _read_rle(rles[0])

@@ -16,49 +16,59 @@ from refeval.core.columns import ABSENT, Floats
 from refeval.runtime import limits
 
 _NOTHING = {"", "null", "none", "nan", "n/a", "na", "#n/a", "<na>", "-"}
+# Room for those words with some padding. Longer texts, such as replies, are not worth a copy.
+_LONGEST_NOTHING = 11
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
+# Before exactly three digits, as in 1,234, a comma may separate thousands. Not so after a 0.
 _DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
-# Python's parser is slow and recursive, and no stored value is longer than this.
+# Python's parser is slow and recursive, so a longer text stays a text unless it is JSON.
 _LONGEST_LITERAL = 1_000_000
+# Enough to tell what a column holds, and few enough to parse for every column.
+_VALUES_TO_INSPECT = 50
 
 
 def is_nothing(value: Any) -> bool:
+    """Tell whether a cell is empty: absent, None, NaN, or a text such as `null` or `N/A`."""
     if isinstance(value, str):
-        return len(value) < 12 and value.strip().lower() in _NOTHING
-    return value is None or value is ABSENT or (isinstance(value, float) and math.isnan(value))
+        return len(value) <= _LONGEST_NOTHING and value.strip().lower() in _NOTHING
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or value is ABSENT
 
 
-def first_values(column: Iterable[Any], count: int = 50) -> list[Any]:
-    """The first few that are not empty."""
+def first_values(column: Iterable[Any], count: int = _VALUES_TO_INSPECT) -> list[Any]:
+    """Return the first `count` values of a column that are not empty."""
     return list(islice(filterfalse(is_nothing, column), count))
 
 
 def as_name(value: Any) -> str | None:
-    """An id or a tag as text, the same for 7, "7" and 7.0. None where there is none."""
+    """Return an id or a tag as text, the same for 7, "7" and 7.0, or None if there is none."""
     if type(value) is str:
         name = value.strip()
-        if (
-            name.endswith("0")
-            and ("." in name or "," in name)
-            and (whole := _WHOLE_NUMBER.fullmatch(name))
-        ):
-            return whole[1]
+        # These cheap tests spare most names the pattern.
+        if name.endswith("0") and ("." in name or "," in name):
+            whole_number = _WHOLE_NUMBER.fullmatch(name)
+            if whole_number:
+                return whole_number[1]
         return name or None
     if is_nothing(value):
         return None
     value = unwrapped(value)
     if isinstance(value, list) and len(value) == 1:
         return as_name(value[0])
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def as_names(column: Iterable[Any]) -> list[str | None]:
-    """`as_name` of each. Nearly all columns are clean, which a few passes over their joined text show."""
+    """Return `as_name` of each value in a column."""
     values = list(column)
     types = set(map(type, values))
     if types == {int}:
         return list(map(str, values))
+    # Nearly all columns are clean, which a few passes show faster than a call for each value.
     if types == {str} and all(values) and list(map(str.strip, values)) == values:
         text = "\n".join(values)
         if ".0" not in text and ",0" not in text:
@@ -67,7 +77,10 @@ def as_names(column: Iterable[Any]) -> list[str | None]:
 
 
 def as_number(value: Any) -> float:
-    """NaN for an empty cell; ValueError for anything else that is no number."""
+    """Return a cell as a float, also from `yes`, `50%` or `0,5`, and NaN if it is empty.
+
+    Raises ValueError for anything else.
+    """
     if is_nothing(value):
         return math.nan
     if isinstance(value, str):
@@ -76,7 +89,9 @@ def as_number(value: Any) -> float:
             return _BOOLEANS[text]
         if text.endswith("%"):
             return float(text[:-1].replace(",", ".")) / 100
-        return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        if _DECIMAL_COMMA.fullmatch(text):
+            return float(text.replace(",", "."))
+        return float(text)
     try:
         return float(value)
     except (TypeError, OverflowError) as error:
@@ -84,14 +99,57 @@ def as_number(value: Any) -> float:
 
 
 def as_numbers(column: Sequence[Any]) -> Floats:
-    """A column as floats: NaN for an empty cell, infinity for one that holds no number."""
+    """Return a column as floats: NaN for an empty cell, infinity for one that holds no number."""
     values = list(column)
     try:
-        if (numbers := np.array(values, dtype=float)).ndim == 1:
+        numbers = np.array(values, dtype=float)
+        if numbers.ndim == 1:
             return numbers
     except (ValueError, TypeError, OverflowError):
         pass
     return np.array([_number_or_infinity(value) for value in values])
+
+
+def unwrapped(value: Any) -> Any:
+    """Return an array, a tensor or one of their scalars as plain Python, and all else as it is."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value
+
+
+def loads(text: bytes | bytearray | str) -> Any:
+    """Parse JSON, also with the NaN, lone surrogates and control characters that scripts write."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return json.loads(text, strict=False)
+
+
+def structure_in(value: Any) -> Any:
+    """Return the list or dict that a text spells as JSON or Python, or else the value as it is."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if not text.startswith(("[", "{", "(")):
+        return value
+    try:
+        parsed = loads(text)
+    except (ValueError, RecursionError):
+        parsed = _python_literal(text)
+    if isinstance(parsed, list | dict) and not is_too_deep([parsed]):
+        return parsed
+    return value
+
+
+def is_too_deep(parsed: Iterable[Any]) -> bool:
+    """Tell whether any of these values, fresh from a parser, nests deeper than `max_depth`."""
+    level = list(parsed)
+    for _ in range(limits.current().max_depth + 1):
+        # The collector lists what lists and dicts hold, ten times as fast as a loop.
+        level = gc.get_referents(*level)
+        if not level:
+            return False
+    return True
 
 
 def _number_or_infinity(value: Any) -> float:
@@ -101,38 +159,11 @@ def _number_or_infinity(value: Any) -> float:
         return math.inf
 
 
-def unwrapped(value: Any) -> Any:
-    """Arrays, tensors and their scalars as plain Python."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def loads(text: bytes | bytearray | str) -> Any:
-    """JSON, with the NaN, lone surrogates and raw control characters that Python scripts write."""
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError):
-        return json.loads(text, strict=False)
-
-
-def structure_in(value: Any) -> Any:
-    """The list or mapping that a text holds as JSON or as Python prints it; any other value as it is."""
-    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "(")):
-        return value
-    try:
-        found = loads(text)
-    except (ValueError, RecursionError):
-        found = _python_literal(text) if len(text) <= _LONGEST_LITERAL else None
-    return found if isinstance(found, list | dict) and not is_too_deep([found]) else value
-
-
-def is_too_deep(parsed: Iterable[Any]) -> bool:
-    """Whether any of these values, fresh from a parser, nests past the limit."""
-    level = list(parsed)
-    # The collector lists what lists and dicts hold, ten times as fast as a loop.
-    return all(level := gc.get_referents(*level) for _ in range(limits.current().max_depth + 1))
-
-
 def _python_literal(text: str) -> Any:
+    """Parse a value as Python prints it, or return None if the text is not one."""
+    if len(text) > _LONGEST_LITERAL:
+        return None
+
     import ast
 
     try:
@@ -145,6 +176,7 @@ def _python_literal(text: str) -> Any:
 
 
 def _bytes_as_text(value: Any) -> str:
+    """Convert bytes, such as the counts of a printed RLE, for `json.dumps`."""
     if not isinstance(value, bytes):
         raise TypeError(value)
     return value.decode("latin-1")

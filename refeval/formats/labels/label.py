@@ -1,4 +1,4 @@
-"""A label as the reader returns it, and the ways in which reading fails."""
+"""A label as the reader returns it, a data set's colours, and the ways in which reading fails."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,50 +10,9 @@ from refeval.formats.pixels import Pixels
 
 VOID = 255
 BLACK = 0
-
-
-def pack(red: int, green: int, blue: int) -> int:
-    """A colour as one integer: the bytes R, G, B, read as a little-endian number."""
-    return red | green << 8 | blue << 16
-
-
-def unpack(colour: int) -> tuple[int, int, int]:
-    return colour & 255, colour >> 8 & 255, colour >> 16 & 255
-
-
-def _voc_channel(index: int, channel: int) -> int:
-    """The bits of the index are dealt to the three channels in turn, from each one's top bit down."""
-    return sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3))
-
-
-VOC_PALETTE = bytes(_voc_channel(index, channel) for index in range(256) for channel in range(3))
-
-
-@dataclass(frozen=True)
-class Legend:
-    """What the reader must know of a data set."""
-
-    index_of_colour: Mapping[int, int]
-    highest: int
-    """The highest class index."""
-    is_mask: bool = False
-    is_a_guess: bool = False
-    """The data set is not known to have these colours, and many palettes share some with VOC's."""
-
-    def __hash__(self) -> int:
-        return self.highest
-
-
-VOC_LEGEND = Legend(
-    {pack(*VOC_PALETTE[3 * index : 3 * index + 3]): index for index in range(256)}, 20
-)
-
-
-def guessed_legend(highest: int) -> Legend:
-    return Legend(VOC_LEGEND.index_of_colour, highest, is_a_guess=highest != VOC_LEGEND.highest)
-
-
-UNKNOWN_LEGEND = Legend(VOC_LEGEND.index_of_colour, VOC_LEGEND.highest, is_a_guess=True)
+PALETTE_SIZE = 256
+# VOC has 20 classes besides the background, which is 0.
+_VOC_HIGHEST = 20
 
 
 class Form(StrEnum):
@@ -70,29 +29,85 @@ class Form(StrEnum):
 
 @dataclass(frozen=True)
 class Label:
+    """The class index of each pixel, and how the file stored it."""
+
     indices: Pixels
     form: Form
     boundaries: Flags | None = None
     """The union of an SBD file's `Boundaries`."""
 
 
+@dataclass(frozen=True)
+class Legend:
+    """What the reader must know of a data set."""
+
+    index_of_colour: Mapping[int, int]
+    highest: int
+    """The highest class index."""
+    is_mask: bool = False
+    is_a_guess: bool = False
+    """The data set is not known to have these colours, and many palettes share some with VOC's."""
+
+    def __hash__(self) -> int:
+        # A legend is part of a cache's key, and its mapping cannot be hashed.
+        return self.highest
+
+
 class LabelError(RefevalError):
+    """A label cannot be used. It keeps its cause and remedy, so that a caller can add the file."""
+
     def __init__(self, cause: str, *, where: object = None, remedy: str = "") -> None:
         super().__init__(cause, where=where, remedy=remedy)
-        self.cause, self.remedy = cause, remedy
+        self.cause = cause
+        self.remedy = remedy
 
 
 class UnreadableError(LabelError):
-    pass
+    """The file is absent, damaged, or in no format for labels."""
 
 
 class UnknownColoursError(LabelError):
-    pass
+    """The image has colours that belong to no class."""
 
 
 class InstancesError(LabelError):
-    pass
+    """The file numbers objects, not classes."""
 
 
 class NotLabelsError(LabelError):
-    """An array of scores, or of some other shape."""
+    """The array holds scores, or is not height x width."""
+
+
+def pack(red: int, green: int, blue: int) -> int:
+    """Return a colour as one integer: the bytes R, G, B, read as a little-endian number."""
+    return red | (green << 8) | (blue << 16)
+
+
+def unpack(colour: int) -> tuple[int, int, int]:
+    """Return the red, green and blue of a packed colour."""
+    return colour & 255, (colour >> 8) & 255, (colour >> 16) & 255
+
+
+def guessed_legend(highest: int) -> Legend:
+    """Return VOC's colours for classes up to `highest`: a guess, unless VOC has just as many."""
+    return Legend(VOC_LEGEND.index_of_colour, highest, is_a_guess=highest != _VOC_HIGHEST)
+
+
+def _voc_colour(index: int) -> int:
+    """Return VOC's packed colour for an index.
+
+    The index's bits are dealt to red, green and blue in turn, from each channel's top bit down.
+    """
+    red = green = blue = 0
+    for bit in (7, 6, 5):
+        red |= (index & 1) << bit
+        green |= ((index >> 1) & 1) << bit
+        blue |= ((index >> 2) & 1) << bit
+        index >>= 3
+    return pack(red, green, blue)
+
+
+_VOC_INDEX_OF_COLOUR = {_voc_colour(index): index for index in range(PALETTE_SIZE)}
+VOC_PALETTE = b"".join(bytes(unpack(colour)) for colour in _VOC_INDEX_OF_COLOUR)
+VOC_LEGEND = Legend(_VOC_INDEX_OF_COLOUR, _VOC_HIGHEST)
+UNKNOWN_LEGEND = Legend(_VOC_INDEX_OF_COLOUR, _VOC_HIGHEST, is_a_guess=True)

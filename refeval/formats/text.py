@@ -1,4 +1,4 @@
-"""A file's text as blocks of UTF-8, whatever its compression, encoding and line ends."""
+"""Reading a file as blocks of UTF-8 or as lines, whatever its compression and encoding."""
 
 import codecs
 import io
@@ -8,51 +8,26 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
+
+import numpy as np
 
 from refeval.core.conversion import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding, note
 from refeval.formats.images import IMAGE_SUFFIXES, LABEL_SUFFIXES
 from refeval.runtime import limits
-from refeval.runtime.progress import Advance, progress
+from refeval.runtime.progress import Advance, announce, progress
 
-_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES + LABEL_SUFFIXES))
-_PATH_TO_ID = re.compile(rf".*[/\\]|(?:{_SUFFIX})\Z", re.IGNORECASE)
-
-
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """Each line that is neither blank nor a comment, with its number."""
-    with open_blocks(path, None, []) as blocks:
-        text = b"".join(block for _, block in whole_lines(blocks, str(path))).decode()
-    lines = enumerate(map(str.strip, text.split("\n")), 1)
-    return [
-        (number, line) for number, line in lines if line.strip("\x1a") and not line.startswith("#")
-    ]
-
-
-def read_ids(path: Path) -> list[str]:
-    """Also from lines such as `JPEGImages/2007_000033.jpg SegmentationClassAug/2007_000033.png`."""
-    return list(dict.fromkeys(id_in(line) for _, line in read_lines(path)))
-
-
-def id_in(line: str) -> str:
-    # A bare name may hold spaces; a line of paths holds several.
-    first = re.match(rf"(.+?(?:{_SUFFIX}))[\s,;]", line, re.IGNORECASE)
-    return _PATH_TO_ID.sub("", (first[1] if first else line).strip("\"' "))
-
-
-_BLOCK = 1 << 19
+# Bytes read at a time. A multiple of four, so that a chunk of UTF-16 or UTF-32 holds whole units.
+_BLOCK = 1 << 18
+_GZIP_SIGNATURE = b"\x1f\x8b"
+# Deflate spends at least two bits on a repeat of at most 258 bytes.
 _BEST_DEFLATE_RATIO = 1032
 
-# UTF-32's mark starts with UTF-16's, so it goes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook",
@@ -63,70 +38,154 @@ _BINARY_FORMATS = {
     b"\xfd7zXZ": "an xz archive",
     b"\x28\xb5\x2f\xfd": "a Zstandard archive",
 }
+# A NUL within this many bytes of the start marks binary data. Later, it may be in a model's reply.
+_HEAD_SIZE = 64
+
+# With all its encodings to choose from, charset-normalizer misreads most Windows-1252 files. With
+# these two lists as one, it takes some short ones for UTF-16.
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+# How garbled a reading may look to charset-normalizer. Its default, 0.2, refuses ordinary French
+# and Finnish. The higher it is, the more GBK passes for Windows-1252.
+_MOST_CHAOS = 1.5
+# Bytes in each piece of a sample: about a word. Longer pieces hide GBK in the ASCII around it,
+# and shorter ones make accents look too dense.
+_PIECE = 8
+# The first half of a surrogate pair, in either byte order.
+_HALF_A_PAIR = re.compile(rb"[\xd8-\xdb]")
+_NOT_ASCII = bytes(range(0x80, 0x100))
+_UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
+
+# Classic Mac OS ends lines with CR alone, and Excel for Mac still offers that. Windows has one CR
+# for each LF, and Python's csv module on Windows often two.
+_MOST_CRS_PER_LF = 2
+_DOS_END_OF_FILE = "\x1a"
+
+_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES + LABEL_SUFFIXES))
+_FOLDER_OR_SUFFIX = re.compile(rf".*[/\\]|(?:{_SUFFIX})\Z", re.IGNORECASE)
 
 
 def source_name(path: Path) -> str:
-    return "standard input" if path == STANDARD_INPUT else str(path)
+    """Return what messages call the file."""
+    if path == STANDARD_INPUT:
+        return "standard input"
+    return str(path)
 
 
 @contextmanager
 def open_blocks(
     path: Path, encoding: str | None, findings: list[Finding]
 ) -> Iterator[Iterator[bytes]]:
-    """Without a byte-order mark. Blocks end with a line, except within a very long one."""
+    """Open a file or standard input, gzipped or not, and give its text as blocks of UTF-8.
+
+    Each block ends at a line's end, except within a very long line. There is no byte-order mark.
+    Without `encoding` it is detected, and a guess of Windows-1252 adds a note to `findings`.
+    """
     source = source_name(path)
     with explaining_os_errors("read", source), ExitStack() as stack:
         if path == STANDARD_INPUT:
-            stream, size = sys.stdin.buffer, None
+            stream = sys.stdin.buffer
+            size = None
         else:
-            stream, size = stack.enter_context(path.open("rb")), path.stat().st_size
-        if (start := stream.read(_BLOCK)).startswith(b"\x1f\x8b"):
-            packed = stream if size else io.BytesIO(start + stream.read())
-            start, stream, size = b"", _unpacking(packed, source), None
+            stream = stack.enter_context(path.open("rb"))
+            size = path.stat().st_size
+
+        start = stream.read(_BLOCK)
+        if start.startswith(_GZIP_SIGNATURE):
+            if not size:  # A pipe cannot be rewound.
+                stream = io.BytesIO(start + stream.read())
+            stream = _open_gzip(stream, source)
+            start = b""
+            size = None
+
         advance = stack.enter_context(progress(f"Reading {path.name}", size, "B"))
-        chunks = _chunks(start, stream, source, advance)
-        yield _checked(_cut_at_line_ends(_transcoded(chunks, encoding, source)), source, findings)
+        chunks = _read_chunks(start, stream, source, advance)
+        yield map(_convert_mac_line_ends, _utf8_blocks(chunks, encoding, source, findings))
 
 
 def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[tuple[range, bytes]]:
-    """The blocks joined to whole lines, with the numbers of those."""
-    most, first = limits.current().max_line_bytes, 1
-    pending: list[bytes] = []
+    """Regroup blocks so that each holds whole lines, and yield each after its line numbers."""
+    max_line_bytes = limits.current().max_line_bytes
+    next_number = 1
+    unfinished: list[bytes] = []
     for block in blocks:
-        if sum(map(len, pending)) + len(block) > most:
-            for number, line in enumerate(b"".join([*pending, block]).split(b"\n"), first):
-                if len(line) > most:
+        if sum(map(len, unfinished)) + len(block) > max_line_bytes:
+            lines = b"".join([*unfinished, block]).split(b"\n")
+            for number, line in enumerate(lines, next_number):
+                if len(line) > max_line_bytes:
                     raise line_too_long(source, number)
-        if end := block.rfind(b"\n") + 1:
-            text, pending = b"".join([*pending, block[:end]]), []
-            yield range(first, first := first + text.count(b"\n")), text
+
+        end = block.rfind(b"\n") + 1
+        if end:
+            text = b"".join([*unfinished, block[:end]])
+            unfinished = []
+            numbers = range(next_number, next_number + _count_byte(text, b"\n"))
+            next_number = numbers.stop
+            yield numbers, text
         if end < len(block):
-            pending.append(block[end:])
-    if pending:
-        yield range(first, first + 1), b"".join(pending)
+            unfinished.append(block[end:])
+    if unfinished:
+        yield range(next_number, next_number + 1), b"".join(unfinished)
 
 
 def line_too_long(source: str, number: int) -> RefevalError:
-    return limits.exceeded(
-        "max_line_bytes", "the line has more than {} bytes", f"{source}, line {number}"
-    )
+    """Return the error for a line that passes `max_line_bytes`."""
+    where = f"{source}, line {number}"
+    return limits.exceeded("max_line_bytes", "the line has more than {} bytes", where)
 
 
-def _unpacking(packed: BinaryIO, source: str) -> Any:
-    """Its bytes are counted before any is parsed. The size in its trailer wraps at 4 GB, and is of one member only."""
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """Return the number and the stripped text of each line that is neither blank nor a comment."""
+    findings: list[Finding] = []
+    with open_blocks(path, None, findings) as blocks:
+        content = b"".join(block for _, block in whole_lines(blocks, str(path)))
+    if findings:  # A list has no report to hold the note, and takes no `encoding`.
+        announce(f"{path} was read as Windows-1252. If that is wrong, save it as UTF-8.")
+
+    lines = []
+    for number, line in enumerate(content.decode().split("\n"), 1):
+        text = line.strip()
+        if text.strip(_DOS_END_OF_FILE) and not text.startswith("#"):
+            lines.append((number, text))
+    return lines
+
+
+def read_ids(path: Path) -> list[str]:
+    """Return the distinct ids in a file that has an id, or an image's paths, on each line."""
+    ids = [id_in(line) for _, line in read_lines(path)]
+    return list(dict.fromkeys(ids))
+
+
+def id_in(line: str) -> str:
+    """Return the id in a line such as `2007_33` or `images/2007_33.jpg labels/2007_33.png`."""
+    # A bare name may hold spaces, so only a space after a suffix ends the first path.
+    first_path = re.match(rf"(.+?(?:{_SUFFIX}))[\s,;]", line, re.IGNORECASE)
+    name = first_path[1] if first_path else line
+    return _FOLDER_OR_SUFFIX.sub("", name.strip("\"' "))
+
+
+def _open_gzip(packed: BinaryIO, source: str) -> BinaryIO:
+    """Return the unpacked stream, after checking its size against `max_unpacked_bytes`.
+
+    The bytes are counted: the size in gzip's trailer wraps at 4 GB, and is of one member only.
+    """
     from gzip import GzipFile
 
-    packed_size, size = packed.seek(0, os.SEEK_END), 0
+    packed_size = packed.seek(0, os.SEEK_END)
     if packed_size * _BEST_DEFLATE_RATIO > limits.most_unpacked(packed_size):
         packed.seek(0)
+        size = 0
+        # Damage is reported when the stream is read for its text.
         with suppress(EOFError, OSError, zlib.error), GzipFile(fileobj=packed, mode="rb") as stream:
-            while chunk := stream.read(_BLOCK):
-                limits.check_unpacked(size := size + len(chunk), packed_size, source)
+            for chunk in iter(partial(stream.read, _BLOCK), b""):
+                size += len(chunk)
+                limits.check_unpacked(size, packed_size, source)
     packed.seek(0)
-    return GzipFile(fileobj=packed, mode="rb")
+    return cast(BinaryIO, GzipFile(fileobj=packed, mode="rb"))
 
 
-def _chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> Iterator[bytes]:
+def _read_chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> Iterator[bytes]:
+    """Yield `start`, which was already read, and then the rest of the stream."""
     try:
         chunk = start or stream.read(_BLOCK)
         while chunk:
@@ -135,91 +194,179 @@ def _chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) -> It
             chunk = stream.read(_BLOCK)
     except (EOFError, zlib.error) as error:
         cause = "the gzip data is cut off or damaged"
-        raise RefevalError(
-            cause, where=source, remedy="Copy or compress the file again."
-        ) from error
+        remedy = "Copy or compress the file again."
+        raise RefevalError(cause, where=source, remedy=remedy) from error
 
 
-def _transcoded(chunks: Iterator[bytes], encoding: str | None, source: str) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    if first.startswith(codecs.BOM_UTF8):
-        first, encoding = first.removeprefix(codecs.BOM_UTF8), None
-    elif (encoding := _marked_encoding(first) or encoding) is None:
-        _refuse_binary(first, source)
-    if encoding is None:
-        yield first
-        yield from chunks
+def _utf8_blocks(
+    chunks: Iterator[bytes], encoding: str | None, source: str, findings: list[Finding]
+) -> Iterator[bytes]:
+    """Convert a file's chunks to blocks of UTF-8, from its own encoding or else the named one."""
+    start = next(chunks, b"")
+    # What a file shows of itself comes first, since one name holds for all of a run's files.
+    if start.startswith(codecs.BOM_UTF8):
+        start = start.removeprefix(codecs.BOM_UTF8)
+        encoding = None
+    else:
+        if _may_be_wide(start):
+            encoding = _detect_encoding(_whole_characters(start), _WIDE_ENCODINGS) or encoding
+        if encoding is None:
+            _refuse_binary(start, source)
+
+    chunks = chain([start], chunks)
+    if encoding:
+        yield from _cut_at_line_ends(_decode(chunks, encoding, source))
         return
-    decoder = codecs.getincrementaldecoder(encoding)()
+    # Block by block, since the first accent may come late, and a stream cannot be read twice.
+    for block in _cut_at_line_ends(chunks):
+        yield _block_as_utf8(block, source, findings)
+
+
+def _block_as_utf8(block: bytes, source: str, findings: list[Finding]) -> bytes:
+    """Return a block of UTF-8 or Windows-1252 as UTF-8, and add a note if it is the latter."""
+    # Nearly all files are UTF-8 already, and are spared the import of charset-normalizer.
+    if block.isascii():
+        return block
+    with suppress(UnicodeDecodeError):
+        _, whole_size = codecs.utf_8_decode(block, "strict", False)
+        if whole_size == len(block):
+            return block
+        # The file is cut off within a character. Its parser can name the line.
+        return block.decode(errors="replace").encode()
+
+    encoding = _detect_encoding(_not_ascii_pieces(block), _NARROW_ENCODINGS)
+    if encoding is None:
+        remedy = "Name its encoding, as in --set encoding=gbk, or save it as UTF-8."
+        raise RefevalError("it is not UTF-8 text", where=source, remedy=remedy)
+    finding = _guessed_note(source)
+    if finding not in findings:
+        findings.append(finding)
+    return b"".join(_decode(iter([block]), encoding, source))
+
+
+def _detect_encoding(sample: bytes, candidates: list[str]) -> str | None:
+    """Return the candidate that charset-normalizer finds best, or None if none gives text."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        sample, cp_isolation=candidates, threshold=_MOST_CHAOS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        return None
+    return codecs.lookup(match.encoding).name
+
+
+def _not_ascii_pieces(block: bytes) -> bytes:
+    """Return a block without the pieces that are ASCII.
+
+    charset-normalizer looks at only a few places, and would miss one Chinese row among thousands.
+    """
+    pieces = (block[start : start + _PIECE] for start in range(0, len(block), _PIECE))
+    return b"".join(piece for piece in pieces if not piece.isascii())
+
+
+def _may_be_wide(start: bytes) -> bool:
+    """Tell whether a file starts as UTF-16 and UTF-32 do: with a mark, or with padded ASCII."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
+    return start[:4].count(b"\0") >= 2
+
+
+def _whole_characters(chunk: bytes) -> bytes:
+    """Shorten a chunk of UTF-16 or UTF-32 so that it does not end within a character."""
+    end = len(chunk) - len(chunk) % 2
+    while end > 4 and _HALF_A_PAIR.search(chunk, end - 2, end):
+        end -= 4
+    return chunk[:end]
+
+
+def _decode(chunks: Iterator[bytes], encoding: str, source: str) -> Iterator[bytes]:
+    """Convert chunks in a known encoding to UTF-8."""
+    stream = cast(BinaryIO, _ChunkStream(chunks))
     try:
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-        decoder.decode(b"", final=True)
+        with io.TextIOWrapper(stream, encoding, newline="") as reader:
+            for text in iter(partial(reader.read, _BLOCK), ""):
+                yield text.encode()
     except UnicodeError as error:
+        cause = f"it is cut off, or is not {encoding} text"
         remedy = "If it is whole, name its encoding with --set encoding=NAME, or save it as UTF-8."
-        raise RefevalError(
-            f"it is cut off, or is not {encoding} text", where=source, remedy=remedy
-        ) from error
+        raise RefevalError(cause, where=source, remedy=remedy) from error
 
 
-def _marked_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte beside each ASCII letter.
-    if re.match(rb"(?:[\t-~]\x00){2}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\x00[\t-~]){2}", start) else None
+class _ChunkStream(io.BufferedIOBase):
+    """Chunks of bytes as a stream, for `io.TextIOWrapper` to read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._chunk = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1, /) -> bytes:
+        data = self._chunk.read(size)
+        if not data:
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+            data = self._chunk.read(size)
+        return data
+
+
+def _guessed_note(source: str) -> Finding:
+    message = (
+        f"{source} is not UTF-8 and was read as Windows-1252. "
+        "If that is wrong, use --set encoding=NAME."
+    )
+    return note("encoding-guessed", message)
 
 
 def _refuse_binary(start: bytes, source: str) -> None:
-    kind = next((kind for magic, kind in _BINARY_FORMATS.items() if start.startswith(magic)), None)
-    if kind or b"\0" in start[:64]:
-        cause = f"it is {kind or 'binary data'}, not a table"
-        raise RefevalError(cause, where=source, remedy="Save the rows as JSON Lines, JSON or CSV.")
+    """Raise an error if a file starts as binary data does, and name its format if it is known."""
+    for signature, kind in _BINARY_FORMATS.items():
+        if start.startswith(signature):
+            raise _not_a_table(kind, source)
+    if b"\0" in start[:_HEAD_SIZE]:
+        raise _not_a_table("binary data", source)
+
+
+def _not_a_table(kind: str, source: str) -> RefevalError:
+    remedy = "Save the rows as JSON Lines, JSON or CSV."
+    return RefevalError(f"it is {kind}, not a table", where=source, remedy=remedy)
 
 
 def _cut_at_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Regroup chunks into blocks that end with a line, unless it is longer than a block."""
     rest = b""
     for chunk in chunks:
-        end = chunk.rfind(b"\n") + 1 or (_safe_cut(chunk) if len(rest) > _BLOCK else 0)
+        end = chunk.rfind(b"\n") + 1
+        if not end and len(rest) > _BLOCK:
+            end = _cut_within_line(chunk)
         if end:
             yield b"".join([rest, memoryview(chunk)[:end]])
-        rest = chunk[end:] if end else rest + chunk
+            rest = chunk[end:]
+        else:
+            rest += chunk
     if rest:
         yield rest
 
 
-def _safe_cut(chunk: bytes) -> int:
-    """Neither inside a character nor after the first half of a line end."""
-    after_ascii = len(chunk.rstrip(b"\r" + bytes(range(0x80, 0x100))))
-    return after_ascii or len(chunk.rstrip(bytes(range(0x80, 0xC0)))[:-1]) or len(chunk)
+def _cut_within_line(chunk: bytes) -> int:
+    """Return where to cut a chunk so that no character is split, and no CR parted from its LF."""
+    after_last_ascii = len(chunk.rstrip(b"\r" + _NOT_ASCII))
+    if after_last_ascii:
+        return after_last_ascii
+    last_character = len(chunk.rstrip(_UTF8_CONTINUATIONS)) - 1
+    if last_character > 0:
+        return last_character
+    return len(chunk)
 
 
-def _checked(blocks: Iterator[bytes], source: str, findings: list[Finding]) -> Iterator[bytes]:
-    for block in blocks:
-        # Classic Mac OS line ends, which Excel for Mac still offers.
-        if b"\r" in block and block.count(b"\r") > 2 * block.count(b"\n"):
-            block = re.sub(rb"\r+\n|\r", b"\n", block)
-        try:
-            # Not final: a file that is cut off inside a character is better reported by its parser.
-            whole = (
-                len(block) if block.isascii() else codecs.utf_8_decode(block, "strict", False)[1]
-            )
-        except UnicodeDecodeError:
-            yield _from_windows_1252(block, source, findings)
-        else:
-            yield block if whole == len(block) else block.decode(errors="replace").encode()
+def _convert_mac_line_ends(block: bytes) -> bytes:
+    """Replace CR by LF in a block whose lines end with CR alone."""
+    if b"\r" in block and _count_byte(block, b"\r") > _MOST_CRS_PER_LF * _count_byte(block, b"\n"):
+        return re.sub(rb"\r+\n|\r", b"\n", block)
+    return block
 
 
-def _from_windows_1252(block: bytes, source: str, findings: list[Finding]) -> bytes:
-    """Western text has a non-ASCII byte here and there, or two inside a word. Other scripts we cannot guess."""
-    inside_words = rb"(?<=[A-Za-z])[\xe0-\xff]{2}(?=[a-z])"
-    runs = re.findall(rb"[\x80-\xff]+", re.sub(inside_words, b"\xe0", block))
-    if sum(map(len, runs)) > 1.5 * len(runs):
-        remedy = "Name its encoding, as in --set encoding=gbk, or save it as UTF-8."
-        raise RefevalError("it is not UTF-8 text", where=source, remedy=remedy)
-    message = f"{source} is not UTF-8 and was read as Windows-1252. If that is wrong, use --set encoding=NAME."
-    if (finding := note("encoding-guessed", message)) not in findings:
-        findings.append(finding)
-    return block.decode("cp1252", errors="replace").encode()
+def _count_byte(data: bytes, byte: bytes) -> int:
+    """Count one byte's occurrences, several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, dtype=np.uint8) == ord(byte)))

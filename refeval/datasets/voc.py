@@ -1,4 +1,4 @@
-"""Where PASCAL VOC and SBD keep their files."""
+"""Find the folders and lists of PASCAL VOC and SBD, however their archives were unpacked."""
 
 from pathlib import Path
 
@@ -25,35 +25,55 @@ _INSIDE_SBD = ("dataset/cls", "cls", "benchmark_RELEASE/dataset/cls")
 
 
 def is_voc_root(folder: Path) -> bool:
+    """Tell whether a folder holds VOC's class labels, original or augmented."""
     return (folder / CLASS_LABELS).is_dir() or (folder / AUGMENTED_LABELS).is_dir()
 
 
 def find_voc_root(folder: Path) -> Path | None:
-    """From `VOC2012` itself, `VOCdevkit` or their parent."""
-    roots = [folder / name for name in _ROOTS]
-    # A repaired plain folder leaves a SegmentationClassAug beside it, which must not hide a real VOC there.
-    return next(
-        (root for root in roots if (root / CLASS_LABELS).is_dir()),
-        next(filter(is_voc_root, roots), None),
-    )
+    """Find the VOC root, given `VOC2012` itself, `VOCdevkit` or their parent."""
+    # The originals come first: a repaired plain folder leaves a SegmentationClassAug beside it,
+    # which must not hide a real VOC there.
+    for labels in (CLASS_LABELS, AUGMENTED_LABELS):
+        for name in _ROOTS:
+            if (folder / name / labels).is_dir():
+                return folder / name
+    return None
+
+
+def label_folders(root: Path, *, augmented: bool) -> list[Path]:
+    """List the folders of class labels that a VOC root has, the preferred one first."""
+    names = [CLASS_LABELS, AUGMENTED_LABELS]
+    if augmented:
+        names.reverse()
+    return [root / name for name in names if (root / name).is_dir()]
+
+
+def val_list(root: Path) -> Path | None:
+    """Return the path of a VOC root's `val.txt`, or None if it has none."""
+    path = root / LISTS / "val.txt"
+    return path if path.is_file() else None
 
 
 def find_sbd_near(root: Path) -> Path | None:
-    """SBD's `cls` folder, inside a VOC root or beside it or its VOCdevkit."""
+    """Find SBD's `cls` folder inside a VOC root, beside it, or beside its VOCdevkit."""
     root = root.absolute()
-    places = [root, root.parent, *([root.parent.parent] if root.parent.name == "VOCdevkit" else [])]
-    candidates = (
-        place / name / inside for place in places for name in _SBD_NAMES for inside in _INSIDE_SBD
-    )
-    return next(filter(_holds_mat_files, candidates), None)
+    places = [root, root.parent]
+    if root.parent.name == "VOCdevkit":
+        places.append(root.parent.parent)
+    for place in places:
+        for name in _SBD_NAMES:
+            for inside in _INSIDE_SBD:
+                candidate = place / name / inside
+                if _holds_mat_files(candidate):
+                    return candidate
+    return None
 
 
 def sbd_in(folder: Path) -> Path:
-    """SBD's `cls` folder, from a path that the user gave."""
-    if found := next(
-        filter(_holds_mat_files, (folder / inside for inside in (*_INSIDE_SBD, "."))), None
-    ):
-        return found
+    """Return SBD's `cls` folder, given a path that the user says is SBD, or raise an error."""
+    for inside in (*_INSIDE_SBD, "."):
+        if _holds_mat_files(folder / inside):
+            return folder / inside
     raise RefevalError(
         "it holds no SBD labels",
         where=folder,
@@ -62,17 +82,8 @@ def sbd_in(folder: Path) -> Path:
 
 
 def _holds_mat_files(folder: Path) -> bool:
+    """Tell whether a folder can be read and has a `.mat` file."""
     try:
         return any(path.suffix.lower() == ".mat" for path in folder.iterdir())
     except OSError:
         return False
-
-
-def label_folders(root: Path, *, augmented: bool) -> list[Path]:
-    """The folders of class labels that the root has, the preferred one first."""
-    names = (AUGMENTED_LABELS, CLASS_LABELS) if augmented else (CLASS_LABELS, AUGMENTED_LABELS)
-    return [root / name for name in names if (root / name).is_dir()]
-
-
-def val_list(root: Path) -> Path | None:
-    return path if (path := root / LISTS / "val.txt").is_file() else None

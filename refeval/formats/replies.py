@@ -1,8 +1,20 @@
-"""The parts of a reply that may hold the answer. Closing tags are often absent, so none is required."""
+"""Split a model's reply into the regions that may hold its answer.
+
+Closing tags are often absent, so none is required.
+"""
 
 import re
 
-_FINAL_ANSWER = re.compile(r"final[ _]answer(\W{0,4}(?::|is\b))?|最终答案", re.IGNORECASE)
+# Models repeat "final answer" after their answer, so the last marker alone is not enough. Going
+# further back than this would reach drafts that they gave up.
+_MAX_MARKERS = 3
+# Room for the markup between the words and their colon, as in `**Final answer** :`. More would
+# let the colon of a later clause count.
+_MAX_MARKUP = 4
+
+_FINAL_ANSWER = re.compile(
+    rf"final[ _]answer(?P<announces>\W{{0,{_MAX_MARKUP}}}(?::|is\b))?|最终答案", re.IGNORECASE
+)
 # The end of the thinking, or of a prompt that was decoded along with the reply.
 _PREAMBLE_END = re.compile(
     r"</(?i:think|thinking|thought|reasoning)>|◁/think▷|ASSISTANT:|[>\n]assistant\n"
@@ -10,32 +22,49 @@ _PREAMBLE_END = re.compile(
 
 
 def answer_block(reply: str) -> str:
-    """The last `<answer>` block, where to look first. Empty if there is none, or the thinking only mentions it."""
-    _, tag, block = reply.rpartition("<answer>")
+    """Return the text of a reply's last `<answer>` block, or "" if it has none."""
+    _, tag, rest = reply.rpartition("<answer>")
     if not tag:
-        _, tag, block = reply.rpartition("<ANSWER>")
-    block = block.partition("</answer>")[0] if tag else ""
-    return "" if "</think>" in block else block
+        _, tag, rest = reply.rpartition("<ANSWER>")
+    if not tag:
+        return ""
+    block, _, _ = rest.partition("</answer>")
+    if "</think>" in block:  # The thinking only mentioned the tag.
+        return ""
+    return block
 
 
 def other_regions(reply: str) -> list[str]:
-    """Where to look next, in turn: after "final answer", after the thinking, and everywhere."""
-    spoken = after_thinking(reply)
-    marked: list[str] = []
+    """List where to look in a reply whose `answer_block` gave nothing, the best region first.
+
+    They are what follows "final answer", what follows the thinking, what follows a mere mention
+    of a final answer in the thinking, and the whole reply.
+    """
+    said = after_thinking(reply)
+    thinking_end = len(reply) - len(said)
+    announced: list[str] = []
     mentioned: list[str] = []
     # The plain tests are ten times as fast as the pattern, and most replies fail them.
     if "nswer" in reply or "NSWER" in reply or "答案" in reply:
-        # Models repeat the words after their answer, so try the last few, each up to the next.
-        markers = list(_FINAL_ANSWER.finditer(reply))[-3:]
-        for marker, following in list(zip(markers, [*markers[1:], None], strict=False))[::-1]:
-            # "I must give the final answer in JSON" is a thought. "Final answer:" is the answer, even there.
-            is_thought = marker.end() <= len(reply) - len(spoken) and not marker[1]
-            (mentioned if is_thought else marked).append(
-                reply[marker.end() : following and following.start()]
-            )
-    return [*marked, *([spoken] if len(spoken) < len(reply) else []), *mentioned, reply]
+        markers = list(_FINAL_ANSWER.finditer(reply))
+        region_end = len(reply)
+        for marker in reversed(markers[-_MAX_MARKERS:]):
+            region = reply[marker.end() : region_end]
+            region_end = marker.start()
+            # "I must give the final answer in JSON" is a thought. "Final answer:" announces the
+            # answer, even inside the thinking.
+            if marker["announces"] or marker.end() > thinking_end:
+                announced.append(region)
+            else:
+                mentioned.append(region)
+    if thinking_end:
+        return [*announced, said, *mentioned, reply]
+    return [*announced, reply]
 
 
 def after_thinking(reply: str) -> str:
+    """Return what follows a reply's thinking or echoed prompt, or all of it if it has neither."""
     _, tag, rest = reply.rpartition("</think>")
-    return rest if tag else _PREAMBLE_END.split(reply)[-1]
+    if tag:
+        return rest
+    return _PREAMBLE_END.split(reply)[-1]

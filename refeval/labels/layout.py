@@ -1,4 +1,4 @@
-"""`train_aug.txt`: SBD and VOC's train, less VOC's val."""
+"""Find the folders that a repair reads and writes, and plan its list of training ids."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,176 +13,253 @@ from refeval.formats.labels.reader import label_files
 from refeval.formats.text import id_in, read_ids, read_lines
 
 _WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
+_CHOOSE_ANOTHER = "Choose another with --out."
 
 
 class Files(NamedTuple):
-    """The names of one id's files in each folder."""
+    """The name of one id's file in each folder of a `Layout`, or None where it has none."""
 
     id: str
     source: str | None
     mat: str | None
+    """In SBD."""
     existing: str | None
+    """In the output folder."""
     earlier: str | None
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The folders of one repair."""
+
     root: Path | None
     """The VOC root. None for a plain folder."""
     sources: Path | None
     """VOC's own labels, or the plain folder. Never written to."""
     sbd: Path | None
+    """SBD's `cls` folder. Never written to."""
     out: Path
 
     @property
     def earlier(self) -> Path | None:
-        """VOC's SegmentationClassAug, when the output goes elsewhere. It may hold labels that exist nowhere else."""
-        folder = self.root / voc.AUGMENTED_LABELS if self.root else None
-        return (
-            folder
-            if folder and folder.is_dir() and folder.resolve() != self.out.resolve()
-            else None
-        )
+        """VOC's SegmentationClassAug, when the output goes elsewhere.
+
+        It may hold labels that exist nowhere else.
+        """
+        if not self.root:
+            return None
+        folder = self.root / voc.AUGMENTED_LABELS
+        if not folder.is_dir() or folder.resolve() == self.out.resolve():
+            return None
+        return folder
 
     @property
     def image_folders(self) -> list[Path]:
-        beside = self.root or (self.sources or self.out).parent
-        folders = [beside / voc.IMAGES, *([self.sbd.parent / "img"] if self.sbd else [])]
+        """The folders of images that exist, VOC's before SBD's."""
+        labels = self.sources or self.out
+        parent = self.root or labels.parent
+        folders = [parent / voc.IMAGES]
+        if self.sbd:
+            folders.append(self.sbd.parent / "img")
         return [folder for folder in folders if folder.is_dir()]
 
     def files(self) -> Iterator[Files]:
+        """Yield the files of each id that has a label, in the order of the ids."""
         sources = label_files(self.sources) if self.sources else {}
         mats = label_files(self.sbd, (".mat",)) if self.sbd else {}
         existing = label_files(self.out, (".png",)) if self.out.is_dir() else {}
         earlier = label_files(self.earlier, (".png",)) if self.earlier else {}
-        # What else lies in the folder beside a plain one is not ours to judge.
-        for name in sorted({*sources, *mats, *earlier, *(existing if self.root else ())}):
+        ids = {*sources, *mats, *earlier}
+        # The output of a plain folder may also hold other labels, which are not for us to judge.
+        if self.root:
+            ids.update(existing)
+        for label_id in sorted(ids):
             yield Files(
-                name, sources.get(name), mats.get(name), existing.get(name), earlier.get(name)
+                id=label_id,
+                source=sources.get(label_id),
+                mat=mats.get(label_id),
+                existing=existing.get(label_id),
+                earlier=earlier.get(label_id),
             )
-
-
-def find_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
-    if not folder.is_dir():
-        raise RefevalError("there is no such folder", where=folder, remedy=_WHAT_TO_GIVE)
-    named = folder if folder.name not in ("", "..") else folder.resolve()
-    root = voc.find_voc_root(folder)
-    if (
-        named.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS)
-        and (named.parent / voc.CLASS_LABELS).is_dir()
-    ):
-        root = named.parent
-    layout = _voc_layout(root, sbd, out) if root else _plain_layout(named, sbd, out)
-    _refuse_writing_to_originals(layout)
-    return layout
-
-
-def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
-    sources = root / voc.CLASS_LABELS if (root / voc.CLASS_LABELS).is_dir() else None
-    found = voc.sbd_in(sbd) if sbd else voc.find_sbd_near(root)
-    if found and not sbd and not root.is_absolute():
-        found = Path(os.path.relpath(found))
-    return Layout(root, sources, found, out or root / voc.AUGMENTED_LABELS)
-
-
-def _plain_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
-    labels, usual = label_files(folder), folder.parent / voc.AUGMENTED_LABELS
-    others = label_files(usual) if usual.is_dir() else {}
-    # The usual name is taken if it is this folder's own, a VOC's, or the output of a folder of other images.
-    taken = (
-        usual == folder
-        or (folder.parent / voc.CLASS_LABELS).is_dir()
-        or (others and labels and others.keys().isdisjoint(labels))
-    )
-    out = out or (folder.with_name(f"{folder.name}_fixed") if taken else usual)
-    names = labels.values()
-    if any(not name.lower().endswith(".mat") for name in names):
-        return Layout(None, folder, voc.sbd_in(sbd) if sbd else None, out)
-    try:
-        return Layout(None, None, voc.sbd_in(folder), out)
-    except RefevalError:
-        raise RefevalError(
-            "it holds neither VOC nor labels", where=folder, remedy=_WHAT_TO_GIVE
-        ) from None
-
-
-def _refuse_writing_to_originals(layout: Layout) -> None:
-    originals = [
-        layout.sources,
-        layout.sbd,
-        layout.root and layout.root / voc.INSTANCE_LABELS,
-        *layout.image_folders,
-    ]
-    if layout.out.resolve() in [folder.resolve() for folder in originals if folder]:
-        cause = "this folder holds originals, which are never changed"
-        raise RefevalError(cause, where=layout.out, remedy="Choose another with --out.")
-    if layout.out.exists() and not layout.out.is_dir():
-        raise RefevalError(
-            "it is not a folder", where=layout.out, remedy="Choose another with --out."
-        )
 
 
 @dataclass(frozen=True)
 class TrainList:
+    """What `train_aug.txt` should hold, and what is wrong with the lists that are there."""
+
     path: Path
     size: int
     content: bytes | None
     """None where the file is right already."""
     leaked: bool
+    """Whether the file holds val ids."""
     findings: list[Finding]
 
 
+def find_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
+    """Work out a repair's folders from those that the user named, and refuse a bad output."""
+    if not folder.is_dir():
+        raise RefevalError("there is no such folder", where=folder, remedy=_WHAT_TO_GIVE)
+    root = voc.find_voc_root(folder)
+    if folder.name in ("", ".."):  # `.` and `..` do not show their name or their parent.
+        folder = folder.resolve()
+    has_voc_name = folder.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS)
+    if has_voc_name and (folder.parent / voc.CLASS_LABELS).is_dir():
+        root = folder.parent
+    layout = _voc_layout(root, sbd, out) if root else _plain_layout(folder, sbd, out)
+    _check_output(layout)
+    return layout
+
+
 def plan_train_list(layout: Layout, files: Sequence[Files]) -> TrainList | None:
-    if not layout.root or not (val_list := voc.val_list(layout.root)):
+    """Plan `train_aug.txt`, which is SBD and VOC's train less VOC's val. None without a val."""
+    if not layout.root:
         return None
-    val, path = set(read_ids(val_list)), val_list.with_name("train_aug.txt")
-    had = _ids_in(path)
-    voc_train = _ids_in(val_list.with_name("train.txt")) or {
-        each.id for each in files if each.source
-    }
-    sbd = {each.id for each in files if each.mat or not each.source}
-    if layout.sbd:
-        sbd |= _ids_in(layout.sbd.parent / "train.txt") | _ids_in(layout.sbd.parent / "val.txt")
-    # The ids that it has stay: SBD may be elsewhere today.
-    wanted = (voc_train | sbd | had) - val
-    findings = [
-        warning(
-            "val-leak",
-            f"{other} holds {count(len(leak), 'val id')}: {first_few(leak)}. {_remedy(other, path)}",
+    val_list = voc.val_list(layout.root)
+    if not val_list:
+        return None
+    path = val_list.with_name("train_aug.txt")
+    val_ids = set(read_ids(val_list))
+    listed = _ids_in(path)
+    # The ids that are listed stay: SBD may be elsewhere today.
+    wanted = (listed | _training_ids(layout, files, val_list.with_name("train.txt"))) - val_ids
+
+    findings = _leak_warnings(path, val_ids)
+    unlabelled = wanted - {entry.id for entry in files}
+    if unlabelled:
+        message = (
+            f"{len(unlabelled):,} of the {count(len(wanted), 'id')} of {path.name} have no label: "
+            f"{first_few(unlabelled, 3)}."
         )
-        for other in sorted(val_list.parent.glob("*.txt"))
-        if _is_for_training(other.name) and (leak := _ids_in(other) & val)
-    ]
-    if lacking := wanted - {each.id for each in files}:
-        message = f"{len(lacking):,} of the {count(len(wanted), 'id')} of {path.name} have no label: {first_few(lacking, 3)}."
         findings.append(note("labels-lacking", message))
-    if had and wanted - had:
-        findings.append(
-            note(
-                "list-extended",
-                f"{path.name} lacked {count(len(wanted - had), 'id')}, which the repair adds.",
-            )
+    added = wanted - listed
+    if listed and added:
+        message = f"{path.name} lacked {count(len(added), 'id')}, which the repair adds."
+        findings.append(note("list-extended", message))
+
+    content = None
+    if wanted != listed or not path.exists():
+        content = _format_list(wanted, path)
+    return TrainList(path, len(wanted), content, leaked=bool(listed & val_ids), findings=findings)
+
+
+def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
+    """Return the layout of a VOC root, with the SBD that was named or that lies near it."""
+    sources = root / voc.CLASS_LABELS
+    if sbd:
+        sbd = voc.sbd_in(sbd)
+    else:
+        sbd = voc.find_sbd_near(root)
+        if sbd and not root.is_absolute():  # Show it in the form that the user gave the root in.
+            sbd = Path(os.path.relpath(sbd))
+    return Layout(
+        root=root,
+        sources=sources if sources.is_dir() else None,
+        sbd=sbd,
+        out=out or root / voc.AUGMENTED_LABELS,
+    )
+
+
+def _plain_layout(folder: Path, sbd: Path | None, out: Path | None) -> Layout:
+    """Return the layout of a folder that is no VOC root: a folder of labels, or SBD alone."""
+    labels = label_files(folder)
+    default_out = _default_output(folder, labels)
+    out = out or default_out
+    if any(not name.lower().endswith(".mat") for name in labels.values()):
+        if sbd:
+            sbd = voc.sbd_in(sbd)
+        return Layout(root=None, sources=folder, sbd=sbd, out=out)
+    try:
+        return Layout(root=None, sources=None, sbd=voc.sbd_in(folder), out=out)
+    except RefevalError:
+        cause = "it holds neither VOC nor labels"
+        raise RefevalError(cause, where=folder, remedy=_WHAT_TO_GIVE) from None
+
+
+def _default_output(folder: Path, labels: dict[str, str]) -> Path:
+    """Choose the SegmentationClassAug beside a plain folder, or NAME_fixed if that is taken."""
+    usual = folder.parent / voc.AUGMENTED_LABELS
+    labels_there = label_files(usual) if usual.is_dir() else {}
+    belongs_to_voc = (folder.parent / voc.CLASS_LABELS).is_dir()
+    holds_other_ids = labels and labels_there and labels_there.keys().isdisjoint(labels)
+    if usual == folder or belongs_to_voc or holds_other_ids:
+        return folder.with_name(f"{folder.name}_fixed")
+    return usual
+
+
+def _check_output(layout: Layout) -> None:
+    """Refuse an output that is a folder of originals, or no folder."""
+    originals = [layout.sources, layout.sbd, *layout.image_folders]
+    if layout.root:
+        originals.append(layout.root / voc.INSTANCE_LABELS)
+    for folder in originals:
+        if folder and folder.resolve() == layout.out.resolve():
+            cause = "this folder holds originals, which are never changed"
+            raise RefevalError(cause, where=layout.out, remedy=_CHOOSE_ANOTHER)
+    if layout.out.exists() and not layout.out.is_dir():
+        raise RefevalError("it is not a folder", where=layout.out, remedy=_CHOOSE_ANOTHER)
+
+
+def _training_ids(layout: Layout, files: Sequence[Files], voc_train_list: Path) -> set[str]:
+    """Collect the ids of VOC's train and of all SBD, with the val ids still among them."""
+    ids = _ids_in(voc_train_list)
+    if not ids:
+        ids = {entry.id for entry in files if entry.source}
+    # A label that VOC does not have is taken to be SBD's.
+    ids |= {entry.id for entry in files if entry.mat or not entry.source}
+    if layout.sbd:
+        ids |= _ids_in(layout.sbd.parent / "train.txt")
+        ids |= _ids_in(layout.sbd.parent / "val.txt")
+    return ids
+
+
+def _leak_warnings(train_aug: Path, val_ids: set[str]) -> list[Finding]:
+    """Warn of each training list that holds val ids, among `train_aug` and the lists beside it."""
+    findings = []
+    for path in sorted(train_aug.parent.glob("*.txt")):
+        if not _is_for_training(path.name):
+            continue
+        leaked = _ids_in(path) & val_ids
+        if not leaked:
+            continue
+        remedy = "The repair takes them out" if path == train_aug else f"Train on {train_aug.name}"
+        message = (
+            f"{path} holds {count(len(leaked), 'val id')}: {first_few(leaked)}. "
+            f"A model that trains on them scores too high on val. {remedy}."
         )
-    content = None if wanted == had and path.exists() else _as_lines(wanted, path)
-    return TrainList(path, len(wanted), content, bool(had & val), findings)
-
-
-def _as_lines(ids: set[str], path: Path) -> bytes:
-    """In the form that the list has: some loaders want an image's path and a label's on each line."""
-    example = next((line for _, line in read_lines(path)), "") if path.is_file() else ""
-    parts = example.split(id_in(example)) if id_in(example) else ["", ""]
-    return "".join(f"{name.join(parts)}\n" for name in sorted(ids)).encode()
-
-
-def _ids_in(path: Path) -> set[str]:
-    return set(read_ids(path)) if path.is_file() else set()
+        findings.append(warning("val-leak", message))
+    return findings
 
 
 def _is_for_training(name: str) -> bool:
+    """Tell whether a list's name promises training ids alone, as `trainval.txt` does not."""
     name = name.lower()
     return name.startswith(("train", "aug")) and "val" not in name.replace("noval", "")
 
 
-def _remedy(leaking: Path, ours: Path) -> str:
-    action = "The repair takes them out" if leaking == ours else f"Train on {ours.name}"
-    return f"A model that trains on them scores too high on val. {action}."
+def _format_list(ids: set[str], path: Path) -> bytes:
+    """Format ids like the first line of the list at `path`, or one a line if there is none.
+
+    Some loaders want an image's path and a label's on each line.
+    """
+    example = _first_line(path)
+    example_id = id_in(example)
+    lines = sorted(ids)
+    if example_id:
+        lines = [example.replace(example_id, label_id) for label_id in lines]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _first_line(path: Path) -> str:
+    """Return the first line of a file, or "" if it is empty or missing."""
+    if path.is_file():
+        for _, line in read_lines(path):
+            return line
+    return ""
+
+
+def _ids_in(path: Path) -> set[str]:
+    """Read the ids of a list. A missing list has none."""
+    if not path.is_file():
+        return set()
+    return set(read_ids(path))

@@ -1,4 +1,4 @@
-"""A picture of the most changed labels: image, before, after."""
+"""Draw a sheet of repaired labels, one a row: the image, the label before, and the label after."""
 
 from pathlib import Path
 
@@ -9,50 +9,77 @@ from refeval.formats.labels.label import VOC_PALETTE
 from refeval.labels.decision import Decision
 from refeval.runtime.files import replacing
 
-_WIDTH, _HEIGHT, _GAP, _CAPTION = 400, 300, 10, 24
-_PAPER, _INK = "white", (40, 40, 40)
+# In pixels.
+_PICTURE_WIDTH = 400
+_PICTURE_HEIGHT = 300
+_CAPTION_HEIGHT = 24
+_GAP = 10
+_TEXT_MARGIN = 3
+_FONT_SIZE = 15
+_COLUMN_WIDTH = _PICTURE_WIDTH + _GAP
+_ROW_HEIGHT = _CAPTION_HEIGHT + _PICTURE_HEIGHT + _GAP
+
+_COLUMNS = 3
+_BACKGROUND = "white"
+_TEXT_COLOUR = (40, 40, 40)
 
 
 def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path]) -> None:
-    step = _HEIGHT + _CAPTION + _GAP
-    sheet = Image.new(
-        "RGB", (3 * (_WIDTH + _GAP) + _GAP, max(len(decisions), 1) * step + _GAP), _PAPER
-    )
-    pen = ImageDraw.Draw(sheet)
+    """Write a PNG with a row for each decision."""
+    width = _GAP + _COLUMNS * _COLUMN_WIDTH
+    height = _GAP + max(len(decisions), 1) * _ROW_HEIGHT
+    sheet = Image.new("RGB", (width, height), _BACKGROUND)
     for row, decision in enumerate(decisions):
-        damage = ", ".join(fault.damage for fault in decision.faults)
-        before = f"before: {decision.void_before:,} void pixels" + (
-            f" ({damage})" if damage else ""
-        )
-        panels = {
-            decision.files.id: _photo(decision.files.id, image_folders),
-            before: _coloured(decision.before),
-            f"after: {decision.void_after:,} void pixels": _coloured(
-                decision.content or decision.before
-            ),
-        }
+        panels = _panels(decision, image_folders)
         for column, (caption, picture) in enumerate(panels.items()):
-            left, top = _GAP + column * (_WIDTH + _GAP), _GAP + row * step
-            pen.text((left, top + 3), caption, fill=_INK, font_size=15)
-            if picture is None:
-                pen.text(
-                    (left, top + _CAPTION + 3), "(no readable picture)", fill="grey", font_size=15
-                )
-                continue
-            # In reducing, this keeps a line of one pixel visible. In enlarging, it keeps edges sharp.
-            sheet.paste(
-                ImageOps.contain(picture, (_WIDTH, _HEIGHT), Image.Resampling.BOX),
-                (left, top + _CAPTION),
-            )
+            left = _GAP + column * _COLUMN_WIDTH
+            top = _GAP + row * _ROW_HEIGHT
+            _draw_panel(sheet, left, top, caption, picture)
     with replacing(path) as file:
         sheet.save(file, "PNG")
 
 
-def _photo(name: str, folders: list[Path]) -> Image.Image | None:
-    return next(filter(None, (image_if_any(folder / f"{name}.jpg") for folder in folders)), None)
+def _panels(decision: Decision, image_folders: list[Path]) -> dict[str, Image.Image | None]:
+    """Return the three pictures of a decision's row, under their captions."""
+    before = f"before: {decision.void_before:,} void pixels"
+    if decision.faults:
+        damage = ", ".join(fault.damage for fault in decision.faults)
+        before += f" ({damage})"
+    after = f"after: {decision.void_after:,} void pixels"
+    return {
+        decision.files.id: _find_image(decision.files.id, image_folders),
+        before: _coloured(decision.before),
+        after: _coloured(decision.content or decision.before),
+    }
+
+
+def _draw_panel(
+    sheet: Image.Image, left: int, top: int, caption: str, picture: Image.Image | None
+) -> None:
+    """Draw a caption on the sheet, and its picture below it."""
+    draw = ImageDraw.Draw(sheet)
+    draw.text((left, top + _TEXT_MARGIN), caption, fill=_TEXT_COLOUR, font_size=_FONT_SIZE)
+    picture_top = top + _CAPTION_HEIGHT
+    if picture is None:
+        position = (left, picture_top + _TEXT_MARGIN)
+        draw.text(position, "(no readable picture)", fill="grey", font_size=_FONT_SIZE)
+        return
+    # In reducing, BOX keeps a line of one pixel visible. In enlarging, it keeps edges sharp.
+    fitted = ImageOps.contain(picture, (_PICTURE_WIDTH, _PICTURE_HEIGHT), Image.Resampling.BOX)
+    sheet.paste(fitted, (left, picture_top))
+
+
+def _find_image(image_id: str, folders: list[Path]) -> Image.Image | None:
+    """Load an id's image from the first folder that has a readable one."""
+    for folder in folders:
+        image = image_if_any(folder / f"{image_id}.jpg")
+        if image is not None:
+            return image
+    return None
 
 
 def _coloured(content: bytes | None) -> Image.Image | None:
+    """Decode a label's PNG into VOC's colours."""
     if content is None:
         return None
     label = load_image(content)

@@ -1,4 +1,7 @@
-"""Columns of values. A million rows are a few hundred objects here, not a million."""
+"""Columns of values, packed in chunks that move to a temporary file when memory is short.
+
+A million rows are a few hundred objects here, not a million.
+"""
 
 import marshal
 import mmap
@@ -17,111 +20,52 @@ from typing import Any, Final, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-MEMORY_BUDGET = 128 << 20
-# A file is freed only when all that it holds is, so a long-lived process moves on to new ones.
-_FILE_SIZE = 256 << 20
-
-
-class _File:
-    """It has no name, so nothing is left of it however the process ends."""
-
-    def __init__(self) -> None:
-        import tempfile
-
-        self._file, self._owner, self._size = tempfile.TemporaryFile(buffering=0), os.getpid(), 0  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    @property
-    def has_room(self) -> bool:
-        """A forked child shares the file, and may only read it."""
-        return self._size < _FILE_SIZE and self._owner == os.getpid()
-
-    def append(self, content: bytes) -> int:
-        start = self._file.seek(self._size)
-        if self._file.write(content) != len(content):
-            raise OSError("the disk is full")
-        self._size += len(content)
-        return start
-
-    def read(self, start: int, size: int) -> bytes:
-        # A mapping has no position for threads and forks to share.
-        skipped = start % mmap.ALLOCATIONGRANULARITY
-        with mmap.mmap(
-            self._file.fileno(), skipped + size, offset=start - skipped, access=mmap.ACCESS_READ
-        ) as view:
-            return view[skipped:]
-
-
-class Spillable:
-    _in_memory = 0
-    _newest_file: "weakref.ref[_File] | None" = None
-    _lock = threading.Lock()
-
-    def __init__(self, content: bytes) -> None:
-        self._content, self._size = content, len(content)
-        self._place: tuple[_File, int] | None = None
-        if content and Spillable._in_memory + self._size > MEMORY_BUDGET:
-            with suppress(OSError):  # With no disk to write to, memory has to do.
-                self._place, self._content = self._spill(content), b""
-        Spillable._in_memory += len(self._content)
-
-    def read(self) -> bytes:
-        return self._place[0].read(self._place[1], self._size) if self._place else self._content
-
-    def __del__(self) -> None:
-        type(self)._in_memory -= len(self._content)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spillable, (self.read(),)
-
-    @classmethod
-    def _spill(cls, content: bytes) -> tuple[_File, int]:
-        with cls._lock:
-            file = cls._newest_file() if cls._newest_file else None
-            if not (file and file.has_room):
-                cls._newest_file = weakref.ref(file := _File())
-            return file, file.append(content)
-
-
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 Hashes = NDArray[np.uint64]
 Key = TypeVar("Key", bound=Hashable)
 
-# What a column holds for a row that lacks the key. It differs from None, which the row says itself.
+# What a column holds for a row that lacks the key. None is different: the row says that itself.
 ABSENT: Final = ...
 
+# Once this many bytes of chunks are in memory, further chunks go to a temporary file.
+MEMORY_BUDGET = 128 << 20
+# A file is freed only when all that it holds is, so a long-lived process moves on to new ones.
+_FILE_SIZE = 256 << 20
+# Rows in a chunk. More would mean fewer objects, but more to unpack for the sake of one value.
 _CHUNK = 4096
+# This version of marshal's format keeps no table of shared references, so it is the fastest.
+_MARSHAL_VERSION = 2
 
 
 class Column(Sequence[Any]):
-    """A sequence that makes its values a stretch at a time."""
+    """A sequence that makes its values a slice at a time."""
 
     def slice(self, start: int, stop: int) -> list[Any]:
+        """Return the values from row `start` up to row `stop`."""
         raise NotImplementedError
 
     def __getitem__(self, index: Any) -> Any:
+        # A range resolves negative indices and open slices, and raises IndexError, as a list does.
         rows = range(len(self))[index]
         if isinstance(rows, int):
             return self.slice(rows, rows + 1)[0]
-        return (
-            self.slice(rows.start, rows.stop)
-            if rows and rows.step == 1
-            else [self[row] for row in rows]
-        )
+        if rows and rows.step == 1:
+            return self.slice(rows.start, rows.stop)
+        return [self[row] for row in rows]
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(
-            self[start : start + _CHUNK] for start in range(0, len(self), _CHUNK)
-        )
+        chunks = (self[start : start + _CHUNK] for start in range(0, len(self), _CHUNK))
+        return chain.from_iterable(chunks)
 
 
 class Computed(Column):
-    """Values made on demand by `make(start, stop)`."""
+    """A column whose values are made on demand by `make(start, stop)`."""
 
     def __init__(self, size: int, make: Callable[[int, int], list[Any]]) -> None:
-        self._size, self._make = size, make
+        self._size = size
+        self._make = make
 
     def __len__(self) -> int:
         return self._size
@@ -131,126 +75,241 @@ class Computed(Column):
 
 
 class Packed(Column):
-    """Values serialised a chunk at a time: less memory, and nothing for the garbage collector to scan.
+    """A column that is serialised a chunk at a time.
 
-    For JSON-like values only. What a caller passes in memory may hold arrays, and stays in a list.
+    That takes less memory, and leaves the garbage collector nothing to scan. It is for JSON-like
+    values only. What a caller passes in memory may hold arrays, and stays in a list.
     """
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self._chunks: list[Spillable] = []
-        self._ends = [0]
-        self._open: tuple[int, list[Any]] = (-1, [])
+        # The first row of each chunk, and then the number of rows.
+        self._bounds = [0]
+        # A chunk's number and its values, in one attribute so that threads see a matching pair.
+        self._last_unpacked: tuple[int, list[Any]] = (-1, [])
         remaining = iter(values)
         while chunk := list(islice(remaining, _CHUNK)):
             self.add(chunk)
 
     def add(self, values: list[Any]) -> None:
+        """Append the values as one chunk."""
         if values:
-            # Version 2 of the format keeps no table of shared references, which makes it the fastest.
-            self._chunks.append(Spillable(marshal.dumps(values, 2)))
-            self._ends.append(len(self) + len(values))
+            self._chunks.append(Spillable(marshal.dumps(values, _MARSHAL_VERSION)))
+            self._bounds.append(len(self) + len(values))
 
     def extend(self, other: Sequence[Any]) -> None:
-        other = other if isinstance(other, Packed) else Packed(other)
+        """Append another column, sharing its chunks if it is packed already."""
+        if not isinstance(other, Packed):
+            other = Packed(other)
+        offset = len(self)
         self._chunks += other._chunks
-        self._ends += [len(self) + end for end in other._ends[1:]]
+        self._bounds += [offset + bound for bound in other._bounds[1:]]
 
     def __len__(self) -> int:
-        return self._ends[-1]
+        return self._bounds[-1]
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(map(self._unpack, range(len(self._chunks))))
 
     def slice(self, start: int, stop: int) -> list[Any]:
         values: list[Any] = []
-        number = bisect_right(self._ends, start) - 1
-        while number < len(self._chunks) and (first := self._ends[number]) < stop:
-            values += self._unpack(number)[max(start - first, 0) : stop - first]
+        number = bisect_right(self._bounds, start) - 1
+        while number < len(self._chunks) and self._bounds[number] < stop:
+            offset = self._bounds[number]
+            values += self._unpack(number)[max(start - offset, 0) : stop - offset]
             number += 1
         return values
 
     def _unpack(self, number: int) -> list[Any]:
-        opened = self._open
-        if opened[0] != number:
-            opened = self._open = number, marshal.loads(self._chunks[number].read())
-        return opened[1]
-
-
-def constant(value: Any, size: int) -> Sequence[Any]:
-    return Computed(size, lambda start, stop: [value] * (stop - start))
-
-
-def concatenate(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
-    columns = [column for column in columns if len(column)] or columns[:1]
-    if len(columns) == 1:
-        return columns[0]
-    if isinstance(columns[0], np.ndarray):
-        return np.concatenate(columns)
-    if any(isinstance(column, list) for column in columns):
-        return list(chain.from_iterable(columns))
-    joined = Packed()
-    for column in columns:
-        joined.extend(column)
-    return joined
-
-
-def take(column: Sequence[Any], rows: Indices) -> Sequence[Any]:
-    """The values at `rows`, in that order."""
-    if isinstance(column, np.ndarray):
-        return column[rows]
-    if isinstance(column, list):
-        return [column[row] for row in rows.tolist()]
-    # Not before someone asks: of a run's columns, a comparison reads few.
-    packed = cache(lambda: Packed(_values_at(column, rows)))
-    return Computed(len(rows), lambda start, stop: packed().slice(start, stop))
-
-
-def _values_at(column: Sequence[Any], rows: Indices) -> Iterator[Any]:
-    """The column is read once, from its start to its end, since a jump would unpack a chunk for one value."""
-    if not np.all(rows[1:] >= rows[:-1]):
-        order = np.argsort(rows)
-        yield from map(
-            list(_values_at(column, rows[order])).__getitem__, np.argsort(order).tolist()
-        )
-        return
-    for part in np.split(rows, np.flatnonzero(np.diff(rows // _CHUNK)) + 1) if len(rows) else ():
-        yield from map(column[part[0] : part[-1] + 1].__getitem__, (part - part[0]).tolist())
-
-
-def as_list(values: Sequence[Any]) -> list[Any]:
-    """Plain Python values, also where `values` is an array."""
-    return values.tolist() if isinstance(values, np.ndarray) else list(values)
-
-
-def repeats_in(values: Iterable[Key]) -> list[Key]:
-    """The values that come more than once."""
-    return [value for value, times in Counter(values).items() if times > 1]
+        """Return a chunk's values, and keep them: the next read is often of the same chunk."""
+        last_number, values = self._last_unpacked
+        if last_number != number:
+            values = marshal.loads(self._chunks[number].read())
+            self._last_unpacked = (number, values)
+        return values
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A column with few distinct values: each row holds a code, the position of its value in `names`."""
+    """A column with few distinct values, where each row holds its value's position in `names`."""
 
     codes: Indices
     names: Sequence[Any]
 
     @classmethod
     def of(cls, values: Iterable[Hashable]) -> "Categories":
-        seen: dict[Hashable, int] = defaultdict(count().__next__)
-        return cls(np.fromiter(map(seen.__getitem__, values), dtype=np.intp), list(seen))
+        """Encode the values, with the names in order of first appearance."""
+        # Looking up a new name gives it the next code, so the loop runs without Python code.
+        code_by_name: dict[Hashable, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(code_by_name.__getitem__, values), dtype=np.intp)
+        return cls(codes, list(code_by_name))
 
     def rows_by_name(self) -> dict[Any, Indices]:
-        """The rows of each name that has some."""
-        order = np.argsort(self.codes, kind="stable")
-        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
-        return {
-            name: rows
-            for name, rows in zip(self.names, np.split(order, ends), strict=False)
-            if len(rows)
-        }
+        """Return the rows of each name that has some, in ascending order."""
+        rows_by_code = np.argsort(self.codes, kind="stable")
+        sizes = np.bincount(self.codes, minlength=len(self.names))
+        groups = np.split(rows_by_code, np.cumsum(sizes))
+        # Splitting leaves one more group than there are names, an empty one.
+        return {name: rows for name, rows in zip(self.names, groups, strict=False) if len(rows)}
 
     def take(self, rows: Indices) -> "Categories":
+        """Return the categories at `rows`, in that order."""
         return Categories(self.codes[rows], self.names)
 
     def slice(self, start: int, stop: int) -> list[Any]:
+        """Return the names from row `start` up to row `stop`."""
         return [self.names[code] for code in self.codes[start:stop].tolist()]
+
+
+def constant(value: Any, size: int) -> Sequence[Any]:
+    """Return a column of `size` rows that all hold `value`."""
+    return Computed(size, lambda start, stop: [value] * (stop - start))
+
+
+def concatenate(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    """Join columns end to end, into an array, a list or a packed column, as suits them."""
+    filled = [column for column in columns if len(column)]
+    if not filled:
+        return columns[0]
+    if len(filled) == 1:
+        return filled[0]
+    if isinstance(filled[0], np.ndarray):
+        return np.concatenate(filled)
+    # A list may hold values that cannot be packed.
+    if any(isinstance(column, list) for column in filled):
+        return list(chain.from_iterable(filled))
+    joined = Packed()
+    for column in filled:
+        joined.extend(column)
+    return joined
+
+
+def take(column: Sequence[Any], rows: Indices) -> Sequence[Any]:
+    """Return the column's values at `rows`, in that order."""
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+
+    # The work waits for the first read, since a comparison reads few of a run's columns.
+    @cache
+    def taken() -> Packed:
+        return Packed(_values_at(column, rows))
+
+    return Computed(len(rows), lambda start, stop: taken().slice(start, stop))
+
+
+def as_list(values: Sequence[Any]) -> list[Any]:
+    """Return a list of plain Python values, also where `values` is an array."""
+    if isinstance(values, np.ndarray):
+        return values.tolist()
+    return list(values)
+
+
+def repeats_in(values: Iterable[Key]) -> list[Key]:
+    """Return the values that occur more than once."""
+    return [value for value, times in Counter(values).items() if times > 1]
+
+
+def _values_at(column: Sequence[Any], rows: Indices) -> Iterator[Any]:
+    """Iterate over the column's values at `rows`, in that order.
+
+    The column is read once from start to end, since a jump would unpack a chunk for one value.
+    """
+    if np.all(rows[1:] >= rows[:-1]):
+        return _values_at_ascending(column, rows)
+    order = np.argsort(rows)
+    values = list(_values_at_ascending(column, rows[order]))
+    positions = np.argsort(order)
+    return map(values.__getitem__, positions.tolist())
+
+
+def _values_at_ascending(column: Sequence[Any], rows: Indices) -> Iterator[Any]:
+    """Yield the column's values at ascending `rows`, reading at most a chunk at a time."""
+    if len(rows) == 0:
+        return
+    chunk_starts = np.flatnonzero(np.diff(rows // _CHUNK)) + 1
+    for chunk_rows in np.split(rows, chunk_starts):
+        first_row = chunk_rows[0]
+        values = column[first_row : chunk_rows[-1] + 1]
+        positions = chunk_rows - first_row
+        yield from map(values.__getitem__, positions.tolist())
+
+
+class Spillable:
+    """Bytes that stay in memory while the budget lasts, and otherwise go to a temporary file."""
+
+    _bytes_in_memory = 0
+    # The reference is weak, so that a file is closed once nothing in it is needed.
+    _newest_file: "weakref.ref[_SpillFile] | None" = None
+    _lock = threading.Lock()
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._size = len(content)
+        self._file: _SpillFile | None = None
+        self._start = 0
+        if content and Spillable._bytes_in_memory + self._size > MEMORY_BUDGET:
+            with suppress(OSError):  # With no disk to write to, memory has to do.
+                self._spill()
+        Spillable._bytes_in_memory += len(self._content)
+
+    def read(self) -> bytes:
+        """Return the bytes, from wherever they are."""
+        if self._file is None:
+            return self._content
+        return self._file.read(self._start, self._size)
+
+    def __del__(self) -> None:
+        # The module's names may be gone when the interpreter exits.
+        type(self)._bytes_in_memory -= len(self._content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spillable, (self.read(),)
+
+    def _spill(self) -> None:
+        """Move the bytes to the newest file, or to a new one if that has no room."""
+        with Spillable._lock:
+            file = Spillable._newest_file() if Spillable._newest_file else None
+            if file is None or not file.has_room:
+                file = _SpillFile()
+                Spillable._newest_file = weakref.ref(file)
+            self._start = file.append(self._content)
+        self._file = file
+        self._content = b""
+
+
+class _SpillFile:
+    """A temporary file without a name, so that nothing is left of it however the process ends."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._owner_pid = os.getpid()
+        self._size = 0
+        weakref.finalize(self, self._file.close)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether this process may append. A forked child shares the file, and may only read it."""
+        return self._size < _FILE_SIZE and self._owner_pid == os.getpid()
+
+    def append(self, content: bytes) -> int:
+        """Write `content` at the end, and return where it starts."""
+        start = self._file.seek(self._size)
+        written = self._file.write(content)
+        if written != len(content):
+            raise OSError("the disk is full")
+        self._size += len(content)
+        return start
+
+    def read(self, start: int, size: int) -> bytes:
+        """Return `size` bytes from `start` on."""
+        # Threads and forks would share the file's position. A mapping has none, but it must begin
+        # at a multiple of the granularity.
+        padding = start % mmap.ALLOCATIONGRANULARITY
+        with mmap.mmap(
+            self._file.fileno(), padding + size, offset=start - padding, access=mmap.ACCESS_READ
+        ) as view:
+            return view[padding:]

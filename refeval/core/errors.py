@@ -1,4 +1,4 @@
-"""The exception that refeval raises on purpose."""
+"""The exceptions that refeval raises on purpose."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +10,18 @@ class RefevalError(Exception):
     exit_status = 2
 
     def __init__(self, cause: str, *, where: object = None, remedy: str = "") -> None:
-        message = f"{where}: {cause}" if where else cause
-        super().__init__(f"{message}. {remedy}" if remedy else message)
+        message = cause
+        if where:
+            message = f"{where}: {message}"
+        if remedy:
+            message = f"{message}. {remedy}"
+        super().__init__(message)
+
+
+class IncompleteError(RefevalError):
+    """The input was fine, but a download, an endpoint or a cluster gave up."""
+
+    exit_status = 3
 
 
 @contextmanager
@@ -20,19 +30,15 @@ def explaining_os_errors(action: str, path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "Check the path and its permissions" + (
-            ", and the free space." if action == "write" else "."
-        )
         cause = f"cannot {action} it ({error.strerror or error})"
+        if action == "write":
+            remedy = "Check the path and its permissions, and the free space."
+        else:
+            remedy = "Check the path and its permissions."
         raise RefevalError(cause, where=path, remedy=remedy) from error
 
 
-class IncompleteError(RefevalError):
-    """The input was fine, but a download or an endpoint gave up."""
-
-    exit_status = 3
-
-
-def unknown_format(found: object, ours: int, where: object) -> RefevalError:
-    cause = f"it is in format {found}, and this refeval reads up to format {ours}"
+def unknown_format(found: object, supported: int, where: object) -> RefevalError:
+    """Build the error for a stored file whose format version this refeval cannot read."""
+    cause = f"it is in format {found}, and this refeval reads up to format {supported}"
     return RefevalError(cause, where=where, remedy="Upgrade refeval.")

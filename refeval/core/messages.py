@@ -1,9 +1,12 @@
-"""The wording that errors and findings share."""
+"""Findings, and the wording that errors and findings share."""
 
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+# Only this much of a wrong name is compared: matching is slow on long text, and no name is longer.
+_MAX_COMPARED_CHARS = 100
 
 
 @dataclass(frozen=True)
@@ -24,52 +27,63 @@ def warning(code: str, message: str) -> Finding:
 
 
 def warnings_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the warnings and then the notes, each in their given order."""
     return sorted(findings, key=lambda finding: finding.level != "warning")
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """`1 row`, `2,000 rows`."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Write a number with its noun: `1 row`, `2,000 rows`."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def percent(share: float) -> str:
-    """A score as tables show it."""
+    """Write a share as tables show a score: 0.5 is `50.00`."""
     return f"{100 * share:.2f}"
 
 
 def quote(value: object, limit: int = 60) -> str:
-    """A user's value, short enough for a sentence and with control characters spelled out."""
+    """Write a user's value in at most `limit` characters, with control characters spelled out."""
     text = repr(value)
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    if len(text) <= limit:
+        return text
+    return text[: limit - len("...")] + "..."
 
 
 def natural_order(name: str) -> tuple[int, str]:
-    """A sort key that puts `val-2` before `val-10`."""
+    """Return a sort key that puts `val-2` before `val-10`."""
     return len(name), name
 
 
 def first_few(names: Iterable[str], limit: int = 5) -> str:
-    """The first names in natural order, so that a message does not depend on the order of rows."""
+    """List the first `limit` distinct names, and count the rest.
+
+    They are in natural order, so that a message does not depend on the order of rows.
+    """
     distinct = set(names)
     shown = ", ".join(heapq.nsmallest(limit, distinct, key=natural_order))
-    return shown if len(distinct) <= limit else f"{shown} and {len(distinct) - limit:,} more"
+    if len(distinct) <= limit:
+        return shown
+    return f"{shown} and {len(distinct) - limit:,} more"
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
-    """The nearest valid name, or all of them when none is near."""
+    """Write a sentence that offers the valid name nearest to `wrong`, or all if none is near."""
     import difflib
 
     by_lower_case = {name.lower(): name for name in valid}
-    if near := difflib.get_close_matches(wrong.lower()[:100], by_lower_case, n=1):
-        return f"Did you mean {by_lower_case[near[0]]}?"
+    compared = wrong.lower()[:_MAX_COMPARED_CHARS]
+    matches = difflib.get_close_matches(compared, by_lower_case, n=1)
+    if matches:
+        return f"Did you mean {by_lower_case[matches[0]]}?"
     return f"Choose from: {', '.join(by_lower_case.values())}."
 
 
 def size_in_bytes(size: int) -> str:
-    return (
-        f"{size / 1e9:.1f} GB"
-        if size >= 1e9
-        else f"{size / 1e6:.0f} MB"
-        if size >= 1e7
-        else f"{size / 1e6:.1f} MB"
-    )
+    """Write a number of bytes in decimal units: `0.3 MB`, `25 MB`, `1.2 GB`."""
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    if size >= 1e7:
+        return f"{size / 1e6:.0f} MB"
+    return f"{size / 1e6:.1f} MB"

@@ -1,7 +1,6 @@
-"""Tallies: for each sample, named numbers that add up. Every metric is a function of their sums."""
+"""Tallies: named numbers for each sample. Every metric is a function of their sums."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -13,6 +12,9 @@ from numpy.typing import NDArray
 
 from refeval.core.columns import Categories, Floats, Indices
 
+# Samples are turned into arrays this many at a time, so that their mappings need not all be kept.
+_CHUNK = 1024
+
 
 class Entries(NamedTuple):
     """One named number of every sample. With `rows` (ascending), only those samples have it."""
@@ -22,7 +24,10 @@ class Entries(NamedTuple):
 
 
 class Sums(dict[str, Floats]):
-    """Summed tallies by name. Each array holds one sum per set of samples, and metrics keep that shape."""
+    """Summed tallies by name, where a name that no sample has sums to 0.
+
+    Each array holds one sum per set of samples, and metrics keep that shape.
+    """
 
     def __init__(self, names: Iterable[str], matrix: Floats) -> None:
         super().__init__(zip(names, matrix.T, strict=True))
@@ -35,73 +40,105 @@ class Sums(dict[str, Floats]):
 
 @dataclass(frozen=True)
 class Tallies:
+    """The tallies of `size` samples, stored by name."""
+
     size: int
     entries: Mapping[str, Entries]
 
     @classmethod
     def dense(cls, columns: Mapping[str, NDArray[Any]]) -> "Tallies":
-        size = len(next(iter(columns.values())))
-        return cls(size, {name: Entries(columns[name]) for name in sorted(columns)})
+        """Build tallies from one array per name, each with a value for every sample."""
+        first_column = next(iter(columns.values()))
+        entries = {name: Entries(columns[name]) for name in sorted(columns)}
+        return cls(len(first_column), entries)
 
     @classmethod
     def sparse(cls, tallies: Iterable[Mapping[str, float]]) -> "Tallies":
-        """From one mapping per sample; a name that a sample lacks counts as 0."""
-        found: dict[str, tuple[array[float], array[int]]] = defaultdict(
-            lambda: (array("d"), array("i"))
-        )
-        size, remaining = 0, iter(tallies)
-        while chunk := list(islice(remaining, 1024)):
-            values = np.fromiter(
-                chain.from_iterable(map(methodcaller("values"), chunk)), dtype=float
-            )
-            rows = np.repeat(
-                np.arange(size, size + len(chunk), dtype=np.intc), list(map(len, chunk))
-            )
-            for name, places in Categories.of(chain.from_iterable(chunk)).rows_by_name().items():
-                found[name][0].frombytes(values[places].tobytes())
-                found[name][1].frombytes(rows[places].tobytes())
+        """Build tallies from one mapping per sample; a name that a sample lacks counts as 0."""
+        # These arrays grow in place, where joining NumPy's would need twice the memory.
+        values_by_name: dict[str, array[float]] = {}
+        rows_by_name: dict[str, array[int]] = {}
+        size = 0
+        remaining = iter(tallies)
+        while chunk := list(islice(remaining, _CHUNK)):
+            names, values, rows = _flatten(chunk, first_row=size)
+            for name, positions in names.rows_by_name().items():
+                if name not in values_by_name:
+                    values_by_name[name] = array("d")
+                    rows_by_name[name] = array("i")
+                values_by_name[name].frombytes(values[positions].tobytes())
+                rows_by_name[name].frombytes(rows[positions].tobytes())
             size += len(chunk)
-        return cls(size, {name: Entries(*map(np.asarray, found[name])) for name in sorted(found)})
+        entries = {}
+        for name in sorted(values_by_name):
+            entries[name] = Entries(
+                np.asarray(values_by_name[name]), np.asarray(rows_by_name[name])
+            )
+        return cls(size, entries)
 
     @property
     def names(self) -> list[str]:
         return list(self.entries)
 
     def sum_by(self, codes: Indices, count: int) -> Floats:
-        """A row of sums for each of `count` codes, a column for each name."""
+        """Sum the samples by code, into a matrix with `count` rows and a column for each name."""
         sums = np.empty((len(self.entries), count))
-        for column, (values, rows) in zip(sums, self.entries.values(), strict=True):
-            column[:] = np.bincount(codes if rows is None else codes[rows], values, minlength=count)
+        for number, (values, rows) in enumerate(self.entries.values()):
+            value_codes = codes if rows is None else codes[rows]
+            sums[number] = np.bincount(value_codes, weights=values, minlength=count)
         return sums.T
 
     def totals(self) -> Sums:
-        return Sums(self.names, self.sum_by(np.zeros(self.size, dtype=np.intp), 1))
+        """Sum each name over all samples."""
+        same_code = np.zeros(self.size, dtype=np.intp)
+        return Sums(self.names, self.sum_by(same_code, 1))
 
     def take(self, wanted: Indices) -> "Tallies":
-        """The tallies of the samples at `wanted`, in that order."""
+        """Return the tallies of the samples at `wanted`, in that order."""
         if len(wanted) == self.size and (wanted == np.arange(self.size)).all():
             return self
-        taken = {}
-        for name, (values, rows) in self.entries.items():
-            if rows is None:
-                taken[name] = Entries(values[wanted])
-                continue
-            # A search, so that a small slice of many samples costs little. Mixed types would copy `rows`.
-            places = np.searchsorted(rows, wanted.astype(rows.dtype)).clip(max=len(rows) - 1)
-            kept = np.flatnonzero(rows[places] == wanted) if len(rows) else rows
-            taken[name] = Entries(values[places[kept]], kept.astype(rows.dtype))
+        taken = {name: _take(entries, wanted) for name, entries in self.entries.items()}
         return Tallies(len(wanted), taken)
 
     def slice(self, start: int, stop: int) -> list[dict[str, float]]:
-        """One mapping per sample, without its zeros."""
+        """Return one mapping for each sample from `start` up to `stop`, without its zeros."""
         tallies: list[dict[str, float]] = [{} for _ in range(start, stop)]
         for name, (values, rows) in self.entries.items():
-            span = (
-                slice(start, stop) if rows is None else slice(*np.searchsorted(rows, [start, stop]))
-            )
-            filled = np.flatnonzero(values[span])
-            places = filled if rows is None else rows[span][filled] - start
-            numbers = values[span][filled] + 0  # Adding 0 turns booleans into integers.
-            for place, number in zip(places.tolist(), numbers.tolist(), strict=True):
-                tallies[place][name] = number
+            if rows is None:
+                sliced = values[start:stop]
+                nonzero = np.flatnonzero(sliced)
+                positions: Indices = nonzero
+            else:
+                first, last = np.searchsorted(rows, [start, stop])
+                sliced = values[first:last]
+                nonzero = np.flatnonzero(sliced)
+                positions = rows[first:last][nonzero] - start
+            numbers = sliced[nonzero] + 0  # Adding 0 turns booleans into integers.
+            for position, number in zip(positions.tolist(), numbers.tolist(), strict=True):
+                tallies[position][name] = number
         return tallies
+
+
+def _flatten(
+    tallies: list[Mapping[str, float]], first_row: int
+) -> tuple[Categories, Floats, Indices]:
+    """Return the name, the value and the row of every number in these samples' mappings."""
+    names = Categories.of(chain.from_iterable(tallies))
+    values = chain.from_iterable(map(methodcaller("values"), tallies))
+    sample_rows = np.arange(first_row, first_row + len(tallies), dtype=np.intc)
+    rows = np.repeat(sample_rows, list(map(len, tallies)))
+    return names, np.fromiter(values, dtype=float), rows
+
+
+def _take(entries: Entries, wanted: Indices) -> Entries:
+    """Return the entries of the samples at `wanted`, with their rows numbered in that order."""
+    values, rows = entries
+    if rows is None:
+        return Entries(values[wanted])
+    if len(rows) == 0:
+        return entries
+    # A search makes a small slice of many samples cheap. With mixed types, it would copy `rows`.
+    positions = np.searchsorted(rows, wanted.astype(rows.dtype))
+    positions = positions.clip(max=len(rows) - 1)
+    found = np.flatnonzero(rows[positions] == wanted)
+    return Entries(values[positions[found]], found.astype(rows.dtype))

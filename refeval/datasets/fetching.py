@@ -1,9 +1,10 @@
-"""Bring a catalogue's entry into the cache."""
+"""Bring the files, shards or images of a catalogue's entry into the cache."""
 
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote as quote_for_address
 
 from refeval.core.errors import IncompleteError, RefevalError, explaining_os_errors
@@ -22,40 +23,130 @@ from refeval.runtime.files import locked, replacing
 from refeval.runtime.http import new_client
 from refeval.runtime.progress import announce, progress
 
-
-def _addresses(catalogue: Catalogue, name: str, file_name: str) -> list[str]:
-    """A mirror is a folder, or the file itself."""
-    mirrors = catalogue.entries[name].mirrors
-    return [
-        each
-        if each.endswith(f"/{file_name}")
-        else f"{each.rstrip('/')}/{quote_for_address(file_name, '+')}"
-        for each in mirrors
-    ]
+# Images are small, so a download's time is mostly waiting. More at once would burden the host.
+_PARALLEL_IMAGES = 8
 
 
 def fetch_files(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path]:
-    files = catalogue.files(name, splits)
-    for file in (file for file in files if not catalogue.path(name, file).exists()):
+    """Download the entry's files for `splits` unless they are cached, and return their paths."""
+    paths = []
+    for file in catalogue.files(name, splits):
         target = catalogue.path(name, file)
-        with locked(target.parent / ".lock", wait=True), new_client(TIMEOUT) as client:
-            if target.exists():  # The process that we waited for has fetched it.
-                continue
-            is_archive, packed = file.stored_name != file.name, target.with_name(file.name)
-            if not packed.exists():
-                require_space(target.parent, (file.bytes or 0) * (1 + is_archive))
-                announce(
-                    f"Fetching {file.name}"
-                    + (f", {size_in_bytes(file.bytes)}" if file.bytes else "")
-                )
-                download(client, file, _addresses(catalogue, name, file.name), packed)
-            if is_archive:
-                _unpack_download(packed, target)
-    return [catalogue.path(name, file) for file in files]
+        if not target.exists():
+            _fetch_file(file, _addresses(catalogue, name, file.name), target)
+        paths.append(target)
+    return paths
+
+
+def fetch_shards(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path]:
+    """Download the entry's shards for `splits`, or for all splits, and return their paths."""
+    copy = HubCopy(catalogue, name)
+    shards = []
+    for split in splits or catalogue.entries[name].splits:
+        shards += copy.shards(split)
+    missing = [shard for shard in shards if not copy.local_file(shard)]
+    if missing:
+        size = sum(shard.bytes for shard in missing)
+        announce(f"Fetching {count(len(missing), 'shard')} of {name}, {size_in_bytes(size)}")
+    return [copy.fetch(shard) for shard in shards]
+
+
+def fetch_images(catalogue: Catalogue, name: str, images: Sequence[str]) -> Path:
+    """Download those of `images` that the entry's folder lacks, and return that folder."""
+    folder = catalogue.root / name
+    with locked(folder / ".lock", wait=True), new_client(TIMEOUT) as client:
+        file_names = dict.fromkeys(Path(image).name for image in images)
+        missing = [image for image in file_names if not (folder / image).exists()]
+        announce(f"Fetching {count(len(missing), 'image')}")
+
+        def fetch(image: str) -> None:
+            download(client, File(image), _addresses(catalogue, name, image), folder / image)
+
+        pool = ThreadPoolExecutor(_PARALLEL_IMAGES)
+        try:
+            with progress("Images", len(missing), "image") as advance:
+                for _ in pool.map(fetch, missing):
+                    advance(1)
+        finally:
+            # After an error or Ctrl-C, the downloads that have not started are dropped.
+            pool.shutdown(cancel_futures=True)
+    return folder
+
+
+def adopt(catalogue: Catalogue, names: Sequence[str], source: Path) -> Path:
+    """Copy the user's file into the cache as whichever file of these entries it is.
+
+    Returns its path in the cache. The user's own file stays as it is.
+    """
+    candidates = []
+    for name in names:
+        for file in catalogue.entries[name].files:
+            candidates.append(_Candidate(name, file))
+    if not candidates:
+        remedy = "Pass your copy to score as --truth."
+        raise RefevalError(f"{names[0]} has no single files to take", remedy=remedy)
+    # A file of the same name is the likeliest, so it is tried first.
+    candidates.sort(key=lambda candidate: candidate.file.name != source.name)
+    faults = []
+    with explaining_os_errors("read", source):
+        for name, file in candidates:
+            fault = fault_of(source, file)
+            if fault is None:
+                target = catalogue.path(name, file)
+                _copy_or_unpack(source, file, target)
+                return target
+            faults.append(f"not {file.name} ({fault})")
+    cause = f"it is {', '.join(faults)}"
+    raise RefevalError(cause, where=source, remedy="Get the file again, unchanged.")
+
+
+class _Candidate(NamedTuple):
+    """A file of the catalogue that a user's file might be."""
+
+    entry_name: str
+    file: File
+
+
+def _is_archive(file: File) -> bool:
+    return file.stored_name != file.name
+
+
+def _addresses(catalogue: Catalogue, name: str, file_name: str) -> list[str]:
+    """Return a file's address at each mirror of the entry. A mirror is a folder, or the file."""
+    addresses = []
+    for mirror in catalogue.entries[name].mirrors:
+        if mirror.endswith(f"/{file_name}"):
+            addresses.append(mirror)
+        else:
+            addresses.append(f"{mirror.rstrip('/')}/{quote_for_address(file_name, safe='+')}")
+    return addresses
+
+
+def _fetch_file(file: File, addresses: Sequence[str], target: Path) -> None:
+    """Download a file to `target` under its folder's lock, and unpack it if it is an archive."""
+    with locked(target.parent / ".lock", wait=True), new_client(TIMEOUT) as client:
+        if target.exists():  # The process that we waited for has fetched it.
+            return
+        downloaded = target.with_name(file.name)
+        if not downloaded.exists():
+            needed = file.bytes or 0
+            if _is_archive(file):
+                needed *= 2  # Its content takes about as much again.
+            require_space(target.parent, needed)
+            if file.bytes:
+                announce(f"Fetching {file.name}, {size_in_bytes(file.bytes)}")
+            else:
+                announce(f"Fetching {file.name}")
+            download(client, file, addresses, downloaded)
+        if _is_archive(file):
+            _unpack_download(downloaded, target)
 
 
 def _unpack_download(archive: Path, target: Path) -> None:
-    """After a full disk or a limit, the archive is still good, and saves the download next time."""
+    """Unpack a downloaded archive as `target`, and delete the archive.
+
+    After a full disk or a limit it is kept: it is still good, and saves the download next time.
+    """
     try:
         unpack(archive, target)
     except BadArchiveError as error:
@@ -64,63 +155,11 @@ def _unpack_download(archive: Path, target: Path) -> None:
     archive.unlink()
 
 
-def adopt(catalogue: Catalogue, names: Sequence[str], source: Path) -> Path:
-    """Take a file that the user has, as whichever file of these entries it is. The user's own stays as it is."""
-    candidates = [(name, file) for name in names for file in catalogue.entries[name].files]
-    if not candidates:
-        raise RefevalError(
-            f"{names[0]} has no single files to take", remedy="Pass your copy to score as --truth."
-        )
-    with explaining_os_errors("read", source):
-        candidates.sort(key=lambda each: each[1].name != source.name)
-        faults = []
-        for name, file in candidates:
-            if fault := fault_of(source, file):
-                faults.append(f"not {file.name} ({fault})")
-                continue
-            target = catalogue.path(name, file)
-            with locked(target.parent / ".lock", wait=True):
-                if file.stored_name == file.name:
-                    with source.open("rb") as given, replacing(target) as copy:
-                        shutil.copyfileobj(given, copy)
-                elif not target.exists():
-                    unpack(source, target)
-            return target
-    raise RefevalError(
-        f"it is {', '.join(faults)}", where=source, remedy="Get the file again, unchanged."
-    )
-
-
-def fetch_shards(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path]:
-    copy = HubCopy(catalogue, name)
-    shards = [
-        shard for split in splits or catalogue.entries[name].splits for shard in copy.shards(split)
-    ]
-    if lacking := [shard for shard in shards if not copy.local_file(shard)]:
-        announce(
-            f"Fetching {count(len(lacking), 'shard')} of {name}, {size_in_bytes(sum(s.bytes for s in lacking))}"
-        )
-    return [copy.fetch(shard) for shard in shards]
-
-
-def fetch_images(catalogue: Catalogue, name: str, images: Sequence[str]) -> Path:
-    folder = catalogue.root / name
-    with locked(folder / ".lock", wait=True), new_client(TIMEOUT) as client:
-        lacking = [
-            image
-            for image in dict.fromkeys(Path(image).name for image in images)
-            if not (folder / image).exists()
-        ]
-        announce(f"Fetching {count(len(lacking), 'image')}")
-
-        def fetch(image: str) -> None:
-            download(client, File(image), _addresses(catalogue, name, image), folder / image)
-
-        pool = ThreadPoolExecutor(8)
-        try:
-            with progress("Images", len(lacking), "image") as advance:
-                for _ in pool.map(fetch, lacking):
-                    advance(1)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return folder
+def _copy_or_unpack(source: Path, file: File, target: Path) -> None:
+    """Copy `source` to `target` under its folder's lock, or unpack it there if it is an archive."""
+    with locked(target.parent / ".lock", wait=True):
+        if not _is_archive(file):
+            with source.open("rb") as original, replacing(target) as copy:
+                shutil.copyfileobj(original, copy)
+        elif not target.exists():
+            unpack(source, target)

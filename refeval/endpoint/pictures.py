@@ -1,4 +1,4 @@
-"""An image from a file, an address or a data URI, made fit to send."""
+"""Read images from files, addresses and data URIs, and prepare them for a chat request."""
 
 import base64
 import io
@@ -15,61 +15,114 @@ from refeval.formats.images import load_image
 from refeval.runtime import http
 from refeval.runtime.limits import LimitError
 
-_TYPES = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
+# The formats that every server reads, by a file's first three bytes.
+_FORMATS = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
+_EXIF_ORIENTATION = 0x0112
+_UPRIGHT = 1
+# JPEG qualities trade the size of a request against artefacts that a model could see. The first is
+# Pillow's default. The second is higher, since a judge must not blame an image for our artefacts.
+_DEFAULT_QUALITY = 75
+_JUDGE_QUALITY = 92
+# Enough of a data URI to show its type.
+_DATA_URI_CHARS_SHOWN = 30
+
+
+def image_bytes(place: str, most_bytes: int, seconds: float) -> bytes:
+    """Return the content of a data URI, a web address or a file, or raise NoReplyError.
+
+    A download may take at most `most_bytes` and `seconds`.
+    """
+    try:
+        if _is_data_uri(place):
+            return base64.b64decode(place.partition(",")[2])
+        if place.lower().startswith(("http://", "https://")):
+            return _download(place, most_bytes, seconds)
+        return Path(place).read_bytes()
+    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise NoReplyError(f"the image {shown(place)} cannot be had: {_reason(error)}") from error
+
+
+def shown(place: str) -> str:
+    """Return an image's path or address for a message, with a data URI cut short."""
+    if _is_data_uri(place):
+        return f"{place[:_DATA_URI_CHARS_SHOWN]}..."
+    return place
 
 
 def open_picture(content: bytes) -> Image.Image:
+    """Decode an image file's content, or raise NoReplyError."""
     try:
         return load_image(content)
     except (ValueError, LimitError) as error:
         raise NoReplyError(f"the image cannot be read: {error}") from error
 
 
-def as_jpeg(picture: Image.Image, quality: int = 75) -> bytes:
-    picture.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=quality)
+def can_be_sent(content: bytes) -> bool:
+    """Return whether an image is a PNG or a JPEG, since not every server reads other formats."""
+    return content[:3] in _FORMATS
+
+
+def as_jpeg(picture: Image.Image, quality: int = _DEFAULT_QUALITY) -> bytes:
+    """Encode a picture as an RGB JPEG."""
+    file = io.BytesIO()
+    picture.convert("RGB").save(file, "JPEG", quality=quality)
     return file.getvalue()
 
 
-def can_be_sent(content: bytes) -> bool:
-    """Not every server reads more than PNG and JPEG."""
-    return content[:3] in _TYPES
+def fit_to_send(content: bytes, longest_side: int) -> bytes:
+    """Return the image as an upright, opaque PNG or JPEG of at most `longest_side` pixels a side.
+
+    An image that is all of that already is returned unchanged.
+    """
+    picture = open_picture(content)
+    is_upright = picture.getexif().get(_EXIF_ORIENTATION, _UPRIGHT) == _UPRIGHT
+    is_plain = picture.mode in ("RGB", "L") and not picture.has_transparency_data
+    is_small = max(picture.size) <= longest_side
+    if can_be_sent(content) and is_upright and is_plain and is_small:
+        return content
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I;16"):
+        # Pillow would clip 16-bit values to 8 bits instead of scaling them.
+        picture = picture.convert("I").point(lambda value: value / 256)
+    picture = picture.convert("RGBA")
+    picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
+    background = Image.new("RGBA", picture.size, "white")
+    return as_jpeg(Image.alpha_composite(background, picture), quality=_JUDGE_QUALITY)
 
 
 def image_part(content: bytes) -> dict[str, Any]:
-    uri = f"data:image/{_TYPES[content[:3]]};base64,{base64.b64encode(content).decode()}"
+    """Wrap a PNG or a JPEG as a part of a chat message."""
+    image_format = _FORMATS[content[:3]]
+    encoded = base64.b64encode(content).decode()
+    uri = f"data:image/{image_format};base64,{encoded}"
     return {"type": "image_url", "image_url": {"url": uri}}
 
 
 def text_part(text: str) -> dict[str, Any]:
+    """Wrap text as a part of a chat message."""
     return {"type": "text", "text": text}
 
 
-_EXIF_ORIENTATION = 0x0112
+def _is_data_uri(place: str) -> bool:
+    return place[:5].lower() == "data:"
 
 
-def image_bytes(place: str, most_bytes: int, seconds: float) -> bytes:
-    try:
-        if place[:5].lower() == "data:":
-            return base64.b64decode(place.partition(",")[2])
-        if place.lower().startswith(("http://", "https://")):
-            return _download(place, most_bytes, seconds)
-        return Path(place).read_bytes()
-    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        reason = (
-            http.describe(error)
-            if isinstance(error, httpx2.HTTPError)
-            else getattr(error, "strerror", None) or error
-        )
-        raise NoReplyError(f"the image {shown(place)} cannot be had: {reason}") from error
-
-
-def shown(place: str) -> str:
-    return f"{place[:30]}..." if place[:5].lower() == "data:" else place
+def _reason(error: Exception) -> str:
+    """Say in a few words why an image could not be fetched or read."""
+    if isinstance(error, httpx2.HTTPError):
+        return http.describe(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error)
 
 
 def _download(address: str, most_bytes: int, seconds: float) -> bytes:
-    """With a client of its own, which knows nothing of the endpoint's key."""
-    deadline, content = time.monotonic() + seconds, bytearray()
+    """Return the content at `address`, or raise ValueError if it is refused, too large or slow.
+
+    It uses a client of its own, which knows nothing of the endpoint's key.
+    """
+    deadline = time.monotonic() + seconds
+    content = bytearray()
     with (
         http.new_client(seconds) as client,
         client.stream("GET", address, headers={"Accept-Encoding": "identity"}) as response,
@@ -79,26 +132,8 @@ def _download(address: str, most_bytes: int, seconds: float) -> bytes:
         for chunk in response.iter_bytes():
             content += chunk
             if len(content) > most_bytes:
-                raise ValueError(
-                    f"it is over the limit of {size_in_bytes(most_bytes)} (max_image_bytes)"
-                )
+                limit = size_in_bytes(most_bytes)
+                raise ValueError(f"it is over the limit of {limit} (max_image_bytes)")
             if time.monotonic() > deadline:
                 raise ValueError(f"it takes over {seconds:g} s (image_timeout)")
     return bytes(content)
-
-
-def fit_to_send(content: bytes, longest_side: int) -> bytes:
-    """Upright, opaque and no larger than a judge needs."""
-    picture = open_picture(content)
-    is_upright = picture.getexif().get(_EXIF_ORIENTATION, 1) == 1
-    is_plain = picture.mode in ("RGB", "L") and not picture.has_transparency_data
-    if can_be_sent(content) and is_upright and is_plain and max(picture.size) <= longest_side:
-        return content
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I;16"):
-        picture = picture.convert("I").point(lambda value: value / 256)
-    picture = picture.convert("RGBA")
-    picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-    return as_jpeg(
-        Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture), quality=92
-    )

@@ -1,4 +1,4 @@
-"""Writes that leave the old file or the new one, never a part of either."""
+"""The cache folder, locks, and writes that leave the old file or the new one, never a part."""
 
 import os
 import threading
@@ -9,10 +9,14 @@ from typing import BinaryIO
 
 from refeval.core.errors import RefevalError, explaining_os_errors
 
+_PARTIAL_SUFFIX = ".refeval-partial"
+
 
 def cache_folder() -> Path:
-    if named := os.environ.get("REFEVAL_CACHE"):
-        return Path(named).expanduser()
+    """Return the folder that REFEVAL_CACHE names, or else the platform's cache folder."""
+    configured = os.environ.get("REFEVAL_CACHE")
+    if configured:
+        return Path(configured).expanduser()
     from platformdirs import user_cache_path
 
     return user_cache_path("refeval", appauthor=False)
@@ -20,6 +24,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
+    """Hold the lock file at `path`; if another process has it, `wait` or raise a RefevalError."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path, timeout=-1 if wait else 0, thread_local=False)
@@ -29,9 +34,8 @@ def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
             lock.acquire()
         except Timeout:
             cause = "another refeval process is writing here"
-            raise RefevalError(
-                cause, where=path.parent, remedy="Wait for it to end, or use another folder."
-            ) from None
+            remedy = "Wait for it to end, or use another folder."
+            raise RefevalError(cause, where=path.parent, remedy=remedy) from None
     try:
         yield
     finally:
@@ -40,13 +44,12 @@ def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Open a hidden file that takes the place of `path` if the block ends well.
+    """Open a hidden file that takes the place of `path` if the block ends without an error.
 
-    A `durable` one is on the disk first, and so survives a power cut as well as a kill.
+    A `durable` file is synced to disk first, so it survives a power cut as well as a kill.
     """
-    partial = path.with_name(
-        f".{path.name}.{os.getpid()}-{threading.get_native_id()}.refeval-partial"
-    )
+    writer_id = f"{os.getpid()}-{threading.get_native_id()}"
+    partial = path.with_name(f".{path.name}.{writer_id}{_PARTIAL_SUFFIX}")
     with explaining_os_errors("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -63,9 +66,14 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def require_writable(folder: Path) -> None:
-    """Find out before long work, without making the folder."""
+    """Raise a RefevalError if `folder` could not be written, without creating it.
+
+    Call it before long work, so that the work is not lost at the end.
+    """
     with explaining_os_errors("write", folder):
-        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        for nearest in (folder, *folder.absolute().parents):
+            if nearest.exists():
+                break
         if not nearest.is_dir():
             raise NotADirectoryError(f"{nearest} is a file")
         if not os.access(nearest, os.W_OK | os.X_OK):
@@ -73,6 +81,9 @@ def require_writable(folder: Path) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """What a killed process left behind. Only for the holder of the folder's lock."""
-    for path in folder.glob(".*.refeval-partial"):
+    """Delete the half-written files that a killed process left in `folder`.
+
+    The caller must hold the folder's lock, or a running process could lose its file.
+    """
+    for path in folder.glob(f".*{_PARTIAL_SUFFIX}"):
         path.unlink(missing_ok=True)

@@ -1,25 +1,31 @@
-"""Long work reports its progress here. Nothing is shown unless the command line installs a display."""
+"""Progress and announcements of long work.
+
+Nothing is shown unless the command line installs a display and a listener.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 
+# Takes the amount of work done since the last call.
 Advance = Callable[[int], object]
+# Takes a title, a total if it is known, and a unit.
 Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
 
 display: ContextVar[Display | None] = ContextVar("display", default=None)
-
-
-def progress(title: str, total: int | None, unit: str) -> AbstractContextManager[Advance]:
-    """A context that gives a function to call with each amount of work done."""
-    show = display.get()
-    return show(title, total, unit) if show else nullcontext(lambda _done: None)
-
-
 listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
+def progress(title: str, total: int | None, unit: str) -> AbstractContextManager[Advance]:
+    """Return a context that gives a function to call with each amount of work done."""
+    show = display.get()
+    if show is None:
+        return nullcontext(lambda _done: None)
+    return show(title, total, unit)
+
+
 def announce(message: str) -> None:
-    """What a user should know before long work starts, such as the size of a download."""
-    if hear := listener.get():
-        hear(message)
+    """Tell the user something before long work starts, such as the size of a download."""
+    show = listener.get()
+    if show is not None:
+        show(message)

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import pickle
+import re
 import sys
 import time
 import uuid
@@ -32,6 +33,8 @@ _PENDING_JOBS_PER_THREAD = 8
 _MIN_PENDING_JOBS = 32
 # Workers come and go, so their threads are counted again after this many jobs.
 _JOBS_BETWEEN_COUNTS = 100
+# What Python says on a worker that has refeval, but in a version whose modules are elsewhere.
+_MISSING_SUBMODULE = re.compile(r"No module named 'refeval\.[\w.]+'")
 
 
 @contextmanager
@@ -217,7 +220,7 @@ def _on_worker(release: str, call: bytes, files: Sequence[str]) -> tuple[str, An
     A worker with another release runs its own copy of this function, which skips the call and
     reports that release. For that, the module, the name, the arguments and the first value must
     agree between releases, and the reply must be a plain tuple. A worker whose refeval lacks this
-    module raises an ImportError instead. The user is then given the same remedy, but is not told
+    module raises an ImportError instead. The user is then told that the versions differ, but not
     which release the worker has.
     """
     if _release() != release:
@@ -253,6 +256,8 @@ def _mismatch(worker: str, found: str | ImportError) -> RefevalError:
     """Build the error for a worker that reported another release, or could not import this one."""
     if isinstance(found, str):
         installed = f"refeval {found}"
+    elif _MISSING_SUBMODULE.fullmatch(str(found)):
+        installed = f"another version of refeval ({found})"
     else:
         installed = f"no refeval, or another version ({found})"
     remedy = "Install the same refeval everywhere, then restart the workers."

@@ -25,6 +25,8 @@ from refeval.runtime.progress import announce, progress
 
 # Images are small, so a download's time is mostly waiting. More at once would burden the host.
 _PARALLEL_IMAGES = 8
+# An archive needs this many times its size on disk: its content takes about as much again.
+_ARCHIVE_SPACE_FACTOR = 2
 
 
 def fetch_files(catalogue: Catalogue, name: str, splits: Sequence[str]) -> list[Path]:
@@ -131,7 +133,7 @@ def _fetch_file(file: File, addresses: Sequence[str], target: Path) -> None:
         if not downloaded.exists():
             needed = file.bytes or 0
             if _is_archive(file):
-                needed *= 2  # Its content takes about as much again.
+                needed *= _ARCHIVE_SPACE_FACTOR
             require_space(target.parent, needed)
             if file.bytes:
                 announce(f"Fetching {file.name}, {size_in_bytes(file.bytes)}")

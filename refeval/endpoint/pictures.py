@@ -19,6 +19,8 @@ from refeval.runtime.limits import LimitError
 _FORMATS = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
 _EXIF_ORIENTATION = 0x0112
 _UPRIGHT = 1
+# Dividing by this brings a 16-bit value into the range of 8 bits.
+_16_TO_8_BITS = 256
 # JPEG qualities trade the size of a request against artefacts that a model could see. The first is
 # Pillow's default. The second is higher, since a judge must not blame an image for our artefacts.
 _DEFAULT_QUALITY = 75
@@ -83,7 +85,7 @@ def fit_to_send(content: bytes, longest_side: int) -> bytes:
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith("I;16"):
         # Pillow would clip 16-bit values to 8 bits instead of scaling them.
-        picture = picture.convert("I").point(lambda value: value / 256)
+        picture = picture.convert("I").point(lambda value: value / _16_TO_8_BITS)
     picture = picture.convert("RGBA")
     picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     background = Image.new("RGBA", picture.size, "white")

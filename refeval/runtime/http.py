@@ -22,6 +22,7 @@ _MAX_DOUBLINGS = 10
 _CONNECT_TIMEOUT = 10
 # Request Timeout, Conflict and Too Many Requests.
 _RETRYABLE_CLIENT_ERRORS = (408, 409, 429)
+_FIRST_SERVER_ERROR = 500
 
 
 def new_client(timeout: float, connections: int = 16) -> httpx2.Client:
@@ -36,7 +37,7 @@ def new_client(timeout: float, connections: int = 16) -> httpx2.Client:
 
 def retryable(status: int) -> bool:
     """Return whether a request that got this status could succeed later."""
-    return status in _RETRYABLE_CLIENT_ERRORS or status >= 500
+    return status in _RETRYABLE_CLIENT_ERRORS or status >= _FIRST_SERVER_ERROR
 
 
 def wait_before(retry: int, headers: Mapping[str, str] | None = None) -> float:

@@ -88,7 +88,10 @@ class Packed(Column):
         # A chunk's number and its values, in one attribute so that threads see a matching pair.
         self._last_unpacked: tuple[int, list[Any]] = (-1, [])
         remaining = iter(values)
-        while chunk := list(islice(remaining, _CHUNK)):
+        while True:
+            chunk = list(islice(remaining, _CHUNK))
+            if not chunk:
+                break
             self.add(chunk)
 
     def add(self, values: list[Any]) -> None:

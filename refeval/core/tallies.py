@@ -60,7 +60,10 @@ class Tallies:
         rows_by_name: dict[str, array[int]] = {}
         size = 0
         remaining = iter(tallies)
-        while chunk := list(islice(remaining, _CHUNK)):
+        while True:
+            chunk = list(islice(remaining, _CHUNK))
+            if not chunk:
+                break
             names, values, rows = _flatten(chunk, first_row=size)
             for name, positions in names.rows_by_name().items():
                 if name not in values_by_name:

@@ -269,7 +269,7 @@ def _step_into(value: Any, step: str) -> Any:
         key = find_key(value, step)
         if key is not None:
             return value[key]
-    elif isinstance(value, list | tuple) and re.fullmatch(r"-?\d{1,9}", step):
-        if -len(value) <= int(step) < len(value):
-            return value[int(step)]
+    is_index = re.fullmatch(r"-?\d{1,9}", step)
+    if isinstance(value, list | tuple) and is_index and -len(value) <= int(step) < len(value):
+        return value[int(step)]
     return ABSENT

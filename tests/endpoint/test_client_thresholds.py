@@ -8,8 +8,8 @@ from PIL import Image
 
 from refeval.core.errors import IncompleteError, RefevalError
 from refeval.endpoint.client import Client, NoReplyError
-from refeval.endpoint.options import EndpointOptions
 from refeval.endpoint.pictures import as_jpeg, fit_to_send, text_part
+from refeval.endpoint.settings import EndpointSettings
 from tests.endpoint.models import refuses, says
 from tests.servers import in_turn, serving
 
@@ -17,7 +17,7 @@ from tests.servers import in_turn, serving
 @contextmanager
 def client_of(*answers, key="a-long-test-key"):
     with serving(in_turn(*answers)) as server:
-        options = EndpointOptions(model="m", api_url=server.url, api_key=key, retries=0)
+        options = EndpointSettings(model="m", api_url=server.url, api_key=key, retries=0)
         with closing(Client(options)) as client:
             yield client
 

@@ -1,6 +1,5 @@
 """Reading a file as blocks of UTF-8 or as lines, whatever its compression and encoding."""
 
-import codecs
 import io
 import os
 import re
@@ -17,7 +16,8 @@ import numpy as np
 
 from refeval.core.config import STANDARD_INPUT
 from refeval.core.errors import RefevalError, explaining_os_errors
-from refeval.core.messages import Finding, note
+from refeval.core.messages import Finding
+from refeval.formats.encoding import as_utf8
 from refeval.formats.images import IMAGE_SUFFIXES, LABEL_SUFFIXES
 from refeval.runtime import limits
 from refeval.runtime.progress import Advance, announce, progress
@@ -38,23 +38,6 @@ _BINARY_FORMATS = {
     b"\xfd7zXZ": "an xz archive",
     b"\x28\xb5\x2f\xfd": "a Zstandard archive",
 }
-# A NUL within this many bytes of the start marks binary data. Later, it may be in a model's reply.
-_HEAD_SIZE = 64
-
-# With all its encodings to choose from, charset-normalizer misreads most Windows-1252 files. With
-# these two lists as one, it takes some short ones for UTF-16.
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_NARROW_ENCODINGS = ["utf_8", "cp1252"]
-# How garbled a reading may look to charset-normalizer. Its default, 0.2, refuses ordinary French
-# and Finnish. The higher it is, the more GBK passes for Windows-1252.
-_MOST_CHAOS = 1.5
-# Bytes in each piece of a sample: about a word. Longer pieces hide GBK in the ASCII around it,
-# and shorter ones make accents look too dense.
-_PIECE = 8
-# The first half of a surrogate pair, in either byte order.
-_HALF_A_PAIR = re.compile(rb"[\xd8-\xdb]")
-_NOT_ASCII = bytes(range(0x80, 0x100))
-_UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 # Classic Mac OS ends lines with CR alone, and Excel for Mac still offers that. Windows has one CR
 # for each LF, and Python's csv module on Windows often two.
@@ -100,7 +83,11 @@ def open_blocks(
 
         advance = stack.enter_context(progress(f"Reading {path.name}", size, "B"))
         chunks = _read_chunks(start, stream, source, advance)
-        yield map(_convert_mac_line_ends, _utf8_blocks(chunks, encoding, source, findings))
+        start = next(chunks, b"")
+        if not encoding:
+            _refuse_binary(start, source)
+        chunks = as_utf8(chain([start], chunks), encoding, source, findings)
+        yield map(_convert_mac_line_ends, _cut_at_line_ends(chunks))
 
 
 def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[tuple[range, bytes]]:
@@ -198,139 +185,12 @@ def _read_chunks(start: bytes, stream: BinaryIO, source: str, advance: Advance) 
         raise RefevalError(cause, where=source, remedy=remedy) from error
 
 
-def _utf8_blocks(
-    chunks: Iterator[bytes], encoding: str | None, source: str, findings: list[Finding]
-) -> Iterator[bytes]:
-    """Convert a file's chunks to blocks of UTF-8, from its own encoding or else the named one."""
-    start = next(chunks, b"")
-    # What a file shows of itself comes first, since one name holds for all of a run's files.
-    if start.startswith(codecs.BOM_UTF8):
-        start = start.removeprefix(codecs.BOM_UTF8)
-        encoding = None
-    else:
-        if _may_be_wide(start):
-            encoding = _detect_encoding(_whole_characters(start), _WIDE_ENCODINGS) or encoding
-        if encoding is None:
-            _refuse_binary(start, source)
-
-    chunks = chain([start], chunks)
-    if encoding:
-        yield from _cut_at_line_ends(_decode(chunks, encoding, source))
-        return
-    # Block by block, since the first accent may come late, and a stream cannot be read twice.
-    for block in _cut_at_line_ends(chunks):
-        yield _block_as_utf8(block, source, findings)
-
-
-def _block_as_utf8(block: bytes, source: str, findings: list[Finding]) -> bytes:
-    """Return a block of UTF-8 or Windows-1252 as UTF-8, and add a note if it is the latter."""
-    # Nearly all files are UTF-8 already, and are spared the import of charset-normalizer.
-    if block.isascii():
-        return block
-    with suppress(UnicodeDecodeError):
-        _, whole_size = codecs.utf_8_decode(block, "strict", False)
-        if whole_size == len(block):
-            return block
-        # The file is cut off within a character. Its parser can name the line.
-        return block.decode(errors="replace").encode()
-
-    encoding = _detect_encoding(_not_ascii_pieces(block), _NARROW_ENCODINGS)
-    if encoding is None:
-        remedy = "Name its encoding, as in --set encoding=gbk, or save it as UTF-8."
-        raise RefevalError("it is not UTF-8 text", where=source, remedy=remedy)
-    finding = _guessed_note(source)
-    if finding not in findings:
-        findings.append(finding)
-    return b"".join(_decode(iter([block]), encoding, source))
-
-
-def _detect_encoding(sample: bytes, candidates: list[str]) -> str | None:
-    """Return the candidate that charset-normalizer finds best, or None if none gives text."""
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(
-        sample, cp_isolation=candidates, threshold=_MOST_CHAOS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        return None
-    return codecs.lookup(match.encoding).name
-
-
-def _not_ascii_pieces(block: bytes) -> bytes:
-    """Return a block without the pieces that are ASCII.
-
-    charset-normalizer looks at only a few places, and would miss one Chinese row among thousands.
-    """
-    pieces = (block[start : start + _PIECE] for start in range(0, len(block), _PIECE))
-    return b"".join(piece for piece in pieces if not piece.isascii())
-
-
-def _may_be_wide(start: bytes) -> bool:
-    """Tell whether a file starts as UTF-16 and UTF-32 do: with a mark, or with padded ASCII."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return True
-    return start[:4].count(b"\0") >= 2
-
-
-def _whole_characters(chunk: bytes) -> bytes:
-    """Shorten a chunk of UTF-16 or UTF-32 so that it does not end within a character."""
-    end = len(chunk) - len(chunk) % 2
-    while end > 4 and _HALF_A_PAIR.search(chunk, end - 2, end):
-        end -= 4
-    return chunk[:end]
-
-
-def _decode(chunks: Iterator[bytes], encoding: str, source: str) -> Iterator[bytes]:
-    """Convert chunks in a known encoding to UTF-8."""
-    stream = cast(BinaryIO, _ChunkStream(chunks))
-    try:
-        with io.TextIOWrapper(stream, encoding, newline="") as reader:
-            for text in iter(partial(reader.read, _BLOCK), ""):
-                yield text.encode()
-    except UnicodeError as error:
-        cause = f"it is cut off, or is not {encoding} text"
-        remedy = "If it is whole, name its encoding with --set encoding=NAME, or save it as UTF-8."
-        raise RefevalError(cause, where=source, remedy=remedy) from error
-
-
-class _ChunkStream(io.BufferedIOBase):
-    """Chunks of bytes as a stream, for `io.TextIOWrapper` to read."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._chunk = io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def read1(self, size: int = -1, /) -> bytes:
-        data = self._chunk.read(size)
-        if not data:
-            self._chunk = io.BytesIO(next(self._chunks, b""))
-            data = self._chunk.read(size)
-        return data
-
-
-def _guessed_note(source: str) -> Finding:
-    message = (
-        f"{source} is not UTF-8 and was read as Windows-1252. "
-        "If that is wrong, use --set encoding=NAME."
-    )
-    return note("encoding-guessed", message)
-
-
 def _refuse_binary(start: bytes, source: str) -> None:
-    """Raise an error if a file starts as binary data does, and name its format if it is known."""
+    """Raise an error that names the format, if a file starts as a binary one does."""
+    remedy = "Save the rows as JSON Lines, JSON or CSV."
     for signature, kind in _BINARY_FORMATS.items():
         if start.startswith(signature):
-            raise _not_a_table(kind, source)
-    if b"\0" in start[:_HEAD_SIZE]:
-        raise _not_a_table("binary data", source)
-
-
-def _not_a_table(kind: str, source: str) -> RefevalError:
-    remedy = "Save the rows as JSON Lines, JSON or CSV."
-    return RefevalError(f"it is {kind}, not a table", where=source, remedy=remedy)
+            raise RefevalError(f"it is {kind}, not a table", where=source, remedy=remedy)
 
 
 def _cut_at_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -350,14 +210,8 @@ def _cut_at_line_ends(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _cut_within_line(chunk: bytes) -> int:
-    """Return where to cut a chunk so that no character is split, and no CR parted from its LF."""
-    after_last_ascii = len(chunk.rstrip(b"\r" + _NOT_ASCII))
-    if after_last_ascii:
-        return after_last_ascii
-    last_character = len(chunk.rstrip(_UTF8_CONTINUATIONS)) - 1
-    if last_character > 0:
-        return last_character
-    return len(chunk)
+    """Return where to cut a chunk of whole characters, so that no CR is parted from its LF."""
+    return len(chunk.rstrip(b"\r")) or len(chunk)
 
 
 def _convert_mac_line_ends(block: bytes) -> bytes:

@@ -50,10 +50,20 @@ def test_a_character_may_lie_across_two_blocks(encoding, padding):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_late_windows_1252_byte_leaves_the_rest_as_it_is(pack):
-    before, after = CHINESE + ASCII, ASCII + CHINESE
-    content = pack(before.encode() + b"3,caf\xe9\n" + after.encode())
-    assert read(content) == (before + "3,café\n" + after, ["encoding-guessed"])
+def test_a_late_windows_1252_byte_is_read(pack):
+    text = ASCII + "3,café\n" + ASCII
+    assert read(pack(text.encode("cp1252"))) == (text, ["encoding-guessed"])
+
+
+@pytest.mark.parametrize("end", [b"3,caf\xe9\n", "3,猫".encode()[:-1]], ids=["mixed", "cut"])
+def test_utf8_that_does_not_stay_so_is_refused(end):
+    with pytest.raises(RefevalError, match="cut off, or is not utf-8 text"):
+        read(CHINESE.encode() + end)
+
+
+def test_utf8_is_never_taken_for_windows_1252():
+    text = "1,ÃƒÂ©Ã‚Â\n" * 30
+    assert read(text.encode()) == (text, [])
 
 
 @pytest.mark.parametrize("line", ["été à Noël", "l'élève a été créé", "tyttö päällä", "5 €", "é"])
@@ -61,9 +71,14 @@ def test_dense_accents_are_windows_1252(line):
     assert read(f"{line}\n".encode("cp1252")) == (f"{line}\n", ["encoding-guessed"])
 
 
-def test_a_list_of_finnish_is_not_too_garbled():
-    text = "tyttö päällä\n" * 30
+def test_dense_french_is_not_too_garbled():
+    text = "l'élève a été créé\n" * 30
     assert read(text.encode("cp1252")) == (text, ["encoding-guessed"])
+
+
+def test_russian_is_too_garbled():
+    with pytest.raises(RefevalError, match="Name its encoding"):
+        read(("кот на столе\n" * 30).encode("cp1251"))
 
 
 @pytest.mark.parametrize("before", ["", ASCII], ids=["alone", "late"])
@@ -71,11 +86,6 @@ def test_gbk_is_too_garbled(before):
     text = before + '7,左边的红色杯子,"[64, 48, 320, 240]","[64, 48, 320, 240]",640,480\r\n' * 30
     with pytest.raises(RefevalError, match="--set encoding=gbk"):
         read(text.encode("gbk"))
-
-
-def test_accents_are_judged_with_the_text_around_them():
-    text = "".join(f'{{"id": {number}, "query": "été"}}\n' for number in range(30))
-    assert read(text.encode("cp1252")) == (text, ["encoding-guessed"])
 
 
 @pytest.mark.parametrize("query", ["左边的红色杯子", "穿蓝色衬衫的男人", "右边的人"])
@@ -106,11 +116,13 @@ def test_a_guess_about_a_list_is_announced():
     assert "Windows-1252" in heard[0]
 
 
-def test_a_nul_marks_binary_data_only_within_64_bytes():
+def test_a_late_nul_is_text():
     assert read(b"a" * 64 + b"\0") == ("a" * 64 + "\0", [])
-    for position in (1, 63):
-        with pytest.raises(RefevalError, match="binary data"):
-            read(b"a" * position + b"\0bc")
+
+
+def test_binary_data_is_refused():
+    with pytest.raises(RefevalError, match="binary data"):
+        read(b"SQLite format 3\0" + bytes(range(256)) * 9)
 
 
 def test_cr_ends_lines_where_there_are_more_than_two_for_each_lf():
@@ -118,8 +130,8 @@ def test_cr_ends_lines_where_there_are_more_than_two_for_each_lf():
     assert read(b"a\rb\rc\r\n") == ("a\nb\nc\n", [])
 
 
-def test_utf8_is_read_without_importing_charset_normalizer():
-    save("ids.txt", codecs.BOM_UTF8 + (ASCII + CHINESE).encode())
+def test_ascii_is_read_without_importing_charset_normalizer():
+    save("ids.txt", ASCII)
     script = (
         "import sys, pathlib; from refeval.formats.text import read_lines;"
         "read_lines(pathlib.Path('ids.txt')); assert 'charset_normalizer' not in sys.modules"

@@ -12,8 +12,8 @@ Names = Callable[[], Iterable[str]] | tuple[str, ...]
 """The values of a flag, or a function that imports them only when a shell asks."""
 
 _VARIABLE = "_REFEVAL_COMPLETE"
-# How a script that was saved from an earlier `bash_source` or `zsh_source` wants each value, and how
-# it is told to offer files.
+# Users may have saved the script of a release that was built on click. This is how such a script
+# wants each value, and how it is told to offer files.
 _ANSWER_FORMS = {
     "bash_complete": ("plain,{}", "file,"),
     "zsh_complete": ("plain\n{}\n_", "file\n_\n_"),

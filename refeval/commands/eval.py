@@ -1,4 +1,4 @@
-"""`refeval eval` and `run_task`: choose the samples, ask a model about each, and score its replies."""
+"""`refeval eval` and `run_task`: choose the samples, ask a model, and score its replies."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -203,7 +203,7 @@ def _choose_data(settings: EvalSettings, catalogue: Catalogue) -> tuple[list[Cho
 
 
 def _check_mode(mode: Mode, settings: EvalSettings, options: Options) -> None:
-    """Refuse what does not suit the mode. The default one asks for captions, which surprises many."""
+    """Refuse what does not suit the mode. The default one, surprisingly, asks for captions."""
     if mode == "bbox_rec":
         if settings.prompt and "{query}" not in settings.prompt:
             remedy = "Put {query} where it belongs."

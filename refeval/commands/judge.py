@@ -1,4 +1,4 @@
-"""`refeval judge`: write checks for each query, get verdicts for each image, and apply the rubric."""
+"""`refeval judge`: write each query's checks, get each image's verdicts, and score them."""
 
 import os
 from dataclasses import replace

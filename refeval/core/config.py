@@ -68,7 +68,7 @@ class Settings(BaseModel):
 
     @classmethod
     def implied_by(cls, options: Options) -> Options:
-        """Find the options that others stand for, each with the source of the one that was given."""
+        """Find the options that others stand for. Each keeps the source of the given one."""
         implied = []
         for other_name, key in cls.other_names.items():
             implied += [option._replace(key=key) for option in only(options, [other_name])]

@@ -9,8 +9,8 @@ from refeval.core.messages import Finding, warning
 Unit = Literal["objects", "expressions"]
 
 Mode = Literal["bbox", "seg", "bbox_rec"]
-# The harnesses' three ways to ask, and the task that scores each. The first two mark a region in the
-# image, and ask what it shows.
+# The harnesses' three ways to ask, and the task that scores each. The first two mark a region in
+# the image, and ask what it shows.
 TASK_OF_MODE: dict[Mode, str] = {"bbox": "caption", "seg": "caption", "bbox_rec": "box"}
 
 

@@ -74,7 +74,7 @@ class Judge:
     settings: JudgeSettings
 
     def checks_for(self, query: str) -> list[Check] | NoReplyError:
-        """Have a query broken into checks. A failure is returned, for each of its items to record."""
+        """Have a query broken into checks. A failure is returned, for its items to record."""
         prompts = self.settings.prompts
         if self.settings.mode == "plain":
             return [Check("1", "subject", fill(prompts.whole, query=as_data(query)))]
@@ -168,7 +168,7 @@ class Judge:
         parse: Callable[[str], Parsed],
         schema: Mapping[str, Any] | None = None,
     ) -> Parsed:
-        """Ask, and parse the reply. One that cannot be parsed is asked for again, and never kept."""
+        """Ask, and parse the reply. An unreadable one is asked for again, and never kept."""
         side = self.settings.image_side if images else None
         identity = [prompt, side, [hashlib.sha256(image).hexdigest() for image in images]]
 

@@ -303,7 +303,7 @@ def _make_rows(finder: _Finder, columns: Columns) -> Rows:
 
 
 def _whole_path(value: Any, folder: Path) -> Any:
-    """Make a path absolute: from its table's folder or, as many scripts mean it, the working one."""
+    """Make a path absolute: from its table's folder or, failing that, the working one."""
     if not is_label_path(value):
         return value
     if os.sep == "/":
@@ -325,7 +325,7 @@ def _splits_by_dataset(splits: Sequence[Any], table: Table) -> Sequence[Any]:
 
 
 def _refuse_long_replies(rows: Rows, *, in_memory: bool) -> None:
-    """Refuse a reply past the limit. A list or a mapping from a file is measured as it is stored."""
+    """Refuse a reply past the limit. A file's list or mapping is measured as it is stored."""
     most = limits.current().max_reply_chars
     for row, reply in enumerate(rows.roles["prediction"]):
         if type(reply) is str:

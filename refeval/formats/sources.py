@@ -143,7 +143,7 @@ class Reader(NamedTuple):
 
 
 def add_splits_from_file_names(tables: list[Table]) -> None:
-    """Give each table the split in its path, if that tells them apart: `val.jsonl`, `testA.jsonl`."""
+    """Give each table the split in its path, such as `val.jsonl`, if that tells them apart."""
     splits = _splits_in_paths(tables)
     one_dataset = len({split.partition("/")[0] for split in splits}) == 1
     for table, split in zip(tables, splits, strict=False):

@@ -46,7 +46,7 @@ class Table:
     """For each row of totals, how many samples came before it."""
 
     def add_rows(self, rows: Sequence[Row], lines: Iterable[int] = ()) -> None:
-        """Add rows as samples: check their size, leave out totals, and convert a tool's own form."""
+        """Add rows as samples: check their size, drop totals, and convert a tool's own form."""
         self.lines.extend(lines)
         if not self.in_memory and is_too_deep(rows):
             are_too_deep = [is_too_deep([row]) for row in rows]

@@ -1,4 +1,4 @@
-"""Strict YAML, and configs in it. Scalars stay text: `2007_000032` is no integer, `no` no boolean."""
+"""Strict YAML, and configs in it. Scalars stay text, so `2007_000032` is no integer."""
 
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -71,7 +71,7 @@ def _styled(text: str, tone: Tone) -> Text:
 
 
 def _wrap(text: str, width: int, lead: str = "") -> list[str]:
-    """Break a text into lines. A flag stays on one line with its value, so that it can be copied."""
+    """Break a text into lines. A flag stays on one line with its value, to be copied."""
     glued = re.sub(r"(?<![^ ])(--[^ ]*) ", rf"\1{_GLUE}", printable(text))
     wrapper = _Wrapper(width, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False)
     return [line.replace(_GLUE, " ") for line in wrapper.wrap(glued)]

@@ -79,7 +79,7 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
 
 
 def _with_dataset(inputs: Inputs, settings: ScoreSettings) -> Inputs:
-    """Take the annotations from the smallest fetched copy of a data set that fits the predictions."""
+    """Read the annotations in the smallest fetched copy of a data set that fits the rows."""
     from refeval.datasets.copies import copies_for, find_truth
 
     catalogue = Catalogue(settings)
@@ -263,7 +263,7 @@ def _infer_task(inputs: Inputs, options: Options) -> str:
 
 
 def find_columns(inputs: Inputs, columns: Columns) -> tuple[Rows, Rows | None]:
-    """Sort both sides' columns by role, merge their shards, and keep the splits that were asked for."""
+    """Sort both sides' columns by role, merge their shards, and keep the wanted splits."""
     fields, truth_fields = _fields_of_each_side(inputs)
     shards = []
     for table in inputs.predictions:

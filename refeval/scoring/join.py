@@ -88,9 +88,9 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
     ]
     if sizes_differ.any():
         message = (
-            f"The two files give different image sizes for {count(int(sizes_differ.sum()), 'row')}: "
-            f"{answered.name_some(sizes_differ)}. Those beside the truth were used. "
-            "Was the image resized for the model?"
+            "The two files give different image sizes for "
+            f"{count(int(sizes_differ.sum()), 'row')}: {answered.name_some(sizes_differ)}. "
+            "Those beside the truth were used. Was the image resized for the model?"
         )
         findings.append(warning("sizes-differ", message))
 

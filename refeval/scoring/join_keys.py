@@ -325,8 +325,8 @@ class _Joiner:
 
     def _no_key(self) -> RefevalError:
         return RefevalError(
-            f"its rows cannot be joined to {self.annotations.rows.source}: the two share neither an "
-            "id column nor both image and query, and the order of rows is not to be trusted",
+            f"its rows cannot be joined to {self.annotations.rows.source}: the two share neither "
+            "an id column nor both image and query, and the order of rows is not to be trusted",
             where=self.predictions.rows.source,
             remedy="Name the ids with --field id=COLUMN and --field truth.id=COLUMN, "
             "or image and query likewise.",

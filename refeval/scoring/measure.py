@@ -1,4 +1,4 @@
-"""Cut the samples into batches, and have the task measure each: here, in workers or on a cluster."""
+"""Have the task measure the samples in batches: here, in workers or on a cluster."""
 
 import math
 import os
@@ -59,7 +59,7 @@ def measure(
 
 
 def _files_of(task: Task, batch: Batch) -> list[str]:
-    """List the values of a batch that may be files, which a cluster's worker must be able to see."""
+    """List the values of a batch that may be files, which a cluster's worker has to see."""
     if not task.reads_files:
         return []
     files = []

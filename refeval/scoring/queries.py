@@ -1,4 +1,4 @@
-"""Which annotated expression a prediction's query is: the expression itself, or a prompt around it."""
+"""Find the annotated expression that a prediction's query is, or holds inside a prompt."""
 
 import os
 import re
@@ -83,7 +83,7 @@ class _Expressions:
         return self._closest_spelling(likeliest, prompt)
 
     def _closest_spelling(self, rows: list[int], text: str) -> list[int]:
-        """Prefer the expressions that stand in the text letter for letter, or else word for word."""
+        """Prefer the expressions that are in the text letter for letter, else word for word."""
         if len(rows) < 2:
             return rows
         verbatim = [row for row in rows if self.as_written[row] in text]

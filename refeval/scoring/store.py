@@ -126,7 +126,7 @@ def load_run(path: str | PathLike[str]) -> Run:
 
 
 def _check_metrics(run: Run, file: Path) -> None:
-    """Refuse a summary beside another run's outcomes, on which report and compare would disagree."""
+    """Refuse a summary beside another run's outcomes, or report and compare would disagree."""
     task = task_of_run(run)
     unknown = run.metrics.keys() - {metric.name for metric in task.metrics}
     if unknown:

@@ -1,4 +1,4 @@
-"""From a task's tallies to a Run: metrics with intervals, slices, points lost, and the signature."""
+"""From a task's tallies to a Run: metrics, intervals, slices, points lost and the signature."""
 
 import os
 import re

@@ -168,7 +168,7 @@ class Task(ABC):
     def split_batch(
         self, predictions: Any, truths: Any, columns: Mapping[str, Any]
     ) -> tuple[list[Any], list[Any]]:
-        """Split the arrays that a `Scorer` is given into a prediction and a truth for each sample."""
+        """Split the arrays that a `Scorer` is given into each sample's prediction and truth."""
         raise NotImplementedError
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
@@ -185,7 +185,7 @@ class Task(ABC):
 
     @abstractmethod
     def measure(self, batch: Batch) -> Any:
-        """Do the costly work on a batch. This may run in another process, and sees no other batch."""
+        """Do the costly work on a batch. It may run in another process, and sees only that."""
 
     @abstractmethod
     def conclude(self, samples: Samples, measured: Sequence[Any]) -> Scores:

@@ -62,7 +62,7 @@ class PaintedMaps(NamedTuple):
 
 
 class Card(NamedTuple):
-    """One sample, ready for the template. Its figures stand above the query, and its texts below."""
+    """One sample, ready for the template. Its figures go above the query, its texts below."""
 
     id: str
     cause: str

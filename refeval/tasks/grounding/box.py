@@ -224,7 +224,7 @@ def _tallies(scores: BoxScores) -> Tallies:
 
 
 def _readings(answers: Answers, placed: Placed) -> Sequence[Any]:
-    """Describe each step from a reply to its box, for reports. A row is made only when asked for."""
+    """Describe the steps from each reply to its box. A row is made only when it is asked for."""
     syntax_names = [syntax.name for syntax in Syntax]
 
     def reading(syntax: int, numbers: list[float], box: list[float], is_stray: bool) -> Any:

@@ -28,7 +28,7 @@ class BoxScores(NamedTuple):
 
 
 def score_boxes(boxes: Floats, truths: Floats, answers: Answers, center: Center) -> BoxScores:
-    """Compute each box's IoU and test its centre. The headline depends on what the model answers."""
+    """Compute each box's IoU and test its centre. The headline follows the kind of answer."""
     ious = iou(boxes, truths)
     centred = centre_inside(boxes, truths)
     if center == "truth-in-prediction":

@@ -88,7 +88,7 @@ class _Rival(NamedTuple):
 
 
 def mismatch_findings(attempt: Attempt) -> list[Finding]:
-    """Give the first finding that explains a low score by how the numbers were read, if any does."""
+    """Give the first finding that explains a low score by how the numbers were read, if any."""
     if not attempt.answers.read.any():
         return []
     for check in (_better_rival, _scale_by_reach, _scale_by_fit, _qwen_resize):
@@ -256,7 +256,8 @@ def _scale_by_fit(attempt: Attempt) -> Finding | None:
         return None
     message = (
         f"Read as pixels, {scores.headline} is {percent(scores.accuracy)}; "
-        f"scaled by {across:.2f} across and {down:.2f} down it would be {percent(fitted.accuracy)}. "
-        f"So the replies are probably in 0-1000, or in pixels of a resized image. {GIVE_SIZES}"
+        f"scaled by {across:.2f} across and {down:.2f} down it would be "
+        f"{percent(fitted.accuracy)}. So the replies are probably in 0-1000, "
+        f"or in pixels of a resized image. {GIVE_SIZES}"
     )
     return warning("coords-mismatch", message)

@@ -1,4 +1,4 @@
-"""How to know a file of boxes: its column names, other tools' rows, and what its values look like."""
+"""How to know a file of boxes: its column names, other tools' rows, and its values."""
 
 from typing import Any
 
@@ -27,7 +27,8 @@ _REPLIES_PER_BOX = 5
 _REPLIES_TO_TEST = 200
 
 _SHAPES = names(
-    "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh bbox_xyxy bbox_xywh point"
+    "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh "
+    "bbox_xyxy bbox_xywh point"
 )
 _COORDINATES = [
     names("x1 y1 x2 y2"),

@@ -86,7 +86,7 @@ class BoxSettings(Settings):
         return PROTOCOLS[self.protocol]
 
     def protocol_rules(self) -> dict[str, str]:
-        """Give the `PROTOCOL_KEYS` that a run must state: all under a protocol, else the changed."""
+        """Give the `PROTOCOL_KEYS` that a run states: all under a protocol, else the changed."""
         rules = {}
         for key in PROTOCOL_KEYS:
             value = getattr(self, key)

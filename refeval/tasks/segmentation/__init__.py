@@ -1,1 +1,1 @@
-"""What the semantic, few-shot and mask tasks share."""
+"""The three tasks that score pixels: `semantic`, `fewshot` and `mask`."""

@@ -1,8 +1,9 @@
-"""Why a semantic score is not what was expected."""
+"""Findings that explain a surprising mIoU: lost void, wrong numbering, and the way of averaging."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,176 +15,231 @@ from refeval.datasets import voc
 from refeval.datasets.classes import Classes
 from refeval.formats.images import is_label_path
 from refeval.formats.labels.folders import labels_under
-from refeval.stats.arrays import mean_of_defined, ratio
-from refeval.tasks.segmentation.confusion import SemanticSettings
-from refeval.tasks.segmentation.miou import PerClass
+from refeval.stats.arrays import mean_of_defined
+from refeval.tasks.segmentation.miou import PerClass, class_ious, pooled_miou
 from refeval.tasks.segmentation.overlaps import inversion_findings
+from refeval.tasks.segmentation.settings import Absent
 
-# SBD's labels have no void, so a set may lack it in many. VOC's own have it in nearly all.
-_LEAST_SHARE = 0.1
+# SBD's labels have no void, so a sound set may lack it in most. In train_aug, the 1,464 labels
+# from VOC's train list are 14% of 10,582. Below this share, a converter has dropped it.
+_LEAST_VOID_SHARE = 0.1
 
-Rescore = Callable[[Indices, list[str]], tuple[float, float, bool]]
-"""Given other labels for some rows: mIoU as it is, mIoU with those labels, and whether they have void."""
+# Shifted predictions must gain this much mIoU, since a score near 0 can double by chance.
+_LEAST_SHIFT_GAIN = 0.1
+# They must also multiply it by this, since a weak model may just confuse neighbouring classes.
+_LEAST_SHIFT_FACTOR = 2
+
+# Pooled and per-image mIoU nearly always differ a little. From five points on, quoting one for
+# the other misleads.
+_FAR_APART = 0.05
+# How many of the lowest classes or images a message names.
+_LOWEST_TO_NAME = 3
+# IoUs that agree in so many decimals are a tie.
+_TIE_DECIMALS = 9
+
+
+# Labels that have lost their void.
+
+
+class Rescored(NamedTuple):
+    """What other labels for some of the samples would do to mIoU."""
+
+    miou: float
+    other_miou: float
+    others_have_void: bool
+
+
+Rescore = Callable[[Indices, list[str]], Rescored]
+"""Scores a run again, given some of its rows and the path of another label for each."""
 
 
 def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[Finding]:
+    """Warn of VOC labels that lack void, with the points at stake if intact ones are near."""
     if has_void.all():
         return []
-    first = samples.truths[int(has_void.argmin())]
-    if str(first)[-4:].lower() == ".mat":  # SBD's own files have none.
+    voidless = np.flatnonzero(~has_void)
+    first = samples.truths[int(voidless[0])]
+    if str(first).lower().endswith(".mat"):  # SBD's own files have none.
         return []
-    folder = Path(first).parent if is_label_path(first) else None
-    at_stake = _at_stake(samples, np.flatnonzero(~has_void), folder, rescore) if folder else ""
-    if has_void.mean() >= _LEAST_SHARE and not at_stake:
+
+    folder = None
+    at_stake = ""
+    if is_label_path(first):
+        folder = Path(first).parent
+        at_stake = _points_at_stake(samples, voidless, folder, rescore)
+    if has_void.mean() >= _LEAST_VOID_SHARE and not at_stake:
         return []
     message = (
-        f"{int((~has_void).sum()):,} of {count(len(samples), 'label')} have no void (255). VOC's own have it around "
-        f"every object, and a converter that drops it everywhere costs 3 to 5 points.{at_stake}"
+        f"{len(voidless):,} of {count(len(samples), 'label')} have no void (255). "
+        "VOC's own have it around every object, and a converter that drops it everywhere costs "
+        f"3 to 5 points.{at_stake} {_void_remedy(folder, has_intact_labels=bool(at_stake))}"
     )
-    if at_stake and folder and folder.name == voc.CLASS_LABELS:
-        return [
-            warning(
-                "no-void",
-                f"{message} Use --truth {shlex.quote(str(folder.with_name(voc.AUGMENTED_LABELS)))}",
-            )
-        ]
-    place = (
-        "VOC_DIR" if folder is None else folder.parent if voc.is_voc_root(folder.parent) else folder
-    )
-    return [
-        warning(
-            "no-void", f"{message} Repair them with: refeval fix-labels {shlex.quote(str(place))}"
-        )
-    ]
+    return [warning("no-void", message)]
 
 
-def _at_stake(samples: Samples, voidless: Indices, folder: Path, rescore: Rescore) -> str:
-    for other in (
-        each for each in voc.label_folders(folder.parent, augmented=False) if each != folder
-    ):
-        labels = labels_under(other)
-        paths = {
-            row: path
-            for row in voidless.tolist()
-            if (path := labels.get(Path(str(samples.truths[row])).stem))
-        }
+def _points_at_stake(samples: Samples, voidless: Indices, folder: Path, rescore: Rescore) -> str:
+    """Say what mIoU is with the labels of the VOC root's other folder, if those have void."""
+    for other_folder in voc.label_folders(folder.parent, augmented=False):
+        if other_folder == folder:
+            continue
+        labels = labels_under(other_folder)
+        rows = []
+        paths = []
+        for row in voidless.tolist():
+            name = Path(str(samples.truths[row])).stem
+            if name in labels:
+                rows.append(row)
+                paths.append(labels[name])
+        if not rows:
+            continue
+
         try:
-            now, intact, has_void = (
-                rescore(np.array(list(paths)), list(paths.values())) if paths else (0, 0, False)
-            )
+            rescored = rescore(np.array(rows), paths)
         except RefevalError:  # Those labels are no better.
             continue
-        if has_void:
-            scores = f"mIoU is {percent(intact)}, not {percent(now)}"
-            return f" With the intact ones of {other.name}, {scores}: {percent(abs(intact - now))} points."
+        if rescored.others_have_void:
+            points = percent(abs(rescored.other_miou - rescored.miou))
+            scores = f"mIoU is {percent(rescored.other_miou)}, not {percent(rescored.miou)}"
+            return f" With the intact ones of {other_folder.name}, {scores}: {points} points."
     return ""
 
 
-_FAR_APART = 0.05
+def _void_remedy(folder: Path | None, *, has_intact_labels: bool) -> str:
+    if folder is None:
+        return "Repair them with: refeval fix-labels VOC_DIR"
+    if has_intact_labels and folder.name == voc.CLASS_LABELS:
+        intact = folder.with_name(voc.AUGMENTED_LABELS)
+        return f"Use --truth {shlex.quote(str(intact))}"
+    if voc.is_voc_root(folder.parent):
+        folder = folder.parent
+    return f"Repair them with: refeval fix-labels {shlex.quote(str(folder))}"
 
 
-def class_ious(confusion: Indices) -> Floats:
-    shared = np.diag(confusion)
-    return ratio(shared, confusion.sum(axis=1) + confusion[:, : len(shared)].sum(axis=0) - shared)
+# The classes and their numbers.
 
 
-def pooled(confusion: Indices) -> float:
-    return float(mean_of_defined(class_ious(confusion)))
-
-
-def classes_inferred(classes: Classes, *, by_names: bool) -> Finding:
-    what = (
-        f"{classes.name}, from the files' names"
-        if by_names
-        else f"0 to {len(classes.names) - 1}, from the values"
-    )
+def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
+    """Say which classes were assumed, and from what."""
+    if by_names:
+        guess = f"{classes.name}, from the files' names"
+    else:
+        guess = f"0 to {len(classes.names) - 1}, from the values"
     ignored = ", ".join(map(str, classes.ignore)) or "nothing"
-    message = f"The classes are taken to be {what}, with {ignored} ignored. --classes names them."
+    message = f"The classes are taken to be {guess}, with {ignored} ignored. --classes names them."
     return note("classes-inferred", message)
 
 
-def wrong_numbering(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
-    now, size = pooled(confusion), len(confusion)
-    if (
-        confusion[:, size].any()
-        and not confusion[:, 1:size].any()
-        and confusion[:, 0].any()
-        and size == 2
-    ):
-        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
-        return [warning("only-background", message)]
-    if size == 2:
-        return inversion_findings("mIoU", now, pooled(confusion[:, [1, 0, 2]]))
+def numbering_findings(confusion: Indices, offset: int) -> list[Finding]:
+    """Warn if the predictions would score far higher with their classes numbered another way."""
+    if len(confusion) == 2:
+        return _two_class_findings(confusion)
+    miou = pooled_miou(confusion)
+    needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
     for step in (-1, 1):
-        shifted = np.zeros_like(confusion)
-        targets = np.arange(size) + step
-        inside = (targets >= 0) & (targets < size)
-        shifted[:, targets[inside]] = confusion[:, :size][:, inside]
-        shifted[:, size] = confusion.sum(axis=1) - shifted.sum(axis=1)
-        if (then := pooled(shifted)) >= max(now + 0.1, 2 * now):
+        shifted_miou = pooled_miou(_shifted(confusion, step))
+        if shifted_miou >= needed:
             message = (
-                f"The predictions seem to be off by one class: mIoU is {percent(now)}, and with "
-                f"--set prediction_offset={settings.prediction_offset + step} it would be {percent(then)}."
+                f"The predictions seem to be off by one class: mIoU is {percent(miou)}, and with "
+                f"--set prediction_offset={offset + step} it would be {percent(shifted_miou)}."
             )
             return [warning("off-by-one", message)]
     return []
 
 
-def absent_classes(confusion: Indices, classes: Classes) -> Iterator[Finding]:
+def _two_class_findings(confusion: Indices) -> list[Finding]:
+    as_background, as_object, as_void = confusion.T
+    if as_background.any() and as_void.any() and not as_object.any():
+        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
+        return [warning("only-background", message)]
+    swapped = np.column_stack([as_object, as_background, as_void])
+    return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped))
+
+
+def _shifted(confusion: Indices, step: int) -> Indices:
+    """Give the confusion matrix as it would be with `step` added to each predicted class."""
+    class_count = len(confusion)
+    targets = np.arange(class_count) + step
+    is_class = (targets >= 0) & (targets < class_count)
+    shifted = np.zeros_like(confusion)
+    shifted[:, targets[is_class]] = confusion[:, :-1][:, is_class]
+    # What is shifted out of the classes is a prediction of no class.
+    shifted[:, -1] = confusion.sum(axis=1) - shifted.sum(axis=1)
+    return shifted
+
+
+def absent_class_findings(confusion: Indices, classes: Classes) -> list[Finding]:
+    """Tell of the classes that occur in no label."""
     in_labels = confusion.sum(axis=1) > 0
-    if in_labels.any() and not in_labels[1:].any() and len(confusion) > 1:
+    if len(confusion) > 1 and in_labels[0] and not in_labels[1:].any():
         message = (
             "The labels hold only 0 and void. If 255 marks the object, score them with --task mask."
         )
-        yield warning("only-background", message)
-        return
-    never = [index for index in np.flatnonzero(~in_labels).tolist() if index not in classes.ignore]
-    if never:
-        predicted = int((confusion[:, never].sum(axis=0) > 0).sum())
-        message = f"{len(never):,} of {len(confusion):,} classes occur in no label: "
-        message += f"{first_few(classes.names[index] for index in never)}. "
-        message += (
-            f"Of those, {predicted:,} were predicted and score 0; any others"
-            if predicted
-            else "They"
-        )
-        yield note("classes-absent", f"{message} are left out of the means.")
+        return [warning("only-background", message)]
+
+    unlabelled = np.flatnonzero(~in_labels).tolist()
+    absent = [index for index in unlabelled if index not in classes.ignore]
+    if not absent:
+        return []
+    names = first_few(classes.names[index] for index in absent)
+    message = f"{len(absent):,} of {len(confusion):,} classes occur in no label: {names}. "
+    predicted = np.count_nonzero(confusion[:, absent].sum(axis=0))
+    if predicted:
+        message += f"Of those, {predicted:,} were predicted and score 0; any others"
+    else:
+        message += "They"
+    return [note("classes-absent", f"{message} are left out of the means.")]
 
 
-def averaging(
-    samples: Samples,
-    per_class: PerClass,
-    confusion: Indices,
-    classes: Classes,
-    settings: SemanticSettings,
-) -> Iterator[Finding]:
-    scores = per_class.image_scores(settings.absent)
-    together, apart = pooled(confusion), float(mean_of_defined(scores))
-    if not abs(together - apart) >= _FAR_APART:
-        return
-    if together < apart:
-        ious = class_ious(confusion)
-        low = np.flatnonzero(ious < together)
-        images = np.bincount(per_class.classes, minlength=len(ious))
-        worst = sorted(
-            low.tolist(), key=lambda index: (round(float(ious[index]), 9), images[index], index)
-        )[:3]
-        listed = ", ".join(
-            f"{classes.names[i]} ({percent(ious[i])} in {count(images[i], 'image')})" for i in worst
-        )
-        cause = f"Pooled, a class weighs the same however few images have it, and {len(low)} score low: {listed}."
+# The way of averaging.
+
+
+def averaging_findings(
+    samples: Samples, per_class: PerClass, confusion: Indices, classes: Classes, absent: Absent
+) -> list[Finding]:
+    """Explain why pooled and per-image mIoU are far apart, if they are."""
+    image_scores = per_class.image_scores(absent)
+    pooled = pooled_miou(confusion)
+    per_image = float(mean_of_defined(image_scores))
+    are_far_apart = abs(pooled - per_image) >= _FAR_APART  # Not so if either is NaN.
+    if not are_far_apart:
+        return []
+
+    message = f"Pooled mIoU is {percent(pooled)} and mIoU_image {percent(per_image)}. "
+    if absent == "one":
+        message += "With absent=one, each class that an image lacks scores 1."
+        return [note("averaging-differs", message)]
+    if pooled < per_image:
+        message += _why_pooled_is_lower(per_class, confusion, classes)
     else:
-        limit = np.sort(scores[~np.isnan(scores)])[:3][-1]
-        cause = (
-            "Per image, a small object or a few stray pixels of a class weigh as much as a large object. "
-            f"The lowest images are {samples.name_some(scores <= limit)}."
-        )
-    if settings.absent == "one":
-        cause = "With absent=one, each class that an image lacks scores 1."
-    else:
-        smoothed = percent(float(mean_of_defined(per_class.image_scores("one"))))
-        cause += f" A per-image script that adds 1e-6 above and below (absent=one) would print {smoothed}."
-    yield note(
-        "averaging-differs",
-        f"Pooled mIoU is {percent(together)} and mIoU_image {percent(apart)}. {cause}",
+        message += _why_per_image_is_lower(samples, image_scores)
+    smoothed = float(mean_of_defined(per_class.image_scores("one")))
+    message += (
+        " A per-image script that adds 1e-6 above and below (absent=one) "
+        f"would print {percent(smoothed)}."
+    )
+    return [note("averaging-differs", message)]
+
+
+def _why_pooled_is_lower(per_class: PerClass, confusion: Indices, classes: Classes) -> str:
+    ious = class_ious(confusion)
+    images = np.bincount(per_class.classes, minlength=len(ious))
+    low = np.flatnonzero(ious < pooled_miou(confusion)).tolist()
+    low.sort(key=lambda index: (round(float(ious[index]), _TIE_DECIMALS), images[index]))
+    lowest = []
+    for index in low[:_LOWEST_TO_NAME]:
+        score = f"{percent(ious[index])} in {count(images[index], 'image')}"
+        lowest.append(f"{classes.names[index]} ({score})")
+    return (
+        "Pooled, a class weighs the same however few images have it, "
+        f"and {len(low)} score low: {', '.join(lowest)}."
+    )
+
+
+def _why_per_image_is_lower(samples: Samples, image_scores: Floats) -> str:
+    defined = image_scores[~np.isnan(image_scores)]
+    lowest = np.sort(defined)[:_LOWEST_TO_NAME]
+    names = samples.name_some(image_scores <= lowest[-1])
+    return (
+        "Per image, a small object or a few stray pixels of a class weigh as much as a large "
+        f"object. The lowest images are {names}."
     )

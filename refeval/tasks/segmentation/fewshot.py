@@ -1,9 +1,13 @@
-"""The few-shot task: mIoU and FB-IoU per fold, averaged over folds and seeds."""
+"""The few-shot task: mIoU and FB-IoU per fold, averaged over folds and seeds.
+
+Episodes are read (`episodes`), given their labels (`episode_rows`), and measured as masks
+(`overlaps`).
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -13,7 +17,7 @@ from refeval.core.document import Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, first_few, warning
 from refeval.core.run import Run
-from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
+from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets.class_names import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend
@@ -22,8 +26,8 @@ from refeval.formats.pixels import histogram
 from refeval.stats.arrays import mean_of_defined, ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Metric, Scores, Truth
-from refeval.tasks.segmentation.checks import void_findings
-from refeval.tasks.segmentation.episodes import arrange
+from refeval.tasks.segmentation.checks import Rescored, void_findings
+from refeval.tasks.segmentation.episode_rows import arrange
 from refeval.tasks.segmentation.loading import (
     PixelTask,
     Resize,
@@ -41,7 +45,15 @@ from refeval.tasks.segmentation.overlaps import (
 )
 from refeval.tasks.segmentation.reporting import class_chart, class_table, mask_maps, pixel_panels
 
-_BACKGROUND = "0"
+# The class under which the tallies keep everything that is not the episode's object.
+_BACKGROUND = 0
+
+# A `seed` column may number repetitions of the experiment, whose scores are averaged. Or it may
+# record how each episode was drawn, and then the episodes are pooled. So few seeds are always
+# repetitions, so that a small trial is scored like a full run.
+_FEW_SEEDS = 10
+# More are repetitions only with this many episodes for each, on average. A record has about one.
+_LEAST_EPISODES_PER_SEED = 2
 
 
 class FewShotSettings(Settings):
@@ -54,6 +66,7 @@ class FewShotSettings(Settings):
     resize: Resize = "none"
 
     def presets(self) -> Mapping[str, Any]:
+        """Give the benchmark that `classes` stands for, if that is set."""
         if self.classes:
             return {"benchmark": "pascal5i"}
         return {}
@@ -74,63 +87,54 @@ class FewShotTask(PixelTask):
     def split_batch(
         self, predictions: Any, truths: Any, columns: Mapping[str, Any]
     ) -> tuple[list[Any], list[Any]]:
+        """Split a batch of arrays into episodes, which must come with their classes."""
         if not columns:
             remedy = "Give it as update(..., class_id=N)."
             raise RefevalError("an episode needs its class", remedy=remedy)
         return super().split_batch(predictions, truths, columns)
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, None]:
+        """Make a row for each episode that holds its label too, so that no annotations are left."""
         settings = self.settings
         return arrange(predictions, annotations, settings.benchmark, settings.episodes), None
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        """Name each episode's label, without reading it."""
         return read_label_truth(rows)
 
     def prepare(self, samples: Samples) -> Self:
+        """Return the task for the benchmark that the episodes were arranged by."""
         return type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
 
     def measure(self, batch: Batch) -> list[Overlap]:
+        """Measure each episode's mask against its class in the label."""
         legend = self._legend
-        overlaps, classes = [], batch.tags["class"]
-        for name, prediction, truth, index in zip(
-            batch.ids, batch.predictions, batch.truths, classes, strict=True
-        ):
-            where = place_of(truth, "truth", name)
-            label = np.asfortranarray(load_pixels(truth, legend, where))
-            if strange := [
-                value
-                for value in histogram(label.T)
-                if not 0 <= value <= legend.highest and value != VOID
-            ]:
-                remedy = "Give labels of class indices, with 255 for void. refeval fix-labels --check audits VOC's."
-                raise RefevalError(
-                    f"it holds the value {strange[0]}, which is no class",
-                    where=where,
-                    remedy=remedy,
-                )
-            target = Target(Mask.of_pixels(label == index), Mask.of_pixels(label == VOID))
+        overlaps = []
+        rows = zip(batch.ids, batch.predictions, batch.truths, batch.tags["class"], strict=True)
+        for name, prediction, truth, index in rows:
+            target = _read_target(truth, index, legend, name)
             overlaps.append(measure_overlap(prediction, target, None, self.settings.resize, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
-        overlaps, benchmark = (
-            Overlaps.of(samples, measured),
-            cast(Benchmark, samples.origin.benchmark),
-        )
+        """Turn the overlaps into each episode's tally, and look for signs of a misreading."""
+        benchmark = cast(Benchmark, samples.origin.benchmark)
+        overlaps = Overlaps.of(samples, measured)
         tallies = _tallies(samples, overlaps)
+        sums = tallies.totals()
+
+        miou = float(self.compute(sums)["mIoU"][0])
         findings = [
             *_coverage_findings(samples, overlaps, benchmark),
             *overlaps.emptiness_findings(),
+            *inversion_findings("mIoU", miou, self._miou(samples, overlaps.inverted())),
         ]
-        findings += inversion_findings(
-            "mIoU", self._miou(samples, overlaps), self._miou(samples, overlaps.inverted())
-        )
         if benchmark == "pascal5i":
-            findings += void_findings(
-                samples, overlaps.void > 0, partial(self._rescore, samples, measured)
-            )
-        if self.settings.classes and benchmark != "pascal5i":
+            rescore = partial(self._rescore, samples, measured, miou)
+            findings += void_findings(samples, overlaps.void > 0, rescore)
+        elif self.settings.classes:
             findings.append(unused_setting("classes", f"benchmark is {benchmark}"))
+
         rules = {"benchmark": benchmark, "resize": self.settings.resize}
         return Scores(
             statuses=overlaps.statuses,
@@ -144,41 +148,41 @@ class FewShotTask(PixelTask):
             rules=rules,
             findings=findings,
             truth_hashes=overlaps.hashes,
-            details={"classes": _class_rows(samples, tallies.totals(), benchmark)},
+            details={"classes": _class_rows(samples, sums, benchmark)},
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
-        by_seed: dict[str, dict[str, list[Floats]]] = {
-            "mIoU": defaultdict(list),
-            "FB-IoU": defaultdict(list),
-        }
-        for (seed, _), classes in _areas(sums).items():
-            background = classes.pop(_BACKGROUND, np.zeros((2, sums.length)))
-            shared, union = np.array([*classes.values()] or [np.zeros((2, sums.length))]).transpose(
-                1, 0, 2
-            )
-            by_seed["mIoU"][seed].append(mean_of_defined(ratio(shared, union)))
-            by_seed["FB-IoU"][seed].append(
-                (ratio(shared.sum(axis=0), union.sum(axis=0)) + ratio(*background)) / 2
-            )
-        nothing = [np.full(sums.length, np.nan)]
+        """Compute both metrics in each fold, and average them over folds and then over seeds."""
+        mious = defaultdict(list)
+        fb_ious = defaultdict(list)
+        nothing = _Areas(np.zeros(sums.length), np.zeros(sums.length))
+        for group, classes in _areas(sums).items():
+            background = classes.pop(_BACKGROUND, nothing)
+            objects = list(classes.values()) or [nothing]
+            shared = np.array([areas.shared for areas in objects])
+            union = np.array([areas.union for areas in objects])
+            foreground = _Areas(shared.sum(axis=0), union.sum(axis=0))
+            mious[group.seed].append(mean_of_defined(ratio(shared, union)))
+            fb_ious[group.seed].append((foreground.iou + background.iou) / 2)
         return {
-            name: mean_of_defined(
-                np.array([mean_of_defined(np.array(folds)) for folds in seeds.values()] or nothing)
-            )
-            for name, seeds in by_seed.items()
+            "mIoU": _mean_over_seeds(mious, sums.length),
+            "FB-IoU": _mean_over_seeds(fb_ious, sums.length),
         }
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
 
     def tables(self, run: Run) -> list[Section]:
+        """List the classes' IoUs."""
         return [class_table(run)]
 
     def charts(self, run: Run) -> list[Chart]:
+        """Chart the classes' IoUs."""
         return class_chart(run)
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Draw an episode's image, its two masks and their differences."""
         return pixel_panels(outcome, self._maps)
 
     def _maps(self, outcome: Outcome) -> Maps:
@@ -191,94 +195,166 @@ class FewShotTask(PixelTask):
         return Legend(VOC_LEGEND.index_of_colour, len(class_names) - 1)
 
     def _miou(self, samples: Samples, overlaps: Overlaps) -> float:
-        return float(self.compute(_tallies(samples, overlaps).totals())["mIoU"][0])
+        sums = _tallies(samples, overlaps).totals()
+        return float(self.compute(sums)["mIoU"][0])
 
     def _rescore(
-        self, samples: Samples, measured: Sequence[list[Overlap]], rows: Indices, paths: list[str]
-    ) -> tuple[float, float, bool]:
-        some, mended = samples.take(rows), [overlap for batch in measured for overlap in batch]
-        intact = self.measure(Batch(some.ids, some.predictions, paths, some.sizes, some.tags))
-        for row, overlap in zip(rows.tolist(), intact, strict=True):
-            mended[row] = overlap
-        now, then = (
-            self._miou(samples, Overlaps.of(samples, each)) for each in (measured, [mended])
+        self,
+        samples: Samples,
+        measured: Sequence[list[Overlap]],
+        miou: float,
+        rows: Indices,
+        paths: list[str],
+    ) -> Rescored:
+        """Score the run again, with the labels at `paths` in place of those of `rows`."""
+        chosen = samples.take(rows)
+        batch = Batch(chosen.ids, chosen.predictions, paths, chosen.sizes, chosen.tags)
+        new_overlaps = self.measure(batch)
+        overlaps = [overlap for part in measured for overlap in part]
+        for row, overlap in zip(rows.tolist(), new_overlaps, strict=True):
+            overlaps[row] = overlap
+        return Rescored(
+            miou=miou,
+            other_miou=self._miou(samples, Overlaps.of(samples, [overlaps])),
+            others_have_void=any(overlap.void for overlap in new_overlaps),
         )
-        return now, then, any(overlap.void for overlap in intact)
+
+
+def _read_target(truth: Any, index: int, legend: Legend, sample: str) -> Target:
+    """Read a label, and take the mask of one class and the void from it."""
+    where = place_of(truth, "truth", sample)
+    # Masks run down the columns. In that order, neither they nor the histogram need a copy.
+    label = np.asfortranarray(load_pixels(truth, legend, where))
+    for value in histogram(label.T):
+        if value != VOID and not 0 <= value <= legend.highest:
+            cause = f"it holds the value {value}, which is no class"
+            remedy = (
+                "Give labels of class indices, with 255 for void. "
+                "refeval fix-labels --check audits VOC's."
+            )
+            raise RefevalError(cause, where=where, remedy=remedy)
+    return Target(Mask.of_pixels(label == index), Mask.of_pixels(label == VOID))
+
+
+# From episodes to tallies.
 
 
 def _tallies(samples: Samples, overlaps: Overlaps) -> Tallies:
-    """Named `shared:CLASS:FOLD:SEED` and `union:...`, with class 0 for everything else."""
-    seeds = samples.tags.get("seed") or [None] * len(samples)
-    # A seed for each episode is a record of how it was drawn, not a repetition of the experiment.
-    if len(set(seeds)) > max(10, len(samples) // 2):
-        seeds = [None] * len(samples)
-    folds = (str(fold).replace(":", "") for fold in samples.tags["fold"])
-    groups = (f"{fold}:{seed or ''}" for fold, seed in zip(folds, seeds, strict=True))
-    # Everything else is right outside the union, and wrong everywhere if there is no answer.
-    rest_shared = (overlaps.counted - overlaps.union) * (overlaps.statuses < Status.missing)
-    areas = np.column_stack(
-        [overlaps.shared, overlaps.union, rest_shared, overlaps.counted - overlaps.shared]
-    )
-    return Tallies.sparse(
-        {
-            f"shared:{index}:{group}": a,
-            f"union:{index}:{group}": b,
-            f"shared:0:{group}": c,
-            f"union:0:{group}": d,
-        }
-        for index, group, (a, b, c, d) in zip(
-            samples.tags["class"], groups, areas.tolist(), strict=True
-        )
-    )
+    """Tally each episode under the names `shared:CLASS:FOLD:SEED` and `union:CLASS:FOLD:SEED`."""
+    # The background is right outside the masks' union, and nowhere if there is no answer.
+    background_shared = np.where(overlaps.answered, overlaps.counted - overlaps.union, 0).tolist()
+    background_union = (overlaps.counted - overlaps.shared).tolist()
+    shared = overlaps.shared.tolist()
+    union = overlaps.union.tolist()
+
+    def tallies() -> Iterator[dict[str, float]]:
+        tags = zip(samples.tags["class"], samples.tags["fold"], _repetitions(samples), strict=True)
+        for row, (index, fold, seed) in enumerate(tags):
+            group = f"{str(fold).replace(':', '')}:{seed or ''}"
+            yield {
+                f"shared:{index}:{group}": shared[row],
+                f"union:{index}:{group}": union[row],
+                f"shared:{_BACKGROUND}:{group}": background_shared[row],
+                f"union:{_BACKGROUND}:{group}": background_union[row],
+            }
+
+    return Tallies.sparse(tallies())
 
 
-def _areas(sums: Sums) -> dict[tuple[str, str], dict[str, Floats]]:
-    """For each seed and fold, each class's intersection and union."""
-    found: dict[tuple[str, str], dict[str, Floats]] = defaultdict(dict)
-    for name in sorted(name.removeprefix("union:") for name in sums if name.startswith("union:")):
-        index, fold, seed = name.split(":", 2)
-        found[seed, fold][index] = np.array([sums[f"shared:{name}"], sums[f"union:{name}"]])
-    return found
+def _repetitions(samples: Samples) -> Sequence[Any]:
+    """Give each episode's seed, or None for all if the seeds are no repetitions."""
+    seeds = samples.tags.get("seed")
+    most_seeds = max(_FEW_SEEDS, len(samples) // _LEAST_EPISODES_PER_SEED)
+    if seeds and len(set(seeds)) <= most_seeds:
+        return seeds
+    return [None] * len(samples)
+
+
+# From summed tallies to scores.
+
+
+class _Group(NamedTuple):
+    """Episodes whose areas are pooled by class."""
+
+    seed: str
+    fold: str
+
+
+class _Areas(NamedTuple):
+    shared: Floats
+    union: Floats
+
+    @property
+    def iou(self) -> Floats:
+        """The intersection over the union, or NaN where that is empty."""
+        return ratio(self.shared, self.union)
+
+
+def _areas(sums: Sums) -> dict[_Group, dict[int, _Areas]]:
+    """Sort the summed areas by seed and fold, and within those by class."""
+    groups: dict[_Group, dict[int, _Areas]] = defaultdict(dict)
+    for name in sorted(sums):
+        if not name.startswith("union:"):
+            continue
+        key = name.removeprefix("union:")
+        index, fold, seed = key.split(":", 2)
+        groups[_Group(seed, fold)][int(index)] = _Areas(sums[f"shared:{key}"], sums[name])
+    return groups
+
+
+def _mean_over_seeds(fold_scores: Mapping[str, list[Floats]], length: int) -> Floats:
+    """Average the scores of each seed's folds, and then the seeds."""
+    if not fold_scores:
+        return np.full(length, np.nan)
+    seed_scores = [mean_of_defined(np.array(scores)) for scores in fold_scores.values()]
+    return mean_of_defined(np.array(seed_scores))
 
 
 def _class_rows(samples: Samples, sums: Sums, benchmark: Benchmark) -> list[dict[str, Any]]:
-    ious: dict[tuple[int, str], list[Floats]] = defaultdict(list)
-    for (_, fold), classes in _areas(sums).items():
-        for index in classes.keys() - {_BACKGROUND}:
-            ious[int(index), fold].append(ratio(*classes[index]))
+    """Give the IoU of each class in its fold, as a mean over seeds."""
+    seed_ious = defaultdict(list)
+    for group, classes in _areas(sums).items():
+        for index, areas in classes.items():
+            if index != _BACKGROUND:
+                seed_ious[index, group.fold].append(areas.iou)
+
     episodes = np.bincount(list(samples.tags["class"])).tolist()
-    means = {
-        key: float(mean_of_defined(np.array(values))[0]) for key, values in sorted(ious.items())
-    }
-    return [
-        {
+    rows = []
+    for index, fold in sorted(seed_ious):
+        iou = float(mean_of_defined(np.array(seed_ious[index, fold]))[0])
+        row = {
             "id": index,
             "name": names_of(benchmark)[index],
             "fold": fold,
             "IoU": None if np.isnan(iou) else iou,
+            "episodes": episodes[index],
         }
-        | {"episodes": episodes[index]}
-        for (index, fold), iou in means.items()
-    ]
+        rows.append(row)
+    return rows
 
 
-def _coverage_findings(
-    samples: Samples, overlaps: Overlaps, benchmark: Benchmark
-) -> Iterator[Finding]:
+def _coverage_findings(samples: Samples, overlaps: Overlaps, benchmark: Benchmark) -> list[Finding]:
+    """Warn of folds that lack some of their classes, and of labels that lack their episode's."""
     present = set(samples.tags["class"])
-    folds = [set(fold_classes(benchmark, fold)) for fold in FOLDS]
-    if lacking := [
-        names_of(benchmark)[index] for fold in folds if fold & present for index in fold - present
-    ]:
+    lacking = []
+    for fold in FOLDS:
+        classes = set(fold_classes(benchmark, fold))
+        if classes & present:
+            lacking += [names_of(benchmark)[index] for index in classes - present]
+
+    findings = []
+    if lacking:
+        subject = count(len(lacking), "class has", "classes have")
         message = (
-            f"{count(len(lacking), 'class has', 'classes have')} no episode: {first_few(lacking)}."
+            f"{subject} no episode: {first_few(lacking)}. "
+            "Their folds are means of the rest, unlike papers'."
         )
-        yield warning(
-            "classes-without-episodes",
-            f"{message} Their folds are means of the rest, unlike papers'.",
+        findings.append(warning("classes-without-episodes", message))
+    is_empty = overlaps.true == 0
+    if is_empty.any():
+        message = (
+            f"In {count(int(is_empty.sum()), 'episode')} the class is not in the label: "
+            f"{samples.name_some(is_empty)}. Classes count from 1, as the labels' values do."
         )
-    if (empty := overlaps.true == 0).any():
-        message = f"In {count(int(empty.sum()), 'episode')} the class is not in the label: {samples.name_some(empty)}."
-        yield warning(
-            "class-not-in-label", f"{message} Classes count from 1, as the labels' values do."
-        )
+        findings.append(warning("class-not-in-label", message))
+    return findings

@@ -1,8 +1,8 @@
-"""Pixels from a file or from memory, and predictions brought to their label's size."""
+"""Load pixels from a file or from memory, and bring predictions to their label's size."""
 
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -21,7 +21,10 @@ from refeval.tasks.protocol import Task, Truth
 
 Resize = Annotated[Literal["none", "nearest"], ANY_CASE]
 
-# An array whose last axis has 3 or 4 values may be a batch of very narrow labels, if it is this small.
+# RGB and RGBA.
+_COLOUR_CHANNELS = (3, 4)
+# With a side this short, an array that has the shape of a colour image is taken for a batch of
+# very narrow labels, as a test or an example has them.
 _LARGEST_TINY_SIDE = 16
 
 
@@ -50,7 +53,7 @@ def _images(value: Any) -> list[Pixels]:
     if isinstance(value, list | tuple) and all(as_array(item).ndim >= 2 for item in value):
         return [as_array(item) for item in value]
     array = as_array(value)
-    if array.ndim == 3 and array.shape[2] in (3, 4) and min(array.shape[:2]) > _LARGEST_TINY_SIDE:
+    if _looks_like_colours(array):
         cause = f"an array of shape {array.shape} looks like a colour image"
         raise RefevalError(cause, remedy="Give class indices.")
     has_one_channel = array.ndim == 3 and array.shape[2] == 1
@@ -59,14 +62,24 @@ def _images(value: Any) -> list[Pixels]:
     return list(array)
 
 
+def _looks_like_colours(array: Pixels) -> bool:
+    if array.ndim != 3:
+        return False
+    height, width, channels = array.shape
+    return channels in _COLOUR_CHANNELS and min(height, width) > _LARGEST_TINY_SIDE
+
+
 def place_of(value: Any, role: str, sample: str) -> str:
-    """Its file or, for a value in a row, its sample."""
-    return str(value) if is_label_path(value) else f"the {role} of {sample}"
+    """Name a truth or a prediction for an error: by its file, or else by its sample."""
+    if is_label_path(value):
+        return str(value)
+    return f"the {role} of {sample}"
 
 
 def load_pixels(value: Any, legend: Legend, where: str) -> Pixels:
-    """Raises a LabelError."""
-    value = structure_in(value) if isinstance(value, str) and value.endswith("]") else value
+    """Read class indices from a path, an array or nested lists, or raise a LabelError."""
+    if isinstance(value, str) and value.endswith("]"):
+        value = structure_in(value)
     if isinstance(value, str | os.PathLike):
         return read_label(os.fspath(value), legend).indices
     try:
@@ -74,66 +87,73 @@ def load_pixels(value: Any, legend: Legend, where: str) -> Pixels:
     except LabelError as error:
         raise NotLabelsError(error.cause, where=where, remedy=error.remedy) from error
     except (ValueError, TypeError) as error:
-        raise NotLabelsError(
-            "it is no array of labels", where=where, remedy="Give rows of equal length."
-        ) from error
+        remedy = "Give rows of equal length."
+        raise NotLabelsError("it is no array of labels", where=where, remedy=remedy) from error
 
 
 def as_array(value: Any) -> Pixels:
-    """A tensor may be on another device, or carry a gradient."""
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    """Convert a value to an array, even a tensor that is on another device or has a gradient."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    return np.asarray(value)
 
 
 def fitted(prediction: Pixels, shape: tuple[int, ...], resize: Resize, where: str) -> Pixels:
+    """Scale a prediction to a shape, or raise an error if it needs that and `resize` forbids it."""
     if prediction.shape == shape:
         return prediction
     refuse_other_size(prediction.shape, shape, resize, where)
-    return prediction[_nearest(prediction.shape[0], shape[0])][
-        :, _nearest(prediction.shape[1], shape[1])
-    ]
+    rows = _nearest(prediction.shape[0], shape[0])
+    columns = _nearest(prediction.shape[1], shape[1])
+    return prediction[rows][:, columns]
 
 
 def refuse_other_size(
     predicted: tuple[int, ...], true: tuple[int, ...], resize: Resize, where: str
 ) -> None:
-    if resize == "none":
-        turned = " Are width and height swapped?" if predicted == true[::-1] else ""
-        raise RefevalError(
-            f"it is {predicted[1]} x {predicted[0]} pixels and its truth is {true[1]} x {true[0]}",
-            where=where,
-            remedy=f"Save predictions at the truth's size, or have them scaled with --set resize=nearest.{turned}",
-        )
+    """Raise an error for two shapes that differ, unless `resize` allows scaling."""
+    if resize != "none":
+        return
+    cause = f"it is {predicted[1]} x {predicted[0]} pixels and its truth is {true[1]} x {true[0]}"
+    remedy = "Save predictions at the truth's size, or have them scaled with --set resize=nearest."
+    if predicted == true[::-1]:
+        remedy += " Are width and height swapped?"
+    raise RefevalError(cause, where=where, remedy=remedy)
 
 
 @lru_cache(maxsize=1024)
-def _nearest(size: int, wanted: int) -> Indices:
-    """Which source pixel Pillow takes for each new one. Libraries differ in this, and papers use Pillow's."""
+def _nearest(size: int, new_size: int) -> Indices:
+    """Give the old pixel that each new one is taken from, by Pillow's rule. Libraries differ."""
     from PIL import Image
 
     ramp = Image.fromarray(np.arange(size, dtype=np.int32)[None])
-    return np.asarray(ramp.resize((wanted, 1), Image.Resampling.NEAREST)).ravel()
+    return np.asarray(ramp.resize((new_size, 1), Image.Resampling.NEAREST)).ravel()
 
 
-def provisional_hashes(values: Any) -> Hashes:
-    """Until the labels are read, their names tell them apart."""
-    texts = (
-        "" if hasattr(v, "shape") else os.path.basename(v) if isinstance(v, str) else str(v)
-        for v in values
-    )  # noqa: PTH119
-    return np.array([zlib.crc32(text.encode(errors="replace")) for text in texts], dtype=np.uint64)
+def provisional_hashes(truths: Iterable[Any]) -> Hashes:
+    """Hash labels by their names, which tell them apart until they are read."""
+    hashes = [zlib.crc32(_name_of(truth).encode(errors="replace")) for truth in truths]
+    return np.array(hashes, dtype=np.uint64)
+
+
+def _name_of(truth: Any) -> str:
+    if hasattr(truth, "shape"):
+        return ""
+    if isinstance(truth, str):
+        return os.path.basename(truth)  # noqa: PTH119 (a Path for each row is slower)
+    return str(truth)
 
 
 def read_label_truth(rows: Rows) -> Truth:
-    """The labels are only named here. Workers read them."""
-    values = rows.roles["truth"]
-    for row, value in enumerate(values):
-        if is_nothing(value):
-            raise RefevalError(
-                "it has no true label", where=rows.locate(row), remedy="Give the path of one."
-            )
+    """Take each row's label as it is named, and note where they are from. Workers read them."""
+    truths = rows.roles["truth"]
+    for row, truth in enumerate(truths):
+        if is_nothing(truth):
+            remedy = "Give the path of one."
+            raise RefevalError("it has no true label", where=rows.locate(row), remedy=remedy)
     settings = {}
     if rows.origin.label_folder:
         settings["labels"] = rows.origin.label_folder
     if rows.origin.id_list:
         settings["list"] = str(rows.origin.id_list)
-    return Truth(values, provisional_hashes(values), settings)
+    return Truth(truths, provisional_hashes(truths), settings)

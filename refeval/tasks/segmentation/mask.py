@@ -1,7 +1,6 @@
 """The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,13 +27,19 @@ from refeval.tasks.segmentation.overlaps import (
     Overlaps,
     Target,
     inversion_findings,
+    is_empty_list,
     measure_overlap,
     read_mask,
     same_true_areas,
 )
 from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
 
-_THRESHOLDS = {f"P@{threshold}": threshold for threshold in (0.5, 0.6, 0.7, 0.8, 0.9)}
+# The thresholds of IoU at which papers on referring segmentation report precision.
+_THRESHOLDS = {"P@0.5": 0.5, "P@0.6": 0.6, "P@0.7": 0.7, "P@0.8": 0.8, "P@0.9": 0.9}
+# A made-up image holds the pixel of the polygons' highest coordinate, and one to spare.
+_CANVAS_MARGIN = 2
+# The shape of a drawing that has no object and no size.
+_BLANK_SHAPE = (3, 4)
 
 
 class MaskSettings(Settings):
@@ -55,32 +60,42 @@ class MaskTask(PixelTask):
     metrics = tuple(map(Metric, ("cIoU", "gIoU", *_THRESHOLDS, "N_acc", "T_acc")))
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
-        values = rows.roles["truth"]
-        if (flags := find_column(rows.tags, "no_target")) is not None:
-            flagged = zip(values, as_numbers(flags), strict=True)
-            values = like(values, ([] if flag == 1 else value for value, flag in flagged))
-        for row, value in enumerate(values):
-            if is_nothing(value):
-                remedy = "Give one. For a row whose object is not in the image, write [], or no_target: true."
+        """Take each row's true mask as it is written, and `[]` for a row marked `no_target`."""
+        truths = rows.roles["truth"]
+        no_target = find_column(rows.tags, "no_target")
+        if no_target is not None:
+            flagged = zip(truths, as_numbers(no_target), strict=True)
+            truths = like(truths, ([] if flag == 1 else truth for truth, flag in flagged))
+        for row, truth in enumerate(truths):
+            if is_nothing(truth):
+                remedy = (
+                    "Give one. For a row whose object is not in the image, "
+                    "write [], or no_target: true."
+                )
                 raise RefevalError("it has no true mask", where=rows.locate(row), remedy=remedy)
-        return Truth(values, provisional_hashes(values))
+        return Truth(truths, provisional_hashes(truths))
 
     def measure(self, batch: Batch) -> list[Overlap]:
+        """Read both masks of each sample, and measure their overlap."""
+        resize = self.settings.resize
         overlaps = []
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.sizes, strict=True)
         for name, prediction, truth, (width, height) in rows:
-            shape = (int(height), int(width)) if width > 0 else None
-            if not shape and self.settings.resize == "none" and _is_polygons(truth):
+            shape = None
+            if width > 0:
+                shape = (int(height), int(width))
+            elif resize == "none" and _is_polygons(truth):
                 shape = _canvas(prediction, truth)
-            overlaps.append(
-                measure_overlap(
-                    prediction, _target(truth, shape, name), shape, self.settings.resize, name
-                )
-            )
+            target = _read_target(truth, shape, name)
+            overlaps.append(measure_overlap(prediction, target, shape, resize, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
+        """Turn the overlaps into each sample's tally, and look for signs of a misreading."""
         overlaps = Overlaps.of(samples, measured)
+        giou = float(overlaps.ious.mean())
+        inverted_giou = float(overlaps.inverted().ious.mean())
+        findings = inversion_findings("gIoU", giou, inverted_giou) + overlaps.emptiness_findings()
         # To say that there is nothing is the right answer where there is nothing.
         rightly_empty = (overlaps.statuses == Status.unparsed) & (overlaps.true == 0)
         return Scores(
@@ -93,34 +108,95 @@ class MaskTask(PixelTask):
             headline="cIoU",
             settings={"resize": self.settings.resize},
             rules={"resize": self.settings.resize},
-            findings=[
-                *inversion_findings(
-                    "gIoU", float(overlaps.ious.mean()), float(overlaps.inverted().ious.mean())
-                ),
-                *overlaps.emptiness_findings(),
-            ],
+            findings=findings,
             truth_hashes=overlaps.hashes,
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        """Compute the metrics from the summed tallies. N_acc and T_acc need a no-target row."""
         values = {
             "cIoU": ratio(sums["intersection"], sums["union"]),
             "gIoU": ratio(sums["IoU"], sums["samples"]),
         }
-        values |= {name: ratio(sums[name], sums["samples"]) for name in _THRESHOLDS}
+        for name in _THRESHOLDS:
+            values[name] = ratio(sums[name], sums["samples"])
         if "no-target" in sums:
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
         return values
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
 
     def charts(self, run: Run) -> list[Chart]:
+        """Chart precision against the threshold of IoU."""
         return [accuracy_curve(run.outcomes.scores)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Draw a sample's image, its two masks and their differences."""
         return pixel_panels(outcome, _maps)
+
+
+def _is_polygons(truth: Any) -> bool:
+    truth = structure_in(truth)
+    if is_polygon(truth):
+        return True
+    return isinstance(truth, list) and any(map(is_polygon, truth))
+
+
+def _canvas(prediction: Any, polygons: Any) -> Shape | None:
+    """Choose a shape on which to draw true polygons whose image's size is not given.
+
+    It is the prediction's. Against no mask, any shape that holds the polygons will do.
+    """
+    try:
+        predicted = read_mask(prediction, None, "")
+        if predicted:
+            return predicted.mask.shape
+        coordinates = np.concatenate([np.ravel(part) for part in structure_in(polygons)])
+        side = int(coordinates.max()) + _CANVAS_MARGIN
+    except (ValueError, TypeError, RefevalError):
+        return None
+    return side, side
+
+
+def _read_target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
+    """Read a true mask, or return None for a row that has no object."""
+    if is_empty_list(truth):
+        return None
+    where = place_of(truth, "truth", sample)
+    try:
+        target = read_mask(truth, shape, where)
+    except LabelError:
+        raise
+    except SizeNeededError as error:
+        raise RefevalError(str(error), where=where, remedy=GIVE_SIZE) from error
+    except ValueError as error:
+        raise RefevalError(str(error), where=where, remedy="Write the annotation again.") from error
+    if target is None:
+        cause = f"{quote(truth)} is no mask"
+        remedy = "Give RLE, polygons, or the path of a PNG or .npy file."
+        raise RefevalError(cause, where=f"the truth of {sample}", remedy=remedy)
+    return target
+
+
+def _tallies(overlaps: Overlaps) -> Tallies:
+    ious = overlaps.ious
+    columns: dict[str, Any] = {
+        "intersection": overlaps.shared,
+        "union": overlaps.union,
+        "IoU": ious,
+        "samples": np.ones(len(ious), dtype=bool),
+    }
+    for name, threshold in _THRESHOLDS.items():
+        columns[name] = reaches(ious, threshold)
+    no_target = overlaps.true == 0
+    if no_target.any():
+        columns["no-target"] = no_target
+        columns["N_acc"] = no_target & overlaps.answered & (overlaps.predicted == 0)
+        columns["T_acc"] = ~no_target & (overlaps.predicted > 0)
+    return Tallies.dense(columns)
 
 
 def _maps(outcome: Outcome) -> Maps:
@@ -135,58 +211,8 @@ def _maps(outcome: Outcome) -> Maps:
 
     target = read_mask(outcome.truth, shape, "")
     if target is None:  # There is no object, and perhaps no size either.
-        nothing = np.zeros(shape or (3, 4), dtype=bool)
+        nothing = np.zeros(shape or _BLANK_SHAPE, dtype=bool)
         return mask_maps(outcome, true=nothing, void=nothing)
     true = target.mask.pixels()
     void = target.void.pixels() if target.void else np.zeros_like(true)
     return mask_maps(outcome, true, void)
-
-
-def _tallies(overlaps: Overlaps) -> Tallies:
-    ious = overlaps.ious
-    columns: dict[str, Any] = {
-        "intersection": overlaps.shared,
-        "union": overlaps.union,
-        "IoU": ious,
-    }
-    columns["samples"] = np.ones(len(ious), dtype=bool)
-    columns |= {name: reaches(ious, threshold) for name, threshold in _THRESHOLDS.items()}
-    if (no_target := overlaps.true == 0).any():
-        said_empty = (overlaps.predicted == 0) & (overlaps.statuses < Status.missing)
-        columns |= {"no-target": no_target, "N_acc": no_target & said_empty}
-        columns["T_acc"] = ~no_target & (overlaps.predicted > 0)
-    return Tallies.dense(columns)
-
-
-def _is_polygons(truth: Any) -> bool:
-    truth = structure_in(truth)
-    return is_polygon(truth) or (isinstance(truth, list) and any(map(is_polygon, truth)))
-
-
-def _canvas(prediction: Any, polygons: Any) -> Shape | None:
-    """Where the image's size is not given, the prediction's is taken for it. Against no mask, any will do."""
-    with suppress(ValueError, TypeError, RefevalError):
-        if predicted := read_mask(prediction, None, ""):
-            return predicted.mask.shape
-        side = int(np.concatenate([np.ravel(part) for part in structure_in(polygons)]).max()) + 2
-        return side, side
-    return None
-
-
-def _target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
-    if isinstance(truth, list | str) and truth in ([], "[]"):
-        return None
-    where = place_of(truth, "truth", sample)
-    try:
-        target = read_mask(truth, shape, where)
-    except LabelError:
-        raise
-    except ValueError as error:
-        remedy = GIVE_SIZE if isinstance(error, SizeNeededError) else "Write the annotation again."
-        raise RefevalError(str(error), where=where, remedy=remedy) from error
-    if target is None:
-        remedy = "Give RLE, polygons, or the path of a PNG or .npy file."
-        raise RefevalError(
-            f"{quote(truth)} is no mask", where=f"the truth of {sample}", remedy=remedy
-        )
-    return target

@@ -1,7 +1,7 @@
-"""Each image's tally, and the metrics from their sums."""
+"""The semantic metrics: each image's areas by class, their tallies, and the scores of their sums."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,17 +9,23 @@ from refeval.core.columns import Categories, Flags, Floats, Hashes, Indices
 from refeval.core.tallies import Entries, Sums, Tallies
 from refeval.datasets.class_names import fold_classes
 from refeval.stats.arrays import hash_rows, mean_of_defined, ratio, runs
-from refeval.tasks.overlap import first_that_holds
-from refeval.tasks.segmentation.confusion import Absent, Cells, SemanticSettings
+from refeval.tasks.overlap import HIT_IOU, first_that_holds
+from refeval.tasks.segmentation.confusion import Cells
+from refeval.tasks.segmentation.counting import PREDICTED_RIM, TRUE_RIM
+from refeval.tasks.segmentation.settings import Absent, SemanticSettings
 
 
 @dataclass(frozen=True)
 class PerClass:
-    """An entry for each class that an image has in its label or its prediction, sorted by class and then image."""
+    """Areas in pixels, with an entry for each class in an image's label or prediction.
+
+    The entries are sorted by class, and then by image.
+    """
 
     size: int
+    """The number of images."""
     class_count: int
-    """The classes that are not ignored."""
+    """The number of classes that are not ignored."""
     samples: Indices
     classes: Indices
     shared: Indices
@@ -30,37 +36,42 @@ class PerClass:
     rim_true: Indices
 
     @classmethod
-    def of(cls, cells: Cells) -> "PerClass":
-        count = len(cells.classes.names)
-        # Each cell counts once for its true class and once for its predicted one.
-        keys = np.concatenate([cells.truths, cells.predictions]) * cells.size + np.tile(
-            cells.samples, 2
-        )
-        order = np.argsort(keys, kind="stable")[: int((keys < count * cells.size).sum())]
-        starts = runs(keys[order])[0] if len(order) else order
-        right, never = cells.truths == cells.predictions, np.zeros(len(cells.pixels), dtype=bool)
+    def of(cls, cells: Cells) -> Self:
+        """Add up the cells of the images' confusion matrices by class and image."""
+        # Each cell counts towards two entries: that of its true class and that of its predicted.
+        true_keys = cells.truths * cells.size + cells.samples
+        predicted_keys = cells.predictions * cells.size + cells.samples
+        keys, entries = np.unique(np.concatenate([true_keys, predicted_keys]), return_inverse=True)
+        true_entries, predicted_entries = np.split(entries, 2)
+        classes, samples = np.divmod(keys, cells.size)
+        is_class = classes < len(cells.classes.names)
 
-        def total(as_true: Flags, as_predicted: Flags) -> Indices:
-            pixels = np.concatenate([cells.pixels * as_true, cells.pixels * as_predicted])[order]
-            return np.add.reduceat(pixels, starts) if len(starts) else pixels
+        def area(entries: Indices, chosen: Flags | slice = slice(None)) -> Indices:
+            sums = np.bincount(entries[chosen], weights=cells.pixels[chosen], minlength=len(keys))
+            return sums[is_class].astype(np.int64)
 
-        classes, samples = np.divmod(keys[order][starts], cells.size)
-        rim_shared = total(right & (cells.rims == 3), never)
-        rim_union = total(cells.rims & 1 > 0, cells.rims & 2 > 0) - rim_shared
-        areas = total(right, never), total(~never, never), total(never, ~never)
-        counted = len(set(range(count)) - set(cells.classes.ignore))
+        is_right = cells.truths == cells.predictions
+        in_true_rim = (cells.rims & TRUE_RIM) > 0
+        in_predicted_rim = (cells.rims & PREDICTED_RIM) > 0
+        rim_true = area(true_entries, in_true_rim)
+        rim_predicted = area(predicted_entries, in_predicted_rim)
+        rim_shared = area(true_entries, is_right & in_true_rim & in_predicted_rim)
+        counted_classes = set(range(len(cells.classes.names))) - set(cells.classes.ignore)
         return cls(
-            cells.size,
-            counted,
-            samples,
-            classes,
-            *areas,
-            rim_shared,
-            rim_union,
-            total(cells.rims & 1 > 0, never),
+            size=cells.size,
+            class_count=len(counted_classes),
+            samples=samples[is_class],
+            classes=classes[is_class],
+            shared=area(true_entries, is_right),
+            true=area(true_entries),
+            predicted=area(predicted_entries),
+            rim_shared=rim_shared,
+            rim_union=rim_true + rim_predicted - rim_shared,
+            rim_true=rim_true,
         )
 
-    def perfect(self) -> "PerClass":
+    def perfect(self) -> Self:
+        """Give the areas as they would be if each prediction were its label."""
         return replace(
             self,
             shared=self.true,
@@ -71,79 +82,92 @@ class PerClass:
 
     @property
     def union(self) -> Indices:
+        """The pixels that have the entry's class in the label or in the prediction."""
         return self.true + self.predicted - self.shared
 
     @property
     def ious(self) -> Floats:
+        """The IoU of each entry, which is 0 where the union is empty."""
         return ratio(self.shared, self.union, 0.0)
 
     def per_image(self, values: Any) -> Floats:
-        return np.bincount(self.samples, values, self.size).astype(float)
+        """Sum a value of each entry by image."""
+        return np.bincount(self.samples, weights=values, minlength=self.size).astype(float)
 
     def image_scores(self, absent: Absent) -> Floats:
-        """Each image's mean over classes. NaN for an image that is all void."""
-        present = self.per_image(self.true > 0 if absent == "label" else self.union > 0)
+        """Give each image's mean IoU over classes, or NaN for an image that is all void."""
+        areas = self.true if absent == "label" else self.union
+        present = self.per_image(areas > 0)
         total = self.per_image(self.ious)
-        if absent == "one":
-            return np.where(
-                present > 0, (total + self.class_count - present) / self.class_count, np.nan
-            )
-        return ratio(total, present)
+        if absent != "one":
+            return ratio(total, present)
+        total_with_ones = total + self.class_count - present
+        return np.where(present > 0, total_with_ones / self.class_count, np.nan)
 
     def causes(self) -> Categories:
-        conditions: dict[str | None, Flags] = {
-            "class-missed": (self.true > 0) & (self.shared == 0),
-            "class-invented": self.true == 0,
-            "poor-overlap": self.ious < 0.5,
-        }
+        """Give each image the worst fault that one of its classes has, or None."""
+        missed = (self.true > 0) & (self.shared == 0)
+        invented = self.true == 0
+        poor = self.ious < HIT_IOU
         return first_that_holds(
-            {cause: self.per_image(holds) > 0 for cause, holds in conditions.items()}
+            {
+                "class-missed": self.per_image(missed) > 0,
+                "class-invented": self.per_image(invented) > 0,
+                "poor-overlap": self.per_image(poor) > 0,
+            }
         )
 
     def hashes(self, shapes: list[tuple[int, ...]]) -> Hashes:
-        """From each label's size and the area of each of its classes."""
+        """Hash each label by its shape and the area of each of its classes."""
         hashes = hash_rows(np.array(shapes))
-        np.add.at(
-            hashes,
-            self.samples,
-            hash_rows(np.column_stack([self.classes, self.true])) * (self.true > 0),
-        )
+        area_hashes = hash_rows(np.column_stack([self.classes, self.true]))
+        in_label = self.true > 0
+        np.add.at(hashes, self.samples[in_label], area_hashes[in_label])
         return hashes
 
     def tallies(self, settings: SemanticSettings) -> Tallies:
+        """Give each image's part in the sums that `compute` takes, such as `shared:CLASS`."""
         scores = self.image_scores(settings.absent)
         entries = {
             "images": Entries(~np.isnan(scores)),
             "mIoU_image": Entries(np.nan_to_num(scores)),
         }
-        by_class: dict[str, Any] = {
+        if "mIoU_torchmetrics" in settings.metrics:
+            entries["pairs"] = Entries(self.per_image(self.union > 0))
+            entries["pair-IoU"] = Entries(self.per_image(self.ious))
+
+        columns: dict[str, Any] = {
             "shared": self.shared,
             "true": self.true,
             "predicted": self.predicted,
         }
         if "mIoU_class" in settings.metrics:
-            by_class |= {"IoU": self.ious, "labelled": self.true > 0}
+            columns["IoU"] = self.ious
+            columns["labelled"] = self.true > 0
         if "Boundary_IoU" in settings.metrics:
-            by_class |= {"rim-shared": self.rim_shared, "rim-union": self.rim_union}
-        if "mIoU_torchmetrics" in settings.metrics:
-            entries |= {
-                "pairs": Entries(self.per_image(self.union > 0)),
-                "pair-IoU": Entries(self.per_image(self.ious)),
-            }
-        for start, length in zip(*runs(self.classes), strict=True) if len(self.classes) else ():
+            columns["rim-shared"] = self.rim_shared
+            columns["rim-union"] = self.rim_union
+
+        starts, lengths = runs(self.classes)
+        for start, length in zip(starts, lengths, strict=True):
+            index = self.classes[start]
             span = slice(start, start + length)
-            for name, values in by_class.items():
-                entries[f"{name}:{self.classes[start]}"] = Entries(values[span], self.samples[span])
+            for name, values in columns.items():
+                entries[f"{name}:{index}"] = Entries(values[span], self.samples[span])
         return Tallies(self.size, dict(sorted(entries.items())))
 
 
 def compute(sums: Sums, settings: SemanticSettings) -> dict[str, Floats]:
-    classes = sorted({int(name.partition(":")[2]) for name in sums if ":" in name}) or [0]
+    """Compute the metrics that the settings ask for, from the sums of the images' tallies."""
+    tallied = {int(name.partition(":")[2]) for name in sums if ":" in name}
+    classes = sorted(tallied) or [0]
 
     def by_class(name: str) -> Floats:
         return np.array([sums[f"{name}:{index}"] for index in classes])
 
-    shared, true, predicted = map(by_class, ("shared", "true", "predicted"))
+    shared = by_class("shared")
+    true = by_class("true")
+    predicted = by_class("predicted")
     ious = ratio(shared, true + predicted - shared)
     values = {
         "mIoU": mean_of_defined(ious),
@@ -154,16 +178,38 @@ def compute(sums: Sums, settings: SemanticSettings) -> dict[str, Floats]:
         "Dice": mean_of_defined(ratio(2 * shared, true + predicted)),
         "mIoU_torchmetrics": ratio(sums["pair-IoU"], sums["pairs"]),
     }
-    for name, parts in {
-        "mIoU_class": ("IoU", "labelled"),
-        "Boundary_IoU": ("rim-shared", "rim-union"),
-    }.items():
-        if name in settings.metrics:
-            values[name] = mean_of_defined(ratio(by_class(parts[0]), by_class(parts[1])))
+    if "mIoU_class" in settings.metrics:
+        values["mIoU_class"] = mean_of_defined(ratio(by_class("IoU"), by_class("labelled")))
+    if "Boundary_IoU" in settings.metrics:
+        rim_ious = ratio(by_class("rim-shared"), by_class("rim-union"))
+        values["Boundary_IoU"] = mean_of_defined(rim_ious)
     if settings.fold is not None:
-        is_novel = np.array([index in fold_classes("pascal5i", settings.fold) for index in classes])
-        is_base = ~is_novel & ((np.array(classes) > 0) | settings.background_is_base)
-        base, novel = mean_of_defined(ious[is_base]), mean_of_defined(ious[is_novel])
-        harmonic = np.where(base + novel == 0, 0.0, ratio(2 * base * novel, base + novel))
-        values |= {"mIoU_base": base, "mIoU_novel": novel, "mIoU_harmonic": harmonic}
+        values |= _base_and_novel(ious, classes, settings.fold, settings.background_is_base)
     return {name: values[name] for name in settings.reported}
+
+
+def _base_and_novel(
+    ious: Floats, classes: list[int], fold: int, background_is_base: bool
+) -> dict[str, Floats]:
+    """Average the classes of a fold of PASCAL-5i, which are novel, apart from the others."""
+    is_novel = np.isin(classes, fold_classes("pascal5i", fold))
+    is_base = ~is_novel
+    if not background_is_base:
+        is_base &= np.array(classes) > 0
+    base = mean_of_defined(ious[is_base])
+    novel = mean_of_defined(ious[is_novel])
+    harmonic = np.where(base + novel == 0, 0.0, ratio(2 * base * novel, base + novel))
+    return {"mIoU_base": base, "mIoU_novel": novel, "mIoU_harmonic": harmonic}
+
+
+def class_ious(confusion: Indices) -> Floats:
+    """Give each class's IoU in a confusion matrix, or NaN for a class that is on neither side."""
+    shared = np.diag(confusion)
+    true = confusion.sum(axis=1)
+    predicted = confusion[:, :-1].sum(axis=0)
+    return ratio(shared, true + predicted - shared)
+
+
+def pooled_miou(confusion: Indices) -> float:
+    """Give the mIoU of a confusion matrix."""
+    return float(mean_of_defined(class_ious(confusion)))

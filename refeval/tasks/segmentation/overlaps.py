@@ -1,12 +1,12 @@
-"""A predicted mask against a true one, as areas. Masks and few-shot episodes are both measured so."""
+"""Measure a predicted mask against a true one, as areas. The mask and few-shot tasks share this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from refeval.core.columns import ABSENT, Categories, Computed, Floats, Hashes, Indices
+from refeval.core.columns import ABSENT, Categories, Computed, Flags, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, first_few, percent, warning
 from refeval.core.samples import Outcomes, Samples, Status
@@ -19,11 +19,11 @@ from refeval.formats.masks import (
     is_pixels,
     read_geometry,
 )
-from refeval.formats.pixels import histogram
+from refeval.formats.pixels import Pixels, histogram
 from refeval.formats.values import structure_in
 from refeval.runtime.limits import LimitError
 from refeval.stats.arrays import hash_rows, ratio
-from refeval.tasks.overlap import first_that_holds, reaches, ways_to_miss
+from refeval.tasks.overlap import HIT_IOU, first_that_holds, reaches, ways_to_miss
 from refeval.tasks.segmentation.loading import (
     Resize,
     fitted,
@@ -32,101 +32,168 @@ from refeval.tasks.segmentation.loading import (
     refuse_other_size,
 )
 
-_MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
 GIVE_SIZE = "Add width and height columns."
+_MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
+
+# Inverted masks must score at least this. The inverse of an empty mask scores the object's share
+# of the image, which is no sign of a swap.
+_LEAST_INVERTED_SCORE = 0.3
+# They must also score this many times as much. Random masks score the same either way.
+_LEAST_INVERSION_FACTOR = 3
+
+# A polygon in 0-1 covers at most the first pixel, so a mask of this area is as good as empty.
+_LARGEST_EMPTY_AREA = 1
+# One pixel is a fair answer for an object of up to 2 x 2, so such objects are no evidence.
+_LARGEST_TINY_OBJECT = 4
 
 
 class Target(NamedTuple):
+    """A mask, and the pixels of its image that do not count."""
+
     mask: Mask
     void: Mask | None
 
 
 class Overlap(NamedTuple):
-    """Areas in pixels, all without the void."""
+    """How one prediction meets its target, as areas in pixels that leave out the void."""
 
     status: int
     shared: int
     predicted: int
     true: int
     counted: int
+    """The image's area, less the void."""
     void: int
     fingerprint: int
+    """Tells apart true masks that have the same area."""
     error: str | None = None
 
 
+class _Answer(NamedTuple):
+    status: Status
+    mask: Mask | None = None
+    error: str | None = None
+
+
+# Reading a mask.
+
+
 def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
-    """None for what is no mask. Raises ValueError for broken geometry, and a LabelError for bad pixels."""
+    """Read run lengths, polygons or pixels as a mask, or return None for anything else.
+
+    Broken geometry raises a ValueError, and bad pixels raise a LabelError.
+    """
     value = structure_in(value)
     if is_geometry(value) and not _is_binary_grid(value):
         try:
             return Target(read_geometry(value, shape), None)
         except LimitError as error:
             raise LimitError(str(error), where=where) from error
-    if not (is_pixels(value) or hasattr(value, "shape") or _is_binary_grid(value)):
-        return None
-    pixels = load_pixels(value, _MASK_LEGEND, where)
-    used = histogram(pixels).keys()
-    if len(objects := used - {0, VOID}) > 1:
-        cause = f"it is no mask: it holds the values {first_few(map(str, used))}"
-        raise RefevalError(
-            cause, where=where, remedy="Save 0 and 1, or 0 and 255, with no smoothing or JPEG."
-        )
+    if is_pixels(value) or hasattr(value, "shape") or _is_binary_grid(value):
+        return _mask_of_pixels(load_pixels(value, _MASK_LEGEND, where), where)
+    return None
+
+
+def is_empty_list(value: Any) -> bool:
+    """Tell whether a value is `[]`, as a list or as text, which says that there is no object."""
+    return isinstance(value, list | str) and value in ([], "[]")
+
+
+def _mask_of_pixels(pixels: Pixels, where: str) -> Target:
+    values = histogram(pixels).keys()
+    object_values = values - {0, VOID}
+    if len(object_values) > 1:
+        cause = f"it is no mask: it holds the values {first_few(map(str, values))}"
+        remedy = "Save 0 and 1, or 0 and 255, with no smoothing or JPEG."
+        raise RefevalError(cause, where=where, remedy=remedy)
+
     # Among 0 and 255 alone, 255 is the object. Beside another value, it is void.
-    void = Mask.of_pixels(pixels == VOID) if objects and VOID in used else None
-    return Target(Mask.of_pixels(pixels == next(iter(objects), VOID)), void)
+    if not object_values:
+        return Target(Mask.of_pixels(pixels == VOID), None)
+    mask = Mask.of_pixels(pixels == object_values.pop())
+    if VOID not in values:
+        return Target(mask, None)
+    return Target(mask, Mask.of_pixels(pixels == VOID))
 
 
 def _is_binary_grid(value: Any) -> bool:
-    """Rows of 0 and 1, which would make no sense as polygons."""
-    if not isinstance(value, list) or not all(
-        isinstance(row, list) and len(row) == len(value[0]) > 0 for row in value
-    ):
+    """Tell whether a value is rows of 0, 1 and 255, which would make no sense as polygons."""
+    if not isinstance(value, list):
         return False
-    is_binary = all(
-        type(number) in (int, bool) and number in (0, 1, VOID) for row in value for number in row
-    )
-    return is_binary and any(1 in row or not any(row) for row in value)
+    for row in value:
+        if not isinstance(row, list) or not row or len(row) != len(value[0]):
+            return False
+        for number in row:
+            if type(number) not in (int, bool) or number not in (0, 1, VOID):
+                return False
+    # Rows of 0 and 255 alone may be the corners of polygons, unless one of them is all 0.
+    return any(1 in row or not any(row) for row in value)
+
+
+# Measuring one sample.
 
 
 def measure_overlap(
     prediction: Any, target: Target | None, shape: Shape | None, resize: Resize, sample: str
 ) -> Overlap:
-    """`target` is None for a row that has no object."""
-    shape = target.mask.shape if target else shape
+    """Read a prediction and measure it against its target, which is None if there is no object."""
+    if target:
+        shape = target.mask.shape
     where = place_of(prediction, "prediction", sample)
     status, mask, error = _read_prediction(prediction, shape, where)
-    if mask and target and mask.shape != target.mask.shape:
-        refuse_other_size(mask.shape, target.mask.shape, resize, where)
-        mask = Mask.of_pixels(fitted(mask.pixels(), target.mask.shape, resize, where))
-    predicted = mask.area if mask else 0
     if not target:
-        return Overlap(status, 0, predicted, 0, 0, 0, 0, error)
+        area = mask.area if mask else 0
+        return Overlap(status, 0, area, true=0, counted=0, void=0, fingerprint=0, error=error)
+
+    shared = 0
+    predicted = 0
+    if mask:
+        mask = _at_shape(mask, target.mask.shape, resize, where)
+        shared = mask.overlap(target.mask)
+        predicted = mask.area
+        if target.void:
+            predicted -= mask.overlap(target.void)
+
+    height, width = target.mask.shape
     void = target.void.area if target.void else 0
-    predicted -= mask.overlap(target.void) if mask and target.void else 0
-    shared = mask.overlap(target.mask) if mask else 0
-    # The sum of the object's positions is the same however its runs are split.
-    starts, ends = target.mask.edges[::2], target.mask.edges[1::2]
-    fingerprint = int((ends**2 - starts**2).sum())
-    counted = target.mask.shape[0] * target.mask.shape[1] - void
+    counted = height * width - void
+    fingerprint = _fingerprint(target.mask)
     return Overlap(status, shared, predicted, target.mask.area, counted, void, fingerprint, error)
 
 
-def _read_prediction(
-    value: Any, shape: Shape | None, where: str
-) -> tuple[Status, Mask | None, str | None]:
+def _read_prediction(value: Any, shape: Shape | None, where: str) -> _Answer:
     if value is ABSENT:
-        return Status.missing, None, None
-    if isinstance(value, list | str) and value in ([], "[]"):
-        return Status.scored, None, None
+        return _Answer(Status.missing)
+    if is_empty_list(value):
+        return _Answer(Status.scored)
     try:
-        found = read_mask(value, shape, where)
+        predicted = read_mask(value, shape, where)
     except UnreadableError as error:
-        return Status.failed, None, str(error)
+        return _Answer(Status.failed, error=str(error))
     except SizeNeededError as error:
         raise RefevalError(str(error), where=where, remedy=GIVE_SIZE) from error
     except ValueError as error:
-        return Status.failed, None, f"{where}: {error}"
-    return (Status.scored, found.mask, None) if found else (Status.unparsed, None, None)
+        return _Answer(Status.failed, error=f"{where}: {error}")
+    if not predicted:
+        return _Answer(Status.unparsed)
+    return _Answer(Status.scored, predicted.mask)
+
+
+def _at_shape(mask: Mask, shape: Shape, resize: Resize, where: str) -> Mask:
+    if mask.shape == shape:
+        return mask
+    refuse_other_size(mask.shape, shape, resize, where)  # Before making its pixels.
+    return Mask.of_pixels(fitted(mask.pixels(), shape, resize, where))
+
+
+def _fingerprint(mask: Mask) -> int:
+    """Sum 2p + 1 over the object's positions p, which is the same however its runs are split."""
+    starts = mask.edges[::2]
+    ends = mask.edges[1::2]
+    return int((ends**2 - starts**2).sum())
+
+
+# All samples together.
 
 
 @dataclass(frozen=True)
@@ -143,85 +210,106 @@ class Overlaps:
     errors: list[str | None]
 
     @classmethod
-    def of(cls, samples: Samples, measured: Sequence[list[Overlap]]) -> "Overlaps":
+    def of(cls, samples: Samples, measured: Sequence[list[Overlap]]) -> Self:
+        """Gather the overlaps of all batches into columns."""
         rows = [overlap for batch in measured for overlap in batch]
-        statuses, shared, predicted, true, counted, void, fingerprints = np.array(
-            [row[:7] for row in rows]
-        ).T
-        hashes = hash_rows(np.column_stack([true, np.where(true > 0, void, 0), fingerprints]))
-        statuses = np.where(samples.answered, statuses, samples.statuses)
+        statuses = np.array([row.status for row in rows], dtype=np.int64)
+        true = np.array([row.true for row in rows])
+        void = np.array([row.void for row in rows])
+        fingerprints = np.array([row.fingerprint for row in rows])
+        void_of_objects = np.where(true > 0, void, 0)
         return cls(
-            statuses, shared, predicted, true, counted, void, hashes, [row.error for row in rows]
+            statuses=np.where(samples.answered, statuses, samples.statuses),
+            shared=np.array([row.shared for row in rows]),
+            predicted=np.array([row.predicted for row in rows]),
+            true=true,
+            counted=np.array([row.counted for row in rows]),
+            void=void,
+            hashes=hash_rows(np.column_stack([true, void_of_objects, fingerprints])),
+            errors=[row.error for row in rows],
         )
 
     @property
+    def answered(self) -> Flags:
+        """Which samples have an answer, be it one that is no mask."""
+        return self.statuses < Status.missing
+
+    @property
     def union(self) -> Indices:
+        """The pixels that are in either mask."""
         return self.predicted + self.true - self.shared
 
     @property
     def ious(self) -> Floats:
-        """Two empty masks agree, unless there was no answer at all."""
-        return np.where(self.statuses < Status.missing, ratio(self.shared, self.union, 1.0), 0.0)
+        """Each sample's IoU. Two empty masks have 1, and a sample without an answer has 0."""
+        return np.where(self.answered, ratio(self.shared, self.union, 1.0), 0.0)
 
-    def inverted(self) -> "Overlaps":
-        """As if each prediction's object and background were swapped."""
-        scored = (self.statuses == Status.scored) & (self.counted > 0)
-        shared = np.where(scored, self.true - self.shared, self.shared)
-        predicted = np.where(scored, self.counted - self.predicted, self.predicted)
+    def inverted(self) -> Self:
+        """Give the overlaps as they would be with each prediction's object and rest swapped."""
+        can_swap = (self.statuses == Status.scored) & (self.counted > 0)
+        shared = np.where(can_swap, self.true - self.shared, self.shared)
+        predicted = np.where(can_swap, self.counted - self.predicted, self.predicted)
         return replace(self, shared=shared, predicted=predicted)
 
-    def perfect(self) -> "Overlaps":
-        return replace(
-            self,
-            statuses=np.full_like(self.statuses, Status.scored),
-            shared=self.true,
-            predicted=self.true,
-        )
+    def perfect(self) -> Self:
+        """Give the overlaps as they would be if each prediction were its true mask."""
+        statuses = np.full_like(self.statuses, Status.scored)
+        return replace(self, statuses=statuses, shared=self.true, predicted=self.true)
 
     def causes(self) -> Categories:
+        """Give the cause of each miss, and None for each hit."""
         conditions = {
-            None: reaches(self.ious, 0.5),
+            None: reaches(self.ious, HIT_IOU),
             "refused-or-empty": self.predicted == 0,
             "no-target": self.true == 0,
         }
         return first_that_holds(conditions | ways_to_miss(self.shared, self.predicted, self.true))
 
     def emptiness_findings(self) -> list[Finding]:
-        read = (self.statuses == Status.scored) & (self.true > 4)
-        if not read.any() or self.predicted[read].max() > 1:
+        """Warn if every mask that should show an object is empty."""
+        has_object = (self.statuses == Status.scored) & (self.true > _LARGEST_TINY_OBJECT)
+        if not has_object.any() or self.predicted[has_object].max() > _LARGEST_EMPTY_AREA:
             return []
-        message = "Every predicted mask is empty. Polygons must be in pixels, not 0-1, and an alpha channel is not read."
+        message = (
+            "Every predicted mask is empty. "
+            "Polygons must be in pixels, not 0-1, and an alpha channel is not read."
+        )
         return [warning("masks-empty", message)]
 
     def readings(self) -> Sequence[dict[str, Any]]:
-        def slice(start: int, stop: int) -> list[dict[str, Any]]:
-            areas = (
-                column[start:stop].tolist() for column in (self.shared, self.predicted, self.true)
-            )
-            rows = zip(*areas, self.errors[start:stop], strict=True)
-            return [
-                {"error": error} if error else {"shared": a, "predicted": b, "true": c}
-                for a, b, c, error in rows
-            ]
+        """Give each sample's areas or its error, for reports. A row is made only when asked for."""
 
-        return Computed(len(self.errors), slice)
+        def readings(start: int, stop: int) -> list[dict[str, Any]]:
+            columns = (self.shared, self.predicted, self.true)
+            areas = [column[start:stop].tolist() for column in columns]
+            return list(map(_reading, *areas, self.errors[start:stop]))
+
+        return Computed(len(self.errors), readings)
 
 
-def same_true_areas(first: Outcomes, second: Outcomes) -> bool:
-    """The same pixels may have another path or another form, so a saved mask is known by its area."""
-    pairs = zip(first.readings, second.readings, strict=True)
-    return all(
-        ours["true"] == theirs["true"]
-        for ours, theirs in pairs
-        if "true" in ours and "true" in theirs
-    )
+def _reading(shared: int, predicted: int, true: int, error: str | None) -> dict[str, Any]:
+    if error:
+        return {"error": error}
+    return {"shared": shared, "predicted": predicted, "true": true}
 
 
-def inversion_findings(metric: str, now: float, inverted: float) -> list[Finding]:
-    if not (inverted >= 0.3 and inverted >= 3 * now):
+def same_true_areas(baseline: Outcomes, other: Outcomes) -> bool:
+    """Tell whether two runs' true masks have the same areas, whatever their paths and forms."""
+    for reading, other_reading in zip(baseline.readings, other.readings, strict=True):
+        both_known = "true" in reading and "true" in other_reading
+        if both_known and reading["true"] != other_reading["true"]:
+            return False
+    return True
+
+
+def inversion_findings(metric: str, score: float, inverted_score: float) -> list[Finding]:
+    """Warn if a metric would be far higher with object and background swapped."""
+    is_good = inverted_score >= _LEAST_INVERTED_SCORE
+    is_far_higher = inverted_score >= _LEAST_INVERSION_FACTOR * score
+    if not (is_good and is_far_higher):
         return []
     message = (
-        f"{metric} is {percent(now)}; with object and background swapped in the predictions it would be "
-        f"{percent(inverted)}. Save the object as 1 or 255, and the background as 0."
+        f"{metric} is {percent(score)}; with object and background swapped in the predictions it "
+        f"would be {percent(inverted_score)}. Save the object as 1 or 255, and the background as 0."
     )
     return [warning("masks-inverted", message)]

@@ -22,9 +22,12 @@ COLUMNS = Columns(
 )
 CLASS_COLUMNS = names("class class_id class_name cls category category_id")
 
+# A mask's object is 1 or 255. Any other value is a class of a label map.
 _VALUES_OF_A_MASK = {0, 1, 255}
+# One label may hold only class 1 by chance, but hardly so many. Each costs the reading of a file.
 _IMAGES_TO_TEST = 20
-# The end of an id such as `2007_000033__01`, which names an image and a class.
+# The end of an id such as `2007_000033__01`, which names an image and a class. HSNet writes
+# the class with two digits, so other numbers after `__` are no sign of an episode.
 _EPISODE_ID = re.compile(r"__\d\d(__\d+)?\Z")
 
 

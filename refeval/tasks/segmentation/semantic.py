@@ -1,4 +1,8 @@
-"""The semantic task: mIoU, pooled and per image, and its relatives."""
+"""The semantic task: mIoU, pooled and per image, and its relatives.
+
+Pairs of values are counted in each image (`counting`), turned into pairs of classes (`confusion`)
+and scored (`miou`). `checks` then looks for reasons to doubt the result.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,85 +16,35 @@ from refeval.core.columns import Floats, Indices
 from refeval.core.config import Option, Source, options_from, resolve
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, first_few, note
+from refeval.core.messages import Finding
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets import voc
 from refeval.datasets.classes import BUILT_IN, Classes
-from refeval.formats.labels.folders import label_id
 from refeval.formats.labels.label import UNKNOWN_LEGEND, unpack
 from refeval.formats.pixels import Pixels, histogram
-from refeval.formats.table import find_column
-from refeval.formats.text import read_ids
-from refeval.formats.values import as_names
 from refeval.stats.arrays import ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Metric, Scores, Truth
-from refeval.tasks.segmentation import checks as why
-from refeval.tasks.segmentation import reporting
-from refeval.tasks.segmentation.checks import void_findings
+from refeval.tasks.segmentation import checks, reporting
 from refeval.tasks.segmentation.confusion import (
-    NO_PREDICTION,
     Cells,
-    Counted,
-    Names,
-    SemanticSettings,
+    Sources,
     classes_by_names,
     classes_by_values,
-    count_batch,
-    joined,
     predicted_classes,
-    to_classes,
+    to_cells,
     true_classes,
     with_overrides,
 )
+from refeval.tasks.segmentation.counting import NO_PREDICTION, Counted, all_pairs, count_batch
+from refeval.tasks.segmentation.id_list import only_listed
 from refeval.tasks.segmentation.loading import PixelTask, fitted, load_pixels, read_label_truth
-from refeval.tasks.segmentation.miou import PerClass, compute
+from refeval.tasks.segmentation.miou import PerClass, class_ious, compute, pooled_miou
+from refeval.tasks.segmentation.settings import SemanticSettings
 
-
-def only_listed(
-    predictions: Rows, annotations: Rows | None, id_list: Path | None
-) -> tuple[Rows, Rows | None]:
-    """Without a list, a VOC root means its val list."""
-    root = annotations.origin.voc_root if annotations else None
-    if not (path := id_list or (voc.val_list(root) if root else None)):
-        return predictions, annotations
-    if not (listed := set(map(label_id, read_ids(path)))):
-        raise RefevalError(
-            "it lists no ids", where=path, remedy="Give a file with one id a line with --list."
-        )
-    labelled = set(_ids(annotations or predictions))
-    if lacking := listed - labelled:
-        cause = f"{len(lacking):,} of its {count(len(listed), 'id')} have no label: {first_few(lacking)}"
-        raise RefevalError(
-            cause, where=path, remedy="Give the list that belongs to these labels with --list."
-        )
-    # A prediction that has no label at all stays, and is then reported as unknown.
-    kept = np.flatnonzero([name in listed or name not in labelled for name in _ids(predictions)])
-    if not len(kept):
-        raise RefevalError(
-            "none of its ids has a prediction", where=path, remedy="Choose another with --list."
-        )
-    message = f"{path} does not list {count(predictions.size - len(kept), 'prediction')}, so they are not scored."
-    notes = [note("not-listed", message)] if len(kept) < predictions.size else []
-    predictions = replace(predictions.take(kept), findings=[*predictions.findings, *notes])
-    if annotations:
-        annotations = annotations.take(
-            np.flatnonzero([name in listed for name in _ids(annotations)])
-        )
-        annotations = replace(annotations, origin=annotations.origin._replace(id_list=path))
-    return predictions, annotations
-
-
-def _ids(rows: Rows) -> list[str]:
-    column = rows.roles.get("id") or find_column(rows.tags, "id") or rows.roles.get("image")
-    if column is None:
-        remedy = "Use --field id=COLUMN."
-        raise RefevalError(
-            "a list needs ids, and its rows have none", where=rows.source, remedy=remedy
-        )
-    return [name or "" for name in as_names(column)]
+_VOC = BUILT_IN["voc"]
 
 
 class SemanticTask(PixelTask):
@@ -103,70 +57,79 @@ class SemanticTask(PixelTask):
     samples_per_worker = 100
 
     def __init__(self, settings: SemanticSettings, inferred: Classes | None = None) -> None:
+        """Take the classes of the settings, or else the inferred ones, or leave them open."""
         self.settings = settings
         self.metrics = tuple(map(Metric, settings.reported))
-        known = settings.classes or inferred
-        self.classes = with_overrides(known, settings) if known else None
+        classes = settings.classes or inferred
+        self.classes = with_overrides(classes, settings) if classes else None
+
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        """Make the task as a run applied it, with the classes that its details describe."""
+        options = options_from(run.settings, Source.rows, "the run's settings")
+        task = cls(resolve(SemanticSettings, options))
+        if not task.classes or "class_file" not in run.details:
+            return task
+        # Of a file's classes, the run's settings give only the number.
+        described = {"names": task.classes.names, **run.details["class_file"]}
+        options.append(Option("classes", described, Source.rows, "the run's class_file"))
+        return cls(resolve(SemanticSettings, options))
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Keep the predictions and the labels that the id list names, if there is one."""
         return only_listed(predictions, annotations, self.settings.list)
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
+        """Name each row's label, without reading it."""
         return read_label_truth(rows)
 
     def prepare(self, samples: Samples) -> Self:
+        """Return the task with the classes that the files' names or their folder suggest."""
         if self.classes:
             return self
-        in_voc = Path(str(samples.truths[0])[:1000]).parent.name in (
-            voc.CLASS_LABELS,
-            voc.AUGMENTED_LABELS,
-        )
-        return type(self)(
-            self.settings, classes_by_names(samples.ids) or (BUILT_IN["voc"] if in_voc else None)
-        )
+        inferred = classes_by_names(samples.ids)
+        folder = Path(str(samples.truths[0])).parent
+        if not inferred and folder.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS):
+            inferred = _VOC
+        return type(self)(self.settings, inferred)
 
     def measure(self, batch: Batch) -> Counted:
-        label_map = (self.classes.label_map if self.classes else self.settings.label_map) or {}
-        merged = dict(label_map) if "Boundary_IoU" in self.settings.metrics else None
-        legend = self.classes.legend if self.classes else UNKNOWN_LEGEND
-        counted = count_batch(batch, legend, self.settings.resize, merged)
-        if self.classes:  # A wrong value should stop the run now, not at its end.
-            self._cells([counted], Names(batch.ids, batch.truths, batch.predictions), [])
+        """Count the pairs of a true and a predicted value in each image of a batch."""
+        legend = UNKNOWN_LEGEND
+        label_map: Mapping[int, int] = self.settings.label_map or {}
+        if self.classes:
+            legend = self.classes.legend
+            label_map = self.classes.label_map
+        with_rims = "Boundary_IoU" in self.settings.metrics
+        counted = count_batch(batch, legend, self.settings.resize, label_map, with_rims=with_rims)
+        if self.classes:  # A wrong value should stop the run at once, not at its end.
+            self._cells([counted], Sources(batch.ids, batch.truths, batch.predictions), [])
         return counted
 
-    def _cells(self, measured: Sequence[Counted], names: Names, findings: list[Finding]) -> Cells:
-        raw = joined(measured)
-        classes = self.classes or classes_by_values(raw, self.settings)
-        return to_classes(raw, classes, self.settings.prediction_offset, names, findings)
-
     def conclude(self, samples: Samples, measured: Sequence[Counted]) -> Scores:
+        """Turn the counts into each image's tally, and look for signs of a misreading."""
         findings: list[Finding] = []
-        cells = self._cells(
-            measured, Names(samples.ids, samples.truths, samples.predictions), findings
-        )
-        classes, per_class, confusion = cells.classes, PerClass.of(cells), cells.confusion()
-        if self.settings.fold is not None and len(classes.names) != len(BUILT_IN["voc"].names):
-            raise RefevalError(
-                "fold is for PASCAL-5i's 21 classes", remedy="Use --classes voc, or leave it out."
-            )
-        if not self.settings.classes:
-            findings.append(why.classes_inferred(classes, by_names=bool(self.classes)))
-        if classes.name == "voc" or (
-            classes.name == "21" and classes_by_names(samples.ids) is BUILT_IN["voc"]
-        ):
-            findings += void_findings(
-                samples, cells.has_void, partial(self._rescore, samples, cells)
-            )
-        findings += why.wrong_numbering(confusion, self.settings)
-        findings += why.averaging(samples, per_class, confusion, classes, self.settings)
-        findings += why.absent_classes(confusion, classes)
-        statuses = [status for batch in measured for status in batch.statuses]
+        sources = Sources(samples.ids, samples.truths, samples.predictions)
+        cells = self._cells(measured, sources, findings)
+        classes = cells.classes
+        if self.settings.fold is not None and len(classes.names) != len(_VOC.names):
+            remedy = "Use --classes voc, or leave it out."
+            raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy=remedy)
+        per_class = PerClass.of(cells)
+        confusion = cells.confusion()
+        findings += self._findings(samples, cells, per_class, confusion)
+
+        statuses = []
+        shapes = []
+        errors = []
+        for batch in measured:
+            statuses += batch.statuses
+            shapes += batch.shapes
+            errors += batch.errors
         rules = self._rules(classes)
         return Scores(
             statuses=np.where(samples.answered, statuses, samples.statuses),
-            readings=[
-                {"error": error} if error else None for batch in measured for error in batch.errors
-            ],
+            readings=[{"error": error} if error else None for error in errors],
             item_scores=per_class.image_scores(self.settings.absent),
             tallies=per_class.tallies(self.settings),
             causes=per_class.causes(),
@@ -175,7 +138,7 @@ class SemanticTask(PixelTask):
             settings=rules | self._other_settings(),
             rules=rules,
             findings=findings,
-            truth_hashes=per_class.hashes([shape for batch in measured for shape in batch.shapes]),
+            truth_hashes=per_class.hashes(shapes),
             details={
                 "classes": _class_rows(classes, confusion, per_class),
                 **self._class_file(),
@@ -184,61 +147,89 @@ class SemanticTask(PixelTask):
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
+        """Compute the reported metrics from the sums of the images' tallies."""
         return compute(sums, self.settings)
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
-        """The same pixels may have another path, so a saved label is known by the areas of its classes."""
+        """Tell whether two runs' labels have the same area of each class, whatever their paths."""
         return _true_areas(baseline) == _true_areas(other)
 
-    @classmethod
-    def of_run(cls, run: Run) -> Self:
-        """Make the task as a run applied it. Its settings give only the number of a file's classes."""
-        options = options_from(run.settings, Source.rows, "the run's settings")
-        task = cls(resolve(SemanticSettings, options))
-        if task.classes and "class_file" in run.details:
-            described = {"names": task.classes.names, **run.details["class_file"]}
-            options.append(Option("classes", described, Source.rows, "the run's class_file"))
-            return cls(resolve(SemanticSettings, options))
-        return task
-
     def tables(self, run: Run) -> list[Section]:
+        """List the classes' scores, and the commonest confusions."""
         return [reporting.class_table(run), reporting.confusion_table(run)]
 
     def charts(self, run: Run) -> list[Chart]:
+        """Chart the classes' IoUs and the confusion matrix."""
         return [*reporting.class_chart(run), *reporting.confusion_chart(run)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Draw a sample's image, its label, its prediction and their differences."""
         names = {row["id"]: row["name"] for row in run.classes}
         return reporting.pixel_panels(outcome, partial(self._maps, names))
 
-    def _maps(self, names: Mapping[int, str], outcome: Outcome) -> Maps:
-        """Draw a sample by the rules that scored it."""
-        assert self.classes
-        label = load_pixels(outcome.truth, self.classes.legend, "")
-        answer = np.array([[NO_PREDICTION]])
-        if outcome.status == "scored":
-            answer = load_pixels(outcome.prediction, self.classes.legend, "")
-        if not self._is_as_scored(label, outcome):
-            return Maps()
+    def _cells(
+        self, measured: Sequence[Counted], sources: Sources, findings: list[Finding]
+    ) -> Cells:
+        pairs = all_pairs(measured)
+        classes = self.classes or classes_by_values(pairs, self.settings)
+        return to_cells(pairs, classes, self.settings.prediction_offset, sources, findings)
 
-        values = reporting.reduced(label).astype(np.int64)
-        true, void = true_classes(values, self.classes, outcome.truth, [])
-        values = fitted(answer, values.shape, "nearest", "").astype(np.int64)
-        predicted, _ = predicted_classes(values, self.classes, self.settings.prediction_offset, [])
-        return reporting.class_maps(true, predicted, void, names)
+    def _findings(
+        self, samples: Samples, cells: Cells, per_class: PerClass, confusion: Indices
+    ) -> list[Finding]:
+        classes = cells.classes
+        settings = self.settings
+        findings = []
+        if not settings.classes:
+            findings.append(checks.inferred_classes_note(classes, by_names=bool(self.classes)))
+        if _is_voc(classes, samples.ids):
+            rescore = partial(self._rescore, samples, cells)
+            findings += checks.void_findings(samples, cells.has_void, rescore)
+        return [
+            *findings,
+            *checks.numbering_findings(confusion, settings.prediction_offset),
+            *checks.averaging_findings(samples, per_class, confusion, classes, settings.absent),
+            *checks.absent_class_findings(confusion, classes),
+        ]
 
-    def _is_as_scored(self, label: Pixels, outcome: Outcome) -> bool:
-        """Tell whether a label's classes have the areas in its tally.
+    def _rescore(
+        self, samples: Samples, cells: Cells, rows: Indices, paths: list[str]
+    ) -> checks.Rescored:
+        """Score the run again, with the labels at `paths` in place of those of `rows`."""
+        chosen = samples.take(rows)
+        counted = self.measure(Batch(chosen.ids, chosen.predictions, paths, chosen.sizes))
+        new_cells = self._cells([counted], Sources(chosen.ids, paths, chosen.predictions), [])
+        is_replaced = np.isin(cells.samples, rows)
+        kept_cells = replace(cells, pixels=np.where(is_replaced, 0, cells.pixels))
+        return checks.Rescored(
+            miou=pooled_miou(cells.confusion()),
+            other_miou=pooled_miou(kept_cells.confusion() + new_cells.confusion()),
+            others_have_void=bool(new_cells.has_void.any()),
+        )
 
-        The file may have changed since, and a run may have been saved without its `class_file`.
-        """
-        assert self.classes
-        values, pixels = np.array(list(histogram(label).items())).T
-        classes, ignored = true_classes(values, self.classes, outcome.truth, [])
-        for index in np.unique(classes[~ignored]).tolist():
-            if pixels[classes == index].sum() != outcome.tally.get(f"true:{index}"):
-                return False
-        return True
+    def _rules(self, classes: Classes) -> dict[str, Any]:
+        """Give the settings that two runs must share to be comparable."""
+        settings = self.settings
+        rules: dict[str, Any] = {
+            "classes": classes.name,
+            "ignore": ",".join(map(str, classes.ignore)) or "none",
+            "absent": settings.absent,
+            "resize": settings.resize,
+        }
+        if settings.fold is not None:
+            rules["fold"] = settings.fold
+            rules["background_is_base"] = settings.background_is_base
+        return rules
+
+    def _other_settings(self) -> dict[str, Any]:
+        """Give the settings that are no rule, where they differ from their defaults."""
+        defaults = SemanticSettings()
+        changed = {}
+        for name in ("metrics", "prediction_offset", "label_map"):
+            value = getattr(self.settings, name)
+            if value != getattr(defaults, name):
+                changed[name] = value
+        return changed
 
     def _class_file(self) -> dict[str, Any]:
         """Give what a report needs of the user's file of classes, to read the labels again."""
@@ -255,62 +246,69 @@ class SemanticTask(PixelTask):
             return {}
         return {"class_file": described}
 
-    def _rules(self, classes: Classes) -> dict[str, Any]:
-        settings = self.settings
-        rules: dict[str, Any] = {
-            "classes": classes.name,
-            "ignore": ",".join(map(str, classes.ignore)) or "none",
-        }
-        rules |= {"absent": settings.absent, "resize": settings.resize}
-        if settings.fold is not None:
-            rules |= {"fold": settings.fold, "background_is_base": settings.background_is_base}
-        return rules
+    def _maps(self, names: Mapping[int, str], outcome: Outcome) -> Maps:
+        """Draw a sample by the rules that scored it."""
+        assert self.classes
+        label = load_pixels(outcome.truth, self.classes.legend, "")
+        answer = np.array([[NO_PREDICTION]])
+        if outcome.status == "scored":
+            answer = load_pixels(outcome.prediction, self.classes.legend, "")
+        if not _is_as_scored(label, self.classes, outcome):
+            return Maps()
 
-    def _other_settings(self) -> dict[str, Any]:
-        """Those that were given, and are no rule."""
-        defaults, names = SemanticSettings(), ("metrics", "prediction_offset", "label_map")
-        return {
-            name: value
-            for name in names
-            if (value := getattr(self.settings, name)) != getattr(defaults, name)
-        }
+        label = reporting.reduced(label).astype(np.int64)
+        answer = fitted(answer, label.shape, "nearest", "").astype(np.int64)
+        true = true_classes(label, self.classes, outcome.truth, [])
+        predicted = predicted_classes(answer, self.classes, self.settings.prediction_offset, [])
+        return reporting.class_maps(true.indices, predicted.indices, true.is_void, names)
 
-    def _rescore(
-        self, samples: Samples, cells: Cells, rows: Indices, paths: list[str]
-    ) -> tuple[float, float, bool]:
-        some = samples.take(rows)
-        batch = Batch(some.ids, some.predictions, paths, some.sizes)
-        intact = self._cells([self.measure(batch)], Names(some.ids, paths, some.predictions), [])
-        others = replace(cells, pixels=cells.pixels * ~np.isin(cells.samples, rows))
-        mended = others.confusion() + intact.confusion()
-        return why.pooled(cells.confusion()), why.pooled(mended), bool(intact.has_void.any())
+
+def _is_voc(classes: Classes, ids: Sequence[str]) -> bool:
+    """Tell whether the classes are VOC's, or 21 numbered ones for files that have VOC's names."""
+    if classes.name == _VOC.name:
+        return True
+    return classes.name == str(len(_VOC.names)) and classes_by_names(ids) is _VOC
+
+
+def _is_as_scored(label: Pixels, classes: Classes, outcome: Outcome) -> bool:
+    """Tell whether a label's classes have the areas in its tally.
+
+    The file may have changed since, and a run may have been saved without its `class_file`.
+    """
+    values, pixels = np.array(list(histogram(label).items())).T
+    true = true_classes(values, classes, outcome.truth, [])
+    for index in np.unique(true.indices[~true.is_void]).tolist():
+        if pixels[true.indices == index].sum() != outcome.tally.get(f"true:{index}"):
+            return False
+    return True
 
 
 def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
-    entries = {
-        name: each for name, each in outcomes.tallies.entries.items() if name.startswith("true:")
-    }
-    return Tallies(len(outcomes), entries).slice(0, len(outcomes))
+    entries = outcomes.tallies.entries
+    true_entries = {name: entries[name] for name in entries if name.startswith("true:")}
+    return Tallies(len(outcomes), true_entries).slice(0, len(outcomes))
 
 
 def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:
-    shared, true, predicted = (
-        np.diag(confusion),
-        confusion.sum(axis=1),
-        confusion[:, :-1].sum(axis=0),
-    )
+    """Give the scores of each class that is not ignored, with None for those that are undefined."""
+    shared = np.diag(confusion)
+    true = confusion.sum(axis=1)
+    predicted = confusion[:, :-1].sum(axis=0)
     columns = {
-        "IoU": why.class_ious(confusion),
+        "IoU": class_ious(confusion),
         "recall": ratio(shared, true),
         "precision": ratio(shared, predicted),
         "Dice": ratio(2 * shared, true + predicted),
         "pixels": true,
         "images": np.bincount(per_class.classes[per_class.true > 0], minlength=len(true)),
     }
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [
-        {"id": index, "name": name}
-        | {key: None if np.isnan(value) else value for key, value in zip(columns, row, strict=True)}
-        for index, (name, row) in enumerate(zip(classes.names, rows, strict=True))
-        if index not in classes.ignore
-    ]
+    rows = []
+    for index, name in enumerate(classes.names):
+        if index in classes.ignore:
+            continue
+        row: dict[str, Any] = {"id": index, "name": name}
+        for key, column in columns.items():
+            value = column[index].item()
+            row[key] = None if np.isnan(value) else value
+        rows.append(row)
+    return rows

@@ -67,8 +67,8 @@ class HubCopy:
         self.name = name
         self.folder = catalogue.root / name
         self._repositories = catalogue.entries[name].hubs
-        self._has_data_dir = bool(catalogue.options.data_dir)
-        preferred = catalogue.options.dataset_hub or "huggingface"
+        self._has_data_dir = bool(catalogue.settings.data_dir)
+        preferred = catalogue.settings.dataset_hub or "huggingface"
         # The preferred hub is tried first.
         self._hubs = sorted(self._repositories, key=lambda hub: hub != preferred)
         self._listing = self._saved_listing()

@@ -1,4 +1,4 @@
-"""What is to be judged: from a table, plainly or in Coze's form, or from prompts and a folder of images."""
+"""Read the items to judge: from a table, plain or in Coze's form, or from prompts and a folder."""
 
 import re
 from collections import defaultdict
@@ -20,157 +20,222 @@ from refeval.scoring.ids import SCOPES
 from refeval.tasks.judge.checks import Check, read_checks
 from refeval.tasks.registry import vocabulary
 
-_NAMES = {
+# The column names for each role, in order of preference.
+_COLUMN_NAMES = {
     "id": ("id", "prompt_id", "idx", "index"),
     "query": ("query", "prompt", "instruction", "text", "caption"),
     "reply_imgs": ("reply_imgs", "reply_img", "images", "image", "image_path", "image_url"),
     "source_imgs": ("source_imgs", "source_img", "source_images", "source_image"),
     "checks": ("checks",),
 }
+# The keys that an object may hold its images under, without underscores.
+_IMAGE_KEYS = ("multipart", "image", "imageurl", "url")
+# Coze wraps an address four times: in `multi_part`, a list, `image` and `url`. Twice that leaves
+# room for other forms, and ends the search in a value that contains itself.
+_MOST_WRAPPERS = 8
+
+_ADDRESS = re.compile(r"(?i)https?://|data:")
+_IMAGE_NUMBER = re.compile(r"[_-]\d+\Z")
 
 
 @dataclass(frozen=True)
 class Item:
+    """A query, and the images that were made for it."""
+
     id: str
     query: str
     images: list[str]
     """Absolute paths, web addresses or data URIs."""
     sources: list[str] = field(default_factory=list)
+    """The images that an edit started from."""
     checks: list[Check] | None = None
+    """The item's own checks. Without them, the judge writes some."""
     tags: dict[str, Any] = field(default_factory=dict)
 
 
 def read_items(source: Any, image_folder: Path | None) -> list[Item]:
-    """`source` is a path, or rows in memory."""
-    reader = Reader(vocabulary())
-    if not isinstance(source, Path):
-        tables = [reader.from_memory(source, "the items in memory")]
-    elif image_folder and source.suffix.lower() == ".txt":
-        tables = [
-            reader.from_memory([{"query": line} for _, line in read_lines(source)], str(source))
-        ]
-    else:
-        tables = reader.read([source])
-    items = [item for table in tables for item in _items_in(table, needs_images=not image_folder)]
-    items = [replace(item, id=item.id or str(number)) for number, item in enumerate(items)]
-    if repeated := repeats_in(
-        (item.id, *(str(item.tags.get(scope)) for scope in SCOPES)) for item in items
-    ):
-        cause = f"ids are repeated: {first_few(key[0] for key in repeated)}"
-        raise RefevalError(cause, where=tables[0].source, remedy="Give each item its own.")
-    return list(_one_per_image(items, image_folder)) if image_folder else items
+    """Read items from a path or from rows in memory. An item without an id is numbered.
 
-
-def _items_in(table: Table, *, needs_images: bool) -> Iterator[Item]:
-    by_plain_name = {plain_name(str(name).strip("{} ")): name for name in table.columns}
-    known = {
-        role: [by_plain_name[name] for name in names if name in by_plain_name]
-        for role, names in _NAMES.items()
-    }
-    roles = {role: columns[0] for role, columns in known.items() if columns}
-    for role in ("query", *["reply_imgs"] * needs_images):
-        if role not in roles:
-            cause = (
-                f"it has no column {role}; the columns are {first_few(map(str, table.columns), 20)}"
-            )
-            raise RefevalError(
-                cause,
-                where=table.source,
-                remedy="Add it. For a file of prompts alone, give --images DIR.",
-            )
-    for number, values in enumerate(zip(*table.columns.values(), strict=True)):
-        row = dict(zip(table.columns, values, strict=True))
-        name, query, images, sources, checks = (
-            row[roles[role]] if role in roles else None for role in _NAMES
-        )
-        if not (text := _text(query)):
-            raise RefevalError(
-                "it has no query",
-                where=table.locate(number),
-                remedy="Give the prompt of the image.",
-            )
-        try:
-            own = None if is_nothing(checks) else read_checks(checks, judged=False) or None
-        except ValueError as error:
-            raise RefevalError(
-                str(error), where=table.locate(number), remedy="Correct that check."
-            ) from error
-        tags = {
-            str(key): value
-            for key, value in row.items()
-            if key not in roles.values() and value is not ABSENT
-        }
-        places = (
-            [locate(each, table.folder) for each in _images(side)] for side in (images, sources)
-        )
-        yield Item(as_name(name) or "", text, next(places), next(places), own, tags)
-
-
-def _text(value: Any) -> str:
-    stored = structure_in(value)
-    if isinstance(stored, Mapping) and "text" in stored:
-        value = stored["text"]
-    return (
-        "" if value is ABSENT or value is None or isinstance(value, Mapping) else str(value).strip()
-    )
-
-
-def _images(value: Any, depth: int = 0) -> list[str]:
-    value = structure_in(value)
-    if isinstance(value, Mapping) and depth < 8:
-        inner = {plain_name(str(key)).replace("_", ""): item for key, item in value.items()}
-        return _images(
-            next(
-                (inner[key] for key in ("multipart", "image", "imageurl", "url") if inner.get(key)),
-                None,
-            ),
-            depth + 1,
-        )
-    if isinstance(value, list | tuple) and depth < 8:
-        return [image for each in value for image in _images(each, depth + 1)]
-    return [] if is_nothing(value) else [str(value).strip()]
+    With an `image_folder`, the source holds only prompts, and each image makes an item.
+    """
+    tables = _read_tables(source, image_folder)
+    items: list[Item] = []
+    for table in tables:
+        for item in _items_in(table, needs_images=not image_folder):
+            items.append(replace(item, id=item.id or str(len(items))))
+    _refuse_repeated_ids(items, tables[0].source)
+    if image_folder:
+        return list(_one_item_per_image(items, image_folder))
+    return items
 
 
 def locate(image: str, folder: Path) -> str:
-    return (
-        image
-        if re.match(r"(?i)https?://|data:", image)
-        else str((folder / image.replace("\\", "/")).absolute())
-    )
+    """Make an image's path absolute, starting from `folder`. An address stays as it is."""
+    if _ADDRESS.match(image):
+        return image
+    path = folder / image.replace("\\", "/")
+    return str(path.absolute())
 
 
-def _one_per_image(prompts: list[Item], folder: Path) -> Iterator[Item]:
-    """A prompt's images are `ID.png`, `ID_2.png`, or anything in the folder `ID`. Leading zeros do not count."""
+# Items from a table
 
-    def plain(name: str) -> str:
-        return name.lstrip("0") or "0"
 
-    ids = {plain(prompt.id) for prompt in prompts}
-    found: dict[str, list[Path]] = defaultdict(list)
+def _read_tables(source: Any, image_folder: Path | None) -> list[Table]:
+    reader = Reader(vocabulary())
+    if not isinstance(source, Path):
+        return [reader.from_memory(source, "the items in memory")]
+    if image_folder and source.suffix.lower() == ".txt":
+        prompts = [{"query": line} for _, line in read_lines(source)]
+        return [reader.from_memory(prompts, str(source))]
+    return reader.read([source])
+
+
+def _refuse_repeated_ids(items: list[Item], source: str) -> None:
+    """Raise an error if two items have the same id in the same scope, such as a split."""
+    scoped_ids = []
+    for item in items:
+        scope = tuple(str(item.tags.get(name)) for name in SCOPES)
+        scoped_ids.append((item.id, scope))
+    repeated = [item_id for item_id, _ in repeats_in(scoped_ids)]
+    if repeated:
+        cause = f"ids are repeated: {first_few(repeated)}"
+        raise RefevalError(cause, where=source, remedy="Give each item its own.")
+
+
+def _items_in(table: Table, *, needs_images: bool) -> Iterator[Item]:
+    """Make an item of each row. Columns without a role become its tags."""
+    columns = _columns_by_role(table)
+    _require_column("query", columns, table)
+    if needs_images:
+        _require_column("reply_imgs", columns, table)
+
+    for number, values in enumerate(zip(*table.columns.values(), strict=True)):
+        row = dict(zip(table.columns, values, strict=True))
+        cells = {role: row.pop(column) for role, column in columns.items()}
+        tags = {str(name): value for name, value in row.items() if value is not ABSENT}
+        query = _query_text(cells["query"])
+        if not query:
+            remedy = "Give the prompt of the image."
+            raise RefevalError("it has no query", where=table.locate(number), remedy=remedy)
+        yield Item(
+            id=as_name(cells.get("id")) or "",
+            query=query,
+            images=_locate_images(cells.get("reply_imgs"), table.folder),
+            sources=_locate_images(cells.get("source_imgs"), table.folder),
+            checks=_own_checks(cells.get("checks"), table.locate(number)),
+            tags=tags,
+        )
+
+
+def _columns_by_role(table: Table) -> dict[str, str]:
+    """Find the column for each role that has one. A name may be in braces, as in `{{query}}`."""
+    by_plain_name = {plain_name(str(name).strip("{} ")): name for name in table.columns}
+    columns = {}
+    for role, names in _COLUMN_NAMES.items():
+        present = [name for name in names if name in by_plain_name]
+        if present:
+            columns[role] = by_plain_name[present[0]]
+    return columns
+
+
+def _require_column(role: str, columns: dict[str, str], table: Table) -> None:
+    if role not in columns:
+        names = first_few(map(str, table.columns), limit=20)
+        cause = f"it has no column {role}; the columns are {names}"
+        remedy = "Add it. For a file of prompts alone, give --images DIR."
+        raise RefevalError(cause, where=table.source, remedy=remedy)
+
+
+def _query_text(cell: Any) -> str:
+    """Read a query, which is text or an object with `text`. Empty if the cell has neither."""
+    structure = structure_in(cell)
+    if isinstance(structure, Mapping) and "text" in structure:
+        cell = structure["text"]
+    if cell is ABSENT or cell is None or isinstance(cell, Mapping):
+        return ""
+    return str(cell).strip()
+
+
+def _own_checks(cell: Any, where: str) -> list[Check] | None:
+    if is_nothing(cell):
+        return None
+    try:
+        return read_checks(cell, judged=False) or None
+    except ValueError as error:
+        raise RefevalError(str(error), where=where, remedy="Correct that check.") from error
+
+
+def _locate_images(cell: Any, folder: Path) -> list[str]:
+    return [locate(image, folder) for image in _unwrap_images(cell, depth=0)]
+
+
+def _unwrap_images(value: Any, depth: int) -> Iterator[str]:
+    """Yield the paths and addresses in a value, from inside its lists and objects."""
+    value = structure_in(value)
+    may_unwrap = depth < _MOST_WRAPPERS
+    if may_unwrap and isinstance(value, Mapping):
+        yield from _unwrap_images(_under_image_key(value), depth + 1)
+    elif may_unwrap and isinstance(value, list | tuple):
+        for part in value:
+            yield from _unwrap_images(part, depth + 1)
+    elif not is_nothing(value):
+        yield str(value).strip()
+
+
+def _under_image_key(wrapper: Mapping[Any, Any]) -> Any:
+    values = {plain_name(str(key)).replace("_", ""): value for key, value in wrapper.items()}
+    for key in _IMAGE_KEYS:
+        if values.get(key):
+            return values[key]
+    return None
+
+
+# Items from prompts and a folder of images
+
+
+def _one_item_per_image(prompts: list[Item], folder: Path) -> Iterator[Item]:
+    """Pair the prompts with the folder's images. A prompt without one is still an item."""
+    ids = {_without_zeros(prompt.id) for prompt in prompts}
     with explaining_os_errors("read", folder):
-        for entry in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
-            if entry.is_dir():
-                found[plain(entry.name)] += sorted(
-                    p for p in entry.rglob("*") if _is_image_file(p.name) and p.stem != "grid"
-                )
-            elif _is_image_file(entry.name):
-                name = plain(entry.stem)
-                found[name if name in ids else plain(re.sub(r"[_-]\d+\Z", "", entry.stem))].append(
-                    entry
-                )
-    if ids.isdisjoint(found):
-        remedy = f"Name each image, or its folder, after its prompt's id: {first_few(ids, 3)}."
+        images_by_id = _images_by_id(folder, ids)
+    if ids.isdisjoint(images_by_id):
+        examples = first_few(ids, limit=3)
+        remedy = f"Name each image, or its folder, after its prompt's id: {examples}."
         raise RefevalError("none of its images belongs to a prompt", where=folder, remedy=remedy)
+
     for prompt in prompts:
-        files = found.get(plain(prompt.id), [])
-        tagged = replace(prompt, tags=prompt.tags | {"prompt_id": prompt.id})
-        if len(files) < 2:
-            yield replace(tagged, images=[str(file.absolute()) for file in files])
-            continue
+        files = images_by_id.get(_without_zeros(prompt.id), [])
+        item = replace(prompt, images=[], tags=prompt.tags | {"prompt_id": prompt.id})
+        if not files:
+            yield item
         for file in files:
-            name = file.relative_to(folder).as_posix().removeprefix(f"{prompt.id}/")
-            yield replace(tagged, id=f"{prompt.id}/{name}", images=[str(file.absolute())])
+            item_id = prompt.id
+            if len(files) > 1:
+                name = file.relative_to(folder).as_posix().removeprefix(f"{prompt.id}/")
+                item_id = f"{prompt.id}/{name}"
+            yield replace(item, id=item_id, images=[str(file.absolute())])
 
 
-def _is_image_file(name: str) -> bool:
-    return is_image_name(name) and not name.startswith(".")
+def _images_by_id(folder: Path, ids: set[str]) -> dict[str, list[Path]]:
+    """Group a folder's images by prompt: `ID.png`, `ID_2.png`, or anything in the folder `ID`."""
+    images: dict[str, list[Path]] = defaultdict(list)
+    for entry in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
+        if entry.is_dir():
+            # GenEval's script saves all of a prompt's images once more, as one grid.
+            files = [path for path in entry.rglob("*") if _is_image(path) and path.stem != "grid"]
+            images[_without_zeros(entry.name)] += sorted(files)
+        elif _is_image(entry):
+            prompt_id = _without_zeros(entry.stem)
+            if prompt_id not in ids:
+                prompt_id = _without_zeros(_IMAGE_NUMBER.sub("", entry.stem))
+            images[prompt_id].append(entry)
+    return images
+
+
+def _without_zeros(name: str) -> str:
+    """Drop leading zeros, so that `007.png` belongs to prompt 7."""
+    return name.lstrip("0") or "0"
+
+
+def _is_image(path: Path) -> bool:
+    return is_image_name(path.name) and not path.name.startswith(".")

@@ -1,182 +1,235 @@
-"""Parquet and Excel files, as plain rows."""
+"""Read Parquet files and Excel workbooks as plain rows."""
 
 import datetime
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import RefevalError, explaining_os_errors
-from refeval.formats.csv_files import column_names
+from refeval.formats.csv_files import LINES_TO_FIND_HEADER, column_names
 from refeval.formats.vocabulary import Vocabulary
 from refeval.runtime import limits
 
-_FILLED_CELL = re.compile(rb'<(?:\w++:)?c\s[^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>')
+_SIGNATURE_BYTES = 4
+_PARQUET_SIGNATURE = b"PAR1"
+# A ZIP archive, or the container of `.xls`. Other files use both, so the suffix must fit too.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+
+# These bound the memory in use. A Parquet row group of pictures is never read whole.
+_BUFFER_BYTES = 1 << 20
+_ROWS_AT_A_TIME = 2048
+# How much of a library's own error a message quotes.
+_QUOTED_CHARS = 200
+
+# Excel's last column is XFD.
+_MOST_COLUMN_LETTERS = 3
+# Excel's last row, 1,048,576, has seven digits. The bound keeps an endless number from `int`.
+_MOST_DIGITS = 9
+_LETTERS = rb"([A-Z]{1,%d})" % _MOST_COLUMN_LETTERS
+_NUMBER = rb"(\d{1,%d})" % _MOST_DIGITS
+# In a workbook's XML: `<c r="B7">` but not `<c r="B7"/>`; `<si>`; and `t="s"><v>12`.
+_FILLED_CELL = re.compile(rb'<(?:\w++:)?c\s[^<>]*?\br="%b%b"[^<>]*+(?<!/)>' % (_LETTERS, _NUMBER))
 _SHARED_STRING = re.compile(rb"<(?:\w++:)?si\b")
-_USE_OF_ONE = re.compile(rb'\bt="s"[^<>]*+>\s*+<(?:\w++:)?v>(\d{1,9})')
+_SHARED_STRING_USE = re.compile(rb'\bt="s"[^<>]*+>\s*+<(?:\w++:)?v>%b' % _NUMBER)
 
-
-def check_workbook(path: Path) -> None:
-    """Raises BadZipFile for one that understates its sizes, which would be unpacked regardless."""
-    with zipfile.ZipFile(path) as archive:
-        members, packed = archive.infolist(), path.stat().st_size
-        limits.check_unpacked(size := sum(member.file_size for member in members), packed, path)
-        if any(
-            member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-            for member in members
-        ):
-            raise zipfile.BadZipFile("it is compressed as no spreadsheet does it")
-        tables = [
-            member for member in members if member.filename.lower().endswith("sharedstrings.xml")
-        ]
-        strings = b"".join(piece for member in tables for piece in _pieces(archive, member))
-        string_sizes = list(map(len, _SHARED_STRING.split(strings)[1:]))
-        for member in members:
-            columns = rows = 0
-            for piece in _pieces(archive, member):
-                # Each use of a shared string becomes a copy of it.
-                size += sum(
-                    string_sizes[n]
-                    for n in map(int, _USE_OF_ONE.findall(piece))
-                    if n < len(string_sizes)
-                )
-                limits.check_unpacked(size, packed, path)
-                cells = _FILLED_CELL.findall(piece)
-                columns = max([columns, *map(_column_number, {letters for letters, _ in cells})])
-                rows = max([rows, *(int(digits) for _, digits in cells)])
-            if columns * rows > limits.current().max_sheet_cells:
-                cause = f"a sheet spans {rows:,} rows and {columns:,} columns, which is more than {{}} cells"
-                raise limits.exceeded(
-                    "max_sheet_cells", f"{cause} (Ctrl+End finds a stray cell)", path
-                )
-
-
-def _pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    """Cut between rows. Reading to the end checks the member's checksum."""
-    rest = b""
-    with archive.open(member) as stream:
-        while chunk := stream.read(1 << 20):
-            end = chunk.rfind(b"row>") + 1 or len(chunk)
-            yield rest + chunk[:end]
-            rest = chunk[end:]
-    yield rest
-
-
-def _column_number(letters: bytes) -> int:
-    return sum(
-        (letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))
-    )
-
-
-_ROWS_TO_FIND_HEADER = 30
-_ZIP = b"PK\x03\x04"
+# zipfile raises the last three for encrypted, cut and misnamed members.
+_ZIP_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError)
 
 
 def binary_kind(path: Path) -> str | None:
+    """Tell from a file's first bytes whether it is "parquet" or a "workbook". None if neither."""
     if not path.is_file():
         return None
     with explaining_os_errors("read", path), path.open("rb") as file:
-        start = file.read(4)
-    is_workbook = start in (_ZIP, b"\xd0\xcf\x11\xe0") and path.suffix.lower() in (
-        ".xlsx",
-        ".xlsm",
-        ".xls",
-        ".ods",
-    )
-    return "parquet" if start == b"PAR1" else "workbook" if is_workbook else None
+        signature = file.read(_SIGNATURE_BYTES)
+    if signature == _PARQUET_SIGNATURE:
+        return "parquet"
+    if signature in _WORKBOOK_SIGNATURES and path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        return "workbook"
+    return None
+
+
+# Parquet
 
 
 def parquet_columns(path: Path) -> list[str]:
+    """List the names of a Parquet file's columns, without reading its rows."""
     import pyarrow as pa
     from pyarrow import parquet
 
     try:
         return list(parquet.read_schema(path).names)
     except (pa.ArrowException, OSError) as error:
-        raise _damaged(path, "Parquet", error) from error
+        raise _unreadable(path, "Parquet", error) from error
 
 
 def parquet_batches(
-    path: Path, columns: list[str] | None = None, size: int = 2048
+    path: Path, columns: list[str] | None = None, size: int = _ROWS_AT_A_TIME
 ) -> Iterator[list[dict[str, Any]]]:
-    """Without `columns`, all but those of bytes, which are pictures."""
+    """Yield a Parquet file's rows, `size` at a time.
+
+    Named `columns` come as they are stored. Otherwise all come as JSON values, except the columns
+    of bytes, which are pictures and are left out.
+    """
     import pyarrow as pa
     from pyarrow import parquet
 
     try:
-        # A bounded buffer, so that a row group of pictures is never in memory whole.
-        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            plain = columns is None
-            columns = columns or [
-                field.name for field in file.schema_arrow if "binary" not in str(field.type)
-            ]
-            for batch in file.iter_batches(size, columns=columns, use_threads=False):
-                yield _as_json(batch.to_pylist()) if plain else batch.to_pylist()
+        with parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            wanted = columns or _columns_without_bytes(file.schema_arrow)
+            for batch in file.iter_batches(size, columns=wanted, use_threads=False):
+                if columns is None:
+                    yield _as_json(batch.to_pylist())
+                else:
+                    yield batch.to_pylist()
     except (pa.ArrowException, OSError) as error:
-        raise _damaged(path, "Parquet", error) from error
+        raise _unreadable(path, "Parquet", error) from error
+
+
+def _columns_without_bytes(schema: Any) -> list[str]:
+    return [field.name for field in schema if "binary" not in str(field.type)]
+
+
+# Workbooks
 
 
 def workbook_sheets(path: Path, vocabulary: Vocabulary) -> dict[str, list[dict[str, Any]]]:
-    import zipfile
-    import zlib
-
+    """Read a workbook, and return the rows of each sheet that has any, under the sheet's name."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    grids = {}
     try:
         if zipfile.is_zipfile(path):
             check_workbook(path)
         with CalamineWorkbook.from_path(str(path)) as workbook:
-            sheets = {
-                name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names
-            }
-    # zipfile raises the last three for encrypted, cut and misnamed members.
-    except (
-        CalamineError,
-        OSError,
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        EOFError,
-        ValueError,
-    ) as error:
-        raise _damaged(path, "Excel", error) from error
-    return {
-        name: rows
-        for name, cells in sheets.items()
-        if (rows := _sheet_rows(cells, path, vocabulary))
-    }
+            for name in workbook.sheet_names:
+                grids[name] = workbook.get_sheet_by_name(name).to_python()
+    except (CalamineError, *_ZIP_ERRORS) as error:
+        raise _unreadable(path, "Excel", error) from error
+
+    sheets = {}
+    for name, grid in grids.items():
+        rows = _sheet_rows(grid, path, vocabulary)
+        if rows:
+            sheets[name] = rows
+    return sheets
 
 
-def _sheet_rows(cells: list[list[Any]], path: Path, vocabulary: Vocabulary) -> list[dict[str, Any]]:
-    filled = [row for row in cells if any(cell != "" for cell in row)]
-    if not filled:
+def _sheet_rows(grid: list[list[Any]], path: Path, vocabulary: Vocabulary) -> list[dict[str, Any]]:
+    """Make a row of each filled line below the header, which has the most known column names."""
+    lines = [cells for cells in grid if any(cell != "" for cell in cells)]
+    if not lines:
         return []
-    at = max(
-        range(min(len(filled), _ROWS_TO_FIND_HEADER)),
-        key=lambda number: len(vocabulary.roles_among(filled[number])),
-    )
-    names = column_names(list(map(str, filled[at])), path)
-    return [
-        dict(zip(names, _as_json(row), strict=True))
-        for row in filled[at + 1 :]
-        if row != filled[at]
-    ]
+    known_roles = [len(vocabulary.roles_among(cells)) for cells in lines[:LINES_TO_FIND_HEADER]]
+    header_index = known_roles.index(max(known_roles))
+    header = lines[header_index]
+    names = column_names([str(cell) for cell in header], path)
+
+    rows = []
+    for cells in lines[header_index + 1 :]:
+        if cells != header:
+            rows.append(dict(zip(names, _as_json(cells), strict=True)))
+    return rows
+
+
+def check_workbook(path: Path) -> None:
+    """Refuse a zipped workbook that would pass the limits once it is unpacked and read.
+
+    One that understates its sizes raises BadZipFile, since the reader would unpack it regardless.
+    """
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        packed_size = path.stat().st_size
+        size = sum(member.file_size for member in members)
+        limits.check_unpacked(size, packed_size, path)
+        for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile("it is compressed as no spreadsheet does it")
+
+        string_sizes = _shared_string_sizes(archive)
+        for member in members:
+            last_column = 0
+            last_row = 0
+            for xml in _read_in_pieces(archive, member):
+                size += _size_of_string_copies(xml, string_sizes)
+                limits.check_unpacked(size, packed_size, path)
+                cells = _FILLED_CELL.findall(xml)
+                columns = {letters for letters, _ in cells}
+                row_numbers = [int(digits) for _, digits in cells]
+                last_column = max([last_column, *map(_column_number, columns)])
+                last_row = max([last_row, *row_numbers])
+            _check_sheet_size(last_row, last_column, path)
+
+
+def _shared_string_sizes(archive: zipfile.ZipFile) -> list[int]:
+    """Measure each string in the table that a workbook's cells refer to by index."""
+    pieces: list[bytes] = []
+    for member in archive.infolist():
+        if member.filename.lower().endswith("sharedstrings.xml"):
+            pieces += _read_in_pieces(archive, member)
+    strings = _SHARED_STRING.split(b"".join(pieces))[1:]
+    return [len(string) for string in strings]
+
+
+def _size_of_string_copies(xml: bytes, string_sizes: list[int]) -> int:
+    """Add up the shared strings that these cells use, since each use becomes a copy."""
+    indices = map(int, _SHARED_STRING_USE.findall(xml))
+    return sum(string_sizes[index] for index in indices if index < len(string_sizes))
+
+
+def _check_sheet_size(rows: int, columns: int, path: Path) -> None:
+    if rows * columns > limits.current().max_sheet_cells:
+        cause = (
+            f"a sheet spans {rows:,} rows and {columns:,} columns, which is more than {{}} cells "
+            "(Ctrl+End finds a stray cell)"
+        )
+        raise limits.exceeded("max_sheet_cells", cause, path)
+
+
+def _read_in_pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """Yield a member's XML, cut between rows. Reading it to the end verifies its checksum."""
+    rest = b""
+    with archive.open(member) as stream:
+        while True:
+            block = stream.read(_BUFFER_BYTES)
+            if not block:
+                break
+            end = block.rfind(b"row>") + 1
+            if not end:
+                end = len(block)
+            yield rest + block[:end]
+            rest = block[end:]
+    yield rest
+
+
+def _column_number(letters: bytes) -> int:
+    """Convert a column's letters to its number: A is 1, Z is 26, and AA is 27."""
+    number = 0
+    for letter in letters:
+        number = number * 26 + (letter - ord("A") + 1)
+    return number
+
+
+# Both formats
 
 
 def _as_json(value: Any) -> Any:
+    """Convert a value to JSON's types. A date or a time becomes ISO text, and the rest text."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, dict):
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+    return str(value)
 
 
-def _damaged(path: Path, kind: str, error: Exception) -> RefevalError:
-    return RefevalError(
-        f"it is not a readable {kind} file ({str(error)[:200]})",
-        where=path,
-        remedy="Save or fetch it again.",
-    )
+def _unreadable(path: Path, kind: str, error: Exception) -> RefevalError:
+    cause = f"it is not a readable {kind} file ({str(error)[:_QUOTED_CHARS]})"
+    return RefevalError(cause, where=path, remedy="Save or fetch it again.")

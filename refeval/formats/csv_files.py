@@ -1,125 +1,76 @@
-"""CSV and TSV, as scripts and spreadsheets save them."""
+"""Read CSV and TSV files, as scripts and spreadsheets save them."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import NamedTuple
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import count, quote
 from refeval.formats.table import Table, check_columns
 from refeval.formats.text import line_too_long, whole_lines
-from refeval.formats.vocabulary import Vocabulary, plain_name
+from refeval.formats.vocabulary import Row, Vocabulary, plain_name
 from refeval.runtime import limits
 
 _SEPARATORS = ",\t;|"
-_LINES_TO_FIND_HEADER = 30
-_LONGEST_HEADER = 100_000
+# A title or notes may stand above the header. Each further line could be mistaken for it.
+LINES_TO_FIND_HEADER = 30
+# The search splits each line four times, and a line may hold a whole image. This much has room for
+# the 2,000 columns that are allowed by default, at 50 characters each.
+_HEADER_CHARS = 100_000
+# A header with no known name is told by its look: several cells, all short. One cell alone is a
+# title, or a line split at the wrong separator. A long cell is a sentence.
+_FEWEST_NAMES = 2
+_LONGEST_NAME = 61
+_NAME = re.compile(r"[^\W\d][\w .@()%/:-]*")
 
-Record = tuple[int, list[str]]
-"""The line that a row starts on, and its cells."""
+# The csv module keeps its limit in a C long, which has 32 bits on Windows.
+_HIGHEST_FIELD_LIMIT = 2**31 - 1
+# Bounds the rows that are held as dicts, before the table packs them.
+_ROWS_AT_A_TIME = 4096
+
+
+class _Header(NamedTuple):
+    """Where the header is, and what separates its cells."""
+
+    lines_above: int
+    separator: str
+
+
+class _HeaderScore(NamedTuple):
+    """How much a line looks like a header. Known roles count first; names break a tie."""
+
+    known_roles: int
+    names: int
+
+
+class _Record(NamedTuple):
+    """A row's cells, and the line that it starts on."""
+
+    line: int
+    cells: list[str]
 
 
 def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
-    lines = chain.from_iterable(
-        io.StringIO(block.decode(), newline="") for _, block in whole_lines(blocks, table.source)
-    )
-    start = list(islice(lines, _LINES_TO_FIND_HEADER))
-    header_at, separator = _find_header(start, table.source, table.vocabulary)
-    # The limit is global and small, and a reply can be longer.
-    limit = csv.field_size_limit(min(limits.current().max_line_bytes, 2**31 - 1))
+    """Find the header in a file's UTF-8 blocks, and add the rows below it to the table."""
+    lines = _decode_lines(blocks, table.source)
+    first_lines = list(islice(lines, LINES_TO_FIND_HEADER))
+    header = _find_header(first_lines, table.source, table.vocabulary)
+    from_header_on = chain(first_lines[header.lines_above :], lines)
+
+    # The module's own limit is global and small, and a reply can be longer.
+    field_limit = min(limits.current().max_line_bytes, _HIGHEST_FIELD_LIMIT)
+    limit_to_restore = csv.field_size_limit(field_limit)
     try:
-        add_records(
-            table, _records(chain(start[header_at:], lines), separator, header_at, table.source)
-        )
+        _add_records(table, _parse_records(from_header_on, header, table.source))
     finally:
-        csv.field_size_limit(limit)
-
-
-def add_records(table: Table, records: Iterator[Record]) -> None:
-    """Add the rows under a header, which is the first record."""
-    header = next(records)[1]
-    names = column_names(header, table.source)
-    while chunk := list(islice(records, 4096)):
-        kept = [(line, cells) for line, cells in chunk if _is_sample(table, line, cells, header)]
-        rows = [_row(names, cells, f"{table.source}, line {line}") for line, cells in kept]
-        table.add_rows(rows, [line for line, _ in kept])
-
-
-def _find_header(lines: list[str], source: str, vocabulary: Vocabulary) -> tuple[int, str]:
-    """The line with the most known column names; failing that, the first of the widest."""
-
-    def merit(candidate: tuple[int, str]) -> tuple[int, bool, int]:
-        number, separator = candidate
-        cells = [cell.strip(' "\r\n') for cell in lines[number][:_LONGEST_HEADER].split(separator)]
-        filled = [cell for cell in cells if cell]
-        names = len(filled) > 1 and all(
-            re.fullmatch(r"[^\W\d][\w .@()%/:-]{0,60}", cell) for cell in filled
-        )
-        return len(vocabulary.roles_among(cells)), names, len(filled) if names else 0
-
-    candidates = [(number, separator) for number in range(len(lines)) for separator in _SEPARATORS]
-    best = max(candidates, key=merit)
-    if merit(best) == (0, False, 0):
-        raise RefevalError(
-            f"it is neither JSON nor a table with a header (it starts with {quote(lines[0].strip(), 40)})",
-            where=f"{source}, line 1",
-            remedy="Give JSON Lines, JSON, or CSV whose first row names the columns: id, prediction, truth.",
-        )
-    return best
-
-
-def _records(lines: Iterator[str], separator: str, skipped: int, source: str) -> Iterator[Record]:
-    consumed: list[str] = []
-
-    def remembered() -> Iterator[str]:
-        for line in lines:
-            consumed.append(line)
-            yield line
-
-    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True)
-    width = 0
-    while True:
-        line = skipped + reader.line_num + 1
-        consumed.clear()
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise line_too_long(source, line) from error
-            cells = _loosely(consumed, separator, width, f"{source}, line {line}", error)
-        width = width or len(cells)
-        if 1 < len(cells) < width and not consumed[-1].endswith(("\n", "\r")) and cells[-1].strip():
-            cause = f"the last row is cut off: it has {count(len(cells), 'cell')} and the header has {width}"
-            raise RefevalError(
-                cause, where=f"{source}, line {line}", remedy="Complete or remove it."
-            )
-        yield line, cells
-
-
-def _loosely(
-    lines: list[str], separator: str, width: int, where: str, error: csv.Error
-) -> list[str]:
-    """A line written with `join`, whose quotes are just text, or one with spaces after its closing quotes."""
-    if len(lines) == 1 and "end of data" not in str(error):
-        text = lines[0].rstrip("\r\n")
-        for cells in (
-            next(csv.reader([text], delimiter=separator, skipinitialspace=True)),
-            text.split(separator),
-        ):
-            if len(cells) == (width or len(cells)):
-                return cells
-    cause = "a quoted cell never ends: the row is cut off, or holds a stray quote"
-    raise RefevalError(
-        cause, where=where, remedy="Complete the row, and write quotes inside a cell twice."
-    )
+        csv.field_size_limit(limit_to_restore)
 
 
 def column_names(header: list[str], source: object) -> list[str]:
+    """Turn a header's cells into distinct column names. A blank cell is named by its number."""
     check_columns(len(header), source)
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
@@ -131,27 +82,155 @@ def column_names(header: list[str], source: object) -> list[str]:
     return list(names)
 
 
-def _is_sample(table: Table, line: int, cells: list[str], header: list[str]) -> bool:
-    if not any(map(str.strip, cells)):
-        return False
-    # Shards that were concatenated repeat their header.
-    if (
-        len(cells) == len(header)
-        and cells[1:] == header[1:]
-        and plain_name(cells[0]) == plain_name(header[0])
-    ):
-        return False
-    first = next(filter(str.strip, cells)).strip()
-    if first.startswith("#") and not any(map(str.strip, cells[1:])):
-        table.leave_out(f"{table.source}, line {line}", first)
-        return False
-    return True
+def _decode_lines(blocks: Iterator[bytes], source: str) -> Iterator[str]:
+    """Yield each line with its line end, which a quoted cell may hold."""
+    for _, block in whole_lines(blocks, source):
+        yield from io.StringIO(block.decode(), newline="")
 
 
-def _row(names: list[str], cells: list[str], where: str) -> dict[str, Any]:
-    if any(map(str.strip, cells[len(names) :])):
-        cause = f"the row has {count(len(cells), 'cell')} and the header has {len(names)}"
-        raise RefevalError(
-            cause, where=where, remedy="Put quotes around each cell that holds the separator."
+def _find_header(lines: list[str], source: str, vocabulary: Vocabulary) -> _Header:
+    """Choose the line and the separator that score best as a header. The first wins a tie."""
+    scores = {}
+    for lines_above, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            scores[_Header(lines_above, separator)] = _score_header(line, separator, vocabulary)
+
+    best = max(scores, key=lambda header: scores[header])
+    if not scores[best].known_roles and not scores[best].names:
+        start = quote(lines[0].strip(), 40)
+        cause = f"it is neither JSON nor a table with a header (it starts with {start})"
+        remedy = (
+            "Give JSON Lines, JSON, or CSV whose first row names the columns: "
+            "id, prediction, truth."
         )
-    return dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+        raise RefevalError(cause, where=f"{source}, line 1", remedy=remedy)
+    return best
+
+
+def _score_header(line: str, separator: str, vocabulary: Vocabulary) -> _HeaderScore:
+    cells = [cell.strip(' "\r\n') for cell in line[:_HEADER_CHARS].split(separator)]
+    known_roles = len(vocabulary.roles_among(cells))
+    filled = [cell for cell in cells if cell]
+    if len(filled) >= _FEWEST_NAMES and all(map(_looks_like_name, filled)):
+        return _HeaderScore(known_roles, names=len(filled))
+    return _HeaderScore(known_roles, names=0)
+
+
+def _looks_like_name(cell: str) -> bool:
+    return len(cell) <= _LONGEST_NAME and bool(_NAME.fullmatch(cell))
+
+
+def _parse_records(lines: Iterator[str], header: _Header, source: str) -> Iterator[_Record]:
+    """Split lines into records, of which the header is the first."""
+    # The reader does not give back the text of a record that it refuses.
+    record_lines: list[str] = []
+
+    def recorded_lines() -> Iterator[str]:
+        for line in lines:
+            record_lines.append(line)
+            yield line
+
+    separator = header.separator
+    reader = csv.reader(recorded_lines(), delimiter=separator, skipinitialspace=True, strict=True)
+    width = 0
+    while True:
+        line = header.lines_above + reader.line_num + 1
+        record_lines.clear()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise line_too_long(source, line) from error
+            if len(record_lines) > 1 or "end of data" in str(error):
+                raise _unclosed_quote(f"{source}, line {line}") from error
+            cells = _split_leniently(record_lines[0], separator, width, f"{source}, line {line}")
+
+        if not width:
+            width = len(cells)
+        if len(cells) < width and _is_cut_off(cells, record_lines[-1]):
+            cause = f"the last row is cut off: it has {_widths(cells, width)}"
+            remedy = "Complete or remove it."
+            raise RefevalError(cause, where=f"{source}, line {line}", remedy=remedy)
+        yield _Record(line, cells)
+
+
+def _split_leniently(line: str, separator: str, width: int, where: str) -> list[str]:
+    """Split a line whose quotes break CSV's rules into `width` cells. 0 is any number."""
+    text = line.rstrip("\r\n")
+    # It may only have spaces after its closing quotes.
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    if not width or len(cells) == width:
+        return cells
+    # It may have been written with `join`, so that its quotes are just text.
+    cells = text.split(separator)
+    if len(cells) == width:
+        return cells
+    raise _unclosed_quote(where)
+
+
+def _unclosed_quote(where: str) -> RefevalError:
+    cause = "a quoted cell never ends: the row is cut off, or holds a stray quote"
+    remedy = "Complete the row, and write quotes inside a cell twice."
+    return RefevalError(cause, where=where, remedy=remedy)
+
+
+def _is_cut_off(cells: list[str], last_line: str) -> bool:
+    """Tell whether a short row ends the file inside a cell. A single cell may be a footer."""
+    if last_line.endswith(("\n", "\r")):
+        return False
+    return len(cells) > 1 and bool(cells[-1].strip())
+
+
+def _widths(cells: list[str], header_width: int) -> str:
+    return f"{count(len(cells), 'cell')} and the header has {header_width}"
+
+
+def _add_records(table: Table, records: Iterator[_Record]) -> None:
+    """Add the records to the table as rows. The first record names the columns."""
+    header = next(records).cells
+    names = column_names(header, table.source)
+    while True:
+        batch = list(islice(records, _ROWS_AT_A_TIME))
+        if not batch:
+            return
+        rows = []
+        lines = []
+        for line, cells in batch:
+            if _are_blank(cells) or _repeats_header(cells, header):
+                continue
+            if _is_comment(cells):
+                table.leave_out(f"{table.source}, line {line}", cells[0].strip())
+                continue
+            rows.append(_as_row(names, cells, table.source, line))
+            lines.append(line)
+        table.add_rows(rows, lines)
+
+
+def _are_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].lstrip().startswith("#") and _are_blank(cells[1:])
+
+
+def _repeats_header(cells: list[str], header: list[str]) -> bool:
+    """Tell whether a row is the header again, as where shards were concatenated."""
+    if len(cells) != len(header) or cells[1:] != header[1:]:
+        return False
+    # A later shard's first cell may start with a byte order mark.
+    return plain_name(cells[0]) == plain_name(header[0])
+
+
+def _as_row(names: list[str], cells: list[str], source: str, line: int) -> Row:
+    """Pair the cells with their names. Missing cells are empty, and extra ones must be blank."""
+    width = len(names)
+    if len(cells) < width:
+        cells = cells + [""] * (width - len(cells))
+    elif len(cells) > width and not _are_blank(cells[width:]):
+        cause = f"the row has {_widths(cells, width)}"
+        remedy = "Put quotes around each cell that holds the separator."
+        raise RefevalError(cause, where=f"{source}, line {line}", remedy=remedy)
+    return dict(zip(names, cells, strict=False))

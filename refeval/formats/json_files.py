@@ -1,12 +1,13 @@
-"""JSON and JSON Lines, told apart by their content."""
+"""Read JSON and JSON Lines files, which are told apart by their content."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,20 +20,62 @@ from refeval.formats.text import line_too_long, whole_lines
 from refeval.formats.values import loads, structure_in
 from refeval.runtime import limits
 
-_decode_lines = msgspec.json.Decoder(dict).decode_lines
-_GAP = re.compile(r"[\s,\ufeff\x1a]*")
-_TOKENS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_LIST_OF_ROWS = re.compile(rb'\s*+\[\s*+\{\s*+("[^"\\]{0,100}+")')
+# A long list is parsed whenever this many bytes have come, so that it is never in memory whole.
 _PIECE = 1 << 20
+# The list is cut where its first key comes again. A longer key is data, which will not come again.
+_LONGEST_FIRST_KEY = 100
+# Objects inside a row may start with the same key. Each wrong cut costs a parse of the whole piece.
+_CUTS_TO_TRY = 3
+# Lines of settings may come first. A row among the first few shows which keys a sample has.
+_ROWS_TO_FIND_A_SAMPLE = 4
+# Bounds the rows that are handed to the table at once.
+_ROWS_AT_A_TIME = 4096
+# How many characters around a syntax error its message quotes.
+_QUOTED_BEFORE = 10
+_QUOTED_AFTER = 30
+
+_LIST_OF_ROWS = re.compile(rb'\s*+\[\s*+\{\s*+(?P<first_key>"[^"\\]{0,%d}+")' % _LONGEST_FIRST_KEY)
+_FILLED_LINE = re.compile(rb"(?m)^[^\S\n]*+\S.*+")
+# Between values there may be spaces, commas, byte order marks and DOS's end-of-file marks.
+_START_OF_VALUE = re.compile(r"[^\s,\ufeff\x1a]")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+
+_decode_lines = msgspec.json.Decoder(dict).decode_lines
+
+
+@dataclass
+class _Batch:
+    """Rows on their way to the table, and the line that each starts on."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+
+class _Value(NamedTuple):
+    """A parsed JSON value, and the line that it starts on."""
+
+    line: int
+    content: Any
+
+
+class _LeadingRows(NamedTuple):
+    """The whole rows at the start of an unfinished list, and the offset of the next row."""
+
+    rows: list[Any]
+    end: int
 
 
 def read_json(
     table: Table, blocks: Iterator[bytes], reshape: Reshape, *, named_lines: bool
 ) -> None:
-    """With `named_lines`, the file's name says that it is no document on one long line."""
+    """Add the rows in a file's UTF-8 blocks to the table, from JSON Lines or from one document.
+
+    `reshape` is applied to a document only. `named_lines` says that the file is called `.jsonl`,
+    so that a very long first line is held to the limit on lines.
+    """
     try:
-        start = _first_lines(blocks, table.source, named_lines)
-        if _is_one_row_a_line(start):
+        start = _read_start(blocks, table.source, named_lines)
+        if _is_json_lines(start):
             _read_lines(table, chain([bytes(start)], blocks))
         else:
             _read_document(table, start, blocks, reshape)
@@ -40,36 +83,35 @@ def read_json(
         raise limits.too_deep(table.source) from error
 
 
-def _first_lines(blocks: Iterator[bytes], source: str, named_lines: bool) -> bytearray:
-    """The first line and some of what follows, unless that line is a long list, which is read in pieces."""
+# Telling the two formats apart
+
+
+def _read_start(blocks: Iterator[bytes], source: str, named_lines: bool) -> bytearray:
+    """Read the first line and a block more. Of a line that is a long list, read only a piece."""
     start = bytearray()
     for block in blocks:
         start += block
-        if b"\n" in block or (len(start) > _PIECE and _LIST_OF_ROWS.match(start)):
+        if b"\n" in block:
+            break
+        if len(start) > _PIECE and _LIST_OF_ROWS.match(start):
             break
         if named_lines and len(start) > limits.current().max_line_bytes:
             raise line_too_long(source, 1)
-        _check_size(start, source)
+        _check_document_size(start, source)
     start += next(blocks, b"")
     return start
 
 
-def _check_size(document: bytearray, source: str) -> None:
-    if len(document) > limits.current().max_document_bytes:
-        raise limits.exceeded(
-            "max_document_bytes", "it is one JSON document of more than {} bytes", source
-        )
-
-
-def _is_one_row_a_line(start: bytearray) -> bool:
-    """Either of the first two lines may be the broken one. A document's inner lines are indented, or end in `,`."""
-    found = list(islice(re.finditer(rb"(?m)^[^\S\n]*+\S.*+", start), 2))
-    if len(found) < 2:
+def _is_json_lines(start: bytearray) -> bool:
+    """Tell from a file's first two filled lines whether it has a value on each line."""
+    lines = [match[0].rstrip() for match in islice(_FILLED_LINE.finditer(start), 2)]
+    if len(lines) < 2:
         return False
-    first, second = (match[0].rstrip() for match in found)
-    return _is_json(first.rstrip(b",")) or (
-        first.startswith(b"{") and second[:1] == b"{" and _is_json(second)
-    )
+    first, second = lines
+    if _is_json(first.rstrip(b",")):
+        return True
+    # The first line may be broken. A document's second line would be indented, or end in a comma.
+    return first.startswith(b"{") and second.startswith(b"{") and _is_json(second)
 
 
 def _is_json(line: bytes) -> bool:
@@ -78,105 +120,155 @@ def _is_json(line: bytes) -> bool:
     except ValueError:
         return False
     except RecursionError:
-        pass
+        pass  # The depth is reported when the line is read.
     return True
 
 
+# JSON Lines
+
+
 def _read_lines(table: Table, blocks: Iterable[bytes]) -> None:
-    rows: list[dict[str, Any]] = []
-    lines: list[int] = []
+    batch = _Batch()
     for numbers, block in whole_lines(blocks, table.source):
-        more_rows, more_lines = _rows_in_block(block, numbers, table.source)
-        rows, lines = rows + more_rows, [*lines, *more_lines]
-        if table.size or len(rows) > 1:  # It takes a second row to tell whether the first is one.
-            _add_without_summaries(table, rows, lines, {0, len(rows) - 1} if rows else ())
-            rows, lines = [], []
-    table.add_rows(rows, lines)
+        _parse_block(batch, block, numbers, table.source)
+        # It takes a second row to tell whether the first is a sample.
+        if not table.size and len(batch.rows) < 2:
+            continue
+        first_and_last = []
+        if batch.rows:
+            first_and_last = sorted({0, len(batch.rows) - 1})
+        _add_without_summaries(table, batch, first_and_last)
+        batch = _Batch()
+    table.add_rows(batch.rows, batch.lines)
 
 
-def _rows_in_block(
-    block: bytes, numbers: range, source: str
-) -> tuple[list[dict[str, Any]], Iterable[int]]:
+def _parse_block(batch: _Batch, block: bytes, numbers: range, source: str) -> None:
+    """Add the rows in a block of whole lines to the batch."""
+    # The usual block has one strict JSON object on each line, and takes a single call.
     with suppress(msgspec.DecodeError, RecursionError):
-        if len(rows := _decode_lines(block)) == len(numbers):
-            return rows, numbers
-    lines = enumerate(block.split(b"\n"), numbers[0]) if block.strip() else ()
-    numbered = [
-        (number, row) for number, line in lines if line for row in _rows_of(line, source, number)
-    ]
-    return [row for _, row in numbered], [number for number, _ in numbered]
+        rows = _decode_lines(block)
+        if len(rows) == len(numbers):
+            batch.rows += rows
+            batch.lines += numbers
+            return
+
+    if not block.strip():
+        return
+    for number, line in enumerate(block.split(b"\n"), numbers[0]):
+        if not line:
+            continue
+        for value in _values_on_line(line, source, number):
+            for row in _as_rows(value, source, number):
+                batch.rows.append(row)
+                batch.lines.append(number)
 
 
-def _rows_of(line: bytes, source: str, number: int) -> list[dict[str, Any]]:
+def _values_on_line(line: bytes, source: str, number: int) -> list[Any]:
     line = line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\x1a")
+    if not line:
+        return []
     try:
-        values = [loads(line)] if line else []
+        return [loads(line)]
     except (ValueError, RecursionError):
-        values = [value for _, value in _values_in(line.decode(), source, number)]
-    return [row for value in values for row in _as_rows(value, source, number)]
+        return [value.content for value in _parse_values(line.decode(), source, number)]
 
 
 def _as_rows(value: Any, source: str, line: int) -> list[dict[str, Any]]:
-    """A line holds a row, a batch of rows, or a row that was encoded twice."""
+    """List the rows in a value: a row, a list of rows, or either of them encoded twice."""
     value = structure_in(value)
-    rows = value if isinstance(value, list) else [value]
-    if not all(isinstance(row, dict) for row in rows):
-        raise not_a_row(value, f"{source}, line {line}")
-    return rows
+    if isinstance(value, dict):
+        return [value]
+    if isinstance(value, list) and all(isinstance(row, dict) for row in value):
+        return value
+    raise not_a_row(value, f"{source}, line {line}")
 
 
-def _add_without_summaries(
-    table: Table, rows: list[dict[str, Any]], lines: list[int], places: Iterable[int]
-) -> None:
-    """Scripts write their settings before the rows and their score after them. `places` is where to look."""
-    roles_among = table.vocabulary.roles_among
-    keys = table.columns or next(filter(roles_among, rows[:4]), {})
-    suspects = sorted(places) if roles_among(keys) and not table.dialect else []
-    summaries = [
-        at
-        for at in suspects
-        if rows[at] and rows[at].keys().isdisjoint(keys) and not roles_among(rows[at])
-    ]
-    for place in summaries:
-        table.header |= rows[place]
-        message = f"{table.source}, line {lines[place]} holds {first_few(rows[place])}, and is not a sample."
+def _add_without_summaries(table: Table, batch: _Batch, candidates: Iterable[int]) -> None:
+    """Add a batch to the table, but move a script's settings or score into the table's header.
+
+    `candidates` are the indices of the rows that may be such a summary, in rising order.
+    """
+    summaries = _find_summaries(table, batch.rows, candidates)
+    for index in summaries:
+        summary = batch.rows[index]
+        table.header |= summary
+        where = f"{table.source}, line {batch.lines[index]}"
+        message = f"{where} holds {first_few(summary)}, and is not a sample."
         table.findings.append(note("not-a-sample", message))
-    for place in reversed(summaries):
-        del rows[place], lines[place]
-    table.add_rows(rows, lines)
+    for index in reversed(summaries):
+        del batch.rows[index]
+        del batch.lines[index]
+    table.add_rows(batch.rows, batch.lines)
+
+
+def _find_summaries(
+    table: Table, rows: list[dict[str, Any]], candidates: Iterable[int]
+) -> list[int]:
+    """Return the candidates that have no known key, and share none with the samples."""
+    roles_among = table.vocabulary.roles_among
+    sample = table.columns
+    if not sample:
+        sample = next(filter(roles_among, rows[:_ROWS_TO_FIND_A_SAMPLE]), {})
+    # A tool's rows are converted, so their keys are not the table's columns.
+    if table.dialect or not roles_among(sample):
+        return []
+
+    summaries = []
+    for index in candidates:
+        row = rows[index]
+        if row and row.keys().isdisjoint(sample) and not roles_among(row):
+            summaries.append(index)
+    return summaries
+
+
+# One document
 
 
 def _read_document(
-    table: Table, content: bytearray, blocks: Iterable[bytes], reshape: Reshape
+    table: Table, unparsed: bytearray, blocks: Iterable[bytes], reshape: Reshape
 ) -> None:
-    line, next_try = 1, _PIECE
+    """Read a list of rows piece by piece, and any other document whole."""
+    line = 1
+    size_to_try = _PIECE
     for block in blocks:
-        content += block
-        if len(content) >= next_try:
-            rows, end = _leading_rows(content)
-            if rows:
-                add_document(table, reshape(rows, table))
-                line += content.count(b"\n", 0, end)
-                content[:end] = b"["
-            next_try = _PIECE if rows else 2 * len(content)
-        _check_size(content, table.source)
-    _check_size(content, table.source)
-    _add_whole_document(table, content, line, reshape)
+        unparsed += block
+        if len(unparsed) >= size_to_try:
+            leading = _parse_leading_rows(unparsed)
+            if leading:
+                add_document(table, reshape(leading.rows, table))
+                line += unparsed.count(b"\n", 0, leading.end)
+                unparsed[: leading.end] = b"["  # What is left is a list again.
+                size_to_try = _PIECE
+            else:
+                # Doubling keeps the time linear for a document that cannot be cut.
+                size_to_try = 2 * len(unparsed)
+        _check_document_size(unparsed, table.source)
+    _check_document_size(unparsed, table.source)
+    _add_whole_document(table, unparsed, line, reshape)
 
 
-def _leading_rows(content: bytearray) -> tuple[list[Any], int]:
-    """The whole rows at the start of an unfinished list, and where the next begins.
+def _check_document_size(document: bytearray, source: str) -> None:
+    if len(document) > limits.current().max_document_bytes:
+        cause = "it is one JSON document of more than {} bytes"
+        raise limits.exceeded("max_document_bytes", cause, source)
 
-    A row probably begins where the first one's first key does. If the list can be closed there, it does.
+
+def _parse_leading_rows(content: bytearray) -> _LeadingRows | None:
+    """Parse the whole rows at the start of an unfinished list. None if it cannot be cut.
+
+    An object that starts with the first row's first key is probably a row. It is one for sure if
+    the list can be closed just before it.
     """
-    if opening := _LIST_OF_ROWS.match(content):
-        gaps = list(re.finditer(rb"\}\s*+,\s*+(?=\{\s*+%b)" % re.escape(opening[1]), content))
-        for gap in gaps[:-4:-1]:
-            try:
-                return loads(content[: gap.start()] + b"}]"), gap.end()
-            except ValueError:
-                continue
-    return [], 0
+    opening = _LIST_OF_ROWS.match(content)
+    if not opening:
+        return None
+    between_rows = rb"\}\s*+,\s*+(?=\{\s*+%b)" % re.escape(opening["first_key"])
+    cuts = list(re.finditer(between_rows, content))
+    for cut in reversed(cuts[-_CUTS_TO_TRY:]):
+        with suppress(ValueError):
+            rows = loads(content[: cut.start()] + b"}]")
+            return _LeadingRows(rows, cut.end())
+    return None
 
 
 def _add_whole_document(
@@ -185,69 +277,95 @@ def _add_whole_document(
     try:
         document = loads(content)
     except ValueError:
-        # Objects that were written one after another, each over several lines.
-        values = _values_in(content.decode(), table.source, first_line)
+        values = _parse_values(content.decode(), table.source, first_line)
         if len(values) != 1:
-            numbered = (
-                (line, row) for line, value in values for row in _as_rows(value, table.source, line)
-            )
-            while chunk := list(islice(numbered, 4096)):
-                _add_without_summaries(
-                    table, [row for _, row in chunk], [line for line, _ in chunk], range(len(chunk))
-                )
+            _add_values_as_rows(table, values)
             return
-        document, content = values[0][1], bytearray(b"{}")
-    if is_keyed(document, table.vocabulary):
-        json.loads(
-            content,
-            strict=False,
-            object_pairs_hook=lambda pairs: _refuse_repeats(pairs, table.source),
-        )
-    content.clear()
+        document = values[0].content
+    else:
+        if is_keyed(document, table.vocabulary):
+            _refuse_repeated_keys(content, table.source)
+    content.clear()  # Frees the text before the table is filled.
     add_document(table, reshape(document, table))
 
 
-def _refuse_repeats(pairs: list[tuple[str, Any]], source: str) -> None:
-    """A JSON parser keeps the last of two equal keys, which would drop a row in silence."""
-    if len(dict(pairs)) < len(pairs):
-        repeated = repeats_in(key for key, _ in pairs)
-        cause = f"{len(repeated):,} of its ids are repeated: {first_few(repeated)}"
-        raise RefevalError(cause, where=source, remedy="Keep one row for each id.")
+def _add_values_as_rows(table: Table, values: list[_Value]) -> None:
+    """Add objects that were written one after another. Any of them may be a summary."""
+    batch = _Batch()
+    for line, content in values:
+        for row in _as_rows(content, table.source, line):
+            batch.rows.append(row)
+            batch.lines.append(line)
+            if len(batch.rows) == _ROWS_AT_A_TIME:
+                _add_without_summaries(table, batch, range(len(batch.rows)))
+                batch = _Batch()
+    if batch.rows:
+        _add_without_summaries(table, batch, range(len(batch.rows)))
 
 
-def _values_in(text: str, source: str, line: int) -> list[tuple[int, Any]]:
-    """Each JSON value in the text, with its line."""
+def _refuse_repeated_keys(content: bytearray, source: str) -> None:
+    """Raise an error for an object with two equal keys, of which a parser would drop one."""
+
+    def check_object(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            repeated = repeats_in(key for key, _ in pairs)
+            cause = f"{len(repeated):,} of its ids are repeated: {first_few(repeated)}"
+            raise RefevalError(cause, where=source, remedy="Keep one row for each id.")
+
+    json.loads(content, strict=False, object_pairs_hook=check_object)
+
+
+# Text that is not a single valid value
+
+
+def _parse_values(text: str, source: str, line: int) -> list[_Value]:
+    """Parse the JSON values that follow one another in a text, which starts on `line`."""
     decoder = json.JSONDecoder(strict=False)
-    values = []
-    start = end = 0
-    while (following := _GAP.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", start, following)
-        start = following
+    values: list[_Value] = []
+    start = 0
+    end = 0
+    while True:
+        following = _START_OF_VALUE.search(text, end)
+        if not following:
+            return values
+        line += text.count("\n", start, following.start())
+        start = following.start()
         try:
-            value, end = decoder.raw_decode(text, start)
+            content, end = decoder.raw_decode(text, start)
         except ValueError as error:
-            raise _explain(error, text, start, source, line) from error
+            raise _syntax_error(error, text, start, source, line) from error
         except RecursionError as error:
             raise limits.too_deep(f"{source}, line {line}") from error
-        values.append((line, value))
-    return values
+        values.append(_Value(line, content))
 
 
-def _explain(error: ValueError, text: str, start: int, source: str, line: int) -> RefevalError:
+def _syntax_error(error: ValueError, text: str, start: int, source: str, line: int) -> RefevalError:
+    """Explain why the value at offset `start`, on `line`, could not be parsed."""
     position = getattr(error, "pos", start)
-    line += text.count("\n", start, min(position, len(text.rstrip())))
-    where = f"{source}, line {line}"
+    end_of_text = len(text.rstrip())
+    line += text.count("\n", start, min(position, end_of_text))
+
     if text.startswith("{'", max(position - 1, 0)):
         cause = "this is Python's spelling of a dict, not JSON"
-        return RefevalError(
-            cause, where=where, remedy="Write it with json.dumps, not str or print."
+        remedy = "Write it with json.dumps, not str or print."
+    elif _is_left_open(text, start):
+        cause = "the JSON is cut off"
+        remedy = (
+            "Was the writer interrupted? "
+            "Complete or remove the unfinished row, or write the file again."
         )
-    if text[start] in "[{" and _is_left_open(text, start):
-        remedy = "Was the writer interrupted? Complete or remove the unfinished row, or write the file again."
-        return RefevalError("the JSON is cut off", where=where, remedy=remedy)
-    cause = f"not valid JSON near {quote(text[max(position - 10, start) : position + 30])}"
-    return RefevalError(cause, where=where, remedy="Correct or remove that line.")
+    else:
+        excerpt = text[max(position - _QUOTED_BEFORE, start) : position + _QUOTED_AFTER]
+        cause = f"not valid JSON near {quote(excerpt)}"
+        remedy = "Correct or remove that line."
+    return RefevalError(cause, where=f"{source}, line {line}", remedy=remedy)
 
 
 def _is_left_open(text: str, start: int) -> bool:
-    return sum((token in "[{") - (token in "]}") for token in _TOKENS.findall(text, start)) > 0
+    """Tell whether a list or an object begins at `start`, and the text has too few closers."""
+    if text[start] not in "[{":
+        return False
+    tokens = _STRING_OR_BRACKET.findall(text, start)
+    opened = tokens.count("[") + tokens.count("{")
+    closed = tokens.count("]") + tokens.count("}")
+    return opened > closed

@@ -1,9 +1,10 @@
-"""Decide on each label, write what must change, and add it all up."""
+"""Repair a folder of labels: decide on each one, write what must change, and add up the result."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,64 +12,20 @@ import msgspec
 from refeval.core.config import ANY_CASE, Positive, Settings, UserPath
 from refeval.core.messages import Finding, count, note, warning
 from refeval.labels import backup
-from refeval.labels import damage as survey
+from refeval.labels.damage import doubt_about, holds_palette_labels
 from refeval.labels.decision import Boundary, Decider, Decision
 from refeval.labels.layout import Files, Layout, TrainList, plan_train_list
 from refeval.runtime.progress import progress
 from refeval.runtime.workers import parallel_map, worker_count
 
 FORMAT = 1
+"""The version of the result's JSON form."""
 
-
-@dataclass(frozen=True)
-class Folder:
-    path: str
-    labels: int
-
-
-@dataclass(frozen=True)
-class LeftAlone:
-    file: str
-    damage: str
-    message: str
-
-
-@dataclass(frozen=True)
-class LabelResult:
-    """With `check`, the counts and shares are those that a repair would give."""
-
-    action: Literal["repair", "check", "undo"]
-    found: dict[str, Folder]
-    """The folders `labels`, `sbd` and `out`, with the labels that each held at the start."""
-    counts: dict[str, int]
-    backup: str | None
-    form: str | None = None
-    damage: dict[str, int] = field(default_factory=dict)
-    left_alone: list[LeftAlone] = field(default_factory=list)
-    void_share: dict[str, float | None] = field(default_factory=dict)
-    train_list: dict[str, Any] | None = None
-    findings: list[Finding] = field(default_factory=list)
-    preview: str | None = None
-
-    @property
-    def complete(self) -> bool:
-        """Whether a repair left no file that it could not mend."""
-        return self.action != "repair" or not self.left_alone
-
-    @property
-    def passed(self) -> bool:
-        """Whether a check found no damage."""
-        return self.action != "check" or not self.damage
-
-    def summary(self) -> dict[str, Any]:
-        """As `--format json` prints it."""
-        return {"format": FORMAT, **msgspec.to_builtins(self)}
-
-
-_BATCH = 32
+# These two only affect speed: labels go to a worker in batches, and a worker takes time to start.
+_LABELS_PER_BATCH = 32
 _LABELS_PER_WORKER = 150
+# Enough to judge a repair by eye, on a sheet about 2,000 pixels high.
 _PREVIEW_ROWS = 6
-_OUTCOMES = ("created", "replaced", "unchanged", "left_alone")
 
 
 class RepairSettings(Settings):
@@ -85,174 +42,299 @@ class RepairSettings(Settings):
     workers: Positive | None = None
 
 
+@dataclass(frozen=True)
+class Folder:
+    """A folder of a repair, and the number of labels in it."""
+
+    path: str
+    labels: int
+
+
+@dataclass(frozen=True)
+class LeftAlone:
+    """A file that could not be repaired or restored, and why."""
+
+    file: str
+    damage: str
+    message: str
+
+
+@dataclass(frozen=True)
+class LabelResult:
+    """What a repair, a check or an undo found and did.
+
+    After a check, the counts and shares are those that a repair would give.
+    """
+
+    action: Literal["repair", "check", "undo"]
+    found: dict[str, Folder]
+    """The folders `labels`, `sbd` and `out`, with the labels that each held at the start."""
+    counts: dict[str, int]
+    backup: str | None
+    form: str | None = None
+    damage: dict[str, int] = field(default_factory=dict)
+    left_alone: list[LeftAlone] = field(default_factory=list)
+    void_share: dict[str, float | None] = field(default_factory=dict)
+    train_list: dict[str, Any] | None = None
+    findings: list[Finding] = field(default_factory=list)
+    preview: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        """False if this was a repair, and it left a file that it could not mend."""
+        return self.action != "repair" or not self.left_alone
+
+    @property
+    def passed(self) -> bool:
+        """False if this was a check, and it found damage."""
+        return self.action != "check" or not self.damage
+
+    def summary(self) -> dict[str, Any]:
+        """Return the result as plain data, as `--format json` prints it."""
+        return {"format": FORMAT, **msgspec.to_builtins(self)}
+
+
 def repair(layout: Layout, files: list[Files], options: RepairSettings) -> LabelResult:
-    decider = _decider(layout, files, options)
+    """Repair each id's label and the training list, with a backup. A check writes neither."""
+    decider = _make_decider(layout, files, options)
     train_list = plan_train_list(layout, files)
     totals = _Totals()
+    list_findings = []
+    if train_list:
+        list_findings += train_list.findings
+
     with backup.writer(layout.out) as writer:
-        for decisions in _decide(decider, files, options.workers):
+        for decisions in _decide_in_batches(decider, files, options.workers):
             if not options.check:
-                outputs = (
-                    (each.files.existing or f"{each.files.id}.png", each.content)
-                    for each in decisions
-                )
-                writer.write({layout.out / name: content for name, content in outputs if content})
+                _write_labels(writer, layout.out, decisions)
             totals.add(decisions)
-        if train_list and train_list.content is not None and not options.check:
-            train_list = _write_list(writer, train_list)
+        if train_list and not options.check:
+            list_findings += _write_train_list(writer, train_list)
     if options.preview:
-        from refeval.labels.preview import draw_preview
+        _draw_preview(options.preview, totals.most_changed, layout)
 
-        changed = [each for each in totals.most_changed if each.changed or each.faults]
-        draw_preview(options.preview, changed or totals.most_changed, layout.image_folders)
-
-    no_void = totals.of_unknown_origin > 0 and not totals.own_void and options.boundary != "none"
-    damage = totals.damage + Counter(
-        {
-            "no-void": totals.of_unknown_origin * no_void,
-            "val-leak": int(bool(train_list and train_list.leaked)),
-        }
-    )
     return LabelResult(
         action="check" if options.check else "repair",
-        found=_found(layout, files),
-        counts={"labels": len(files)} | {name: totals.counts[name] for name in _OUTCOMES},
-        backup=str(writer.folder) if writer.folder.exists() else None,
+        found=_count_labels(layout, files),
+        counts={"labels": len(files), **totals.outcomes},
+        backup=_path_if_exists(writer.folder),
         form="palette" if decider.palette else "grey",
-        damage=dict(damage.most_common()),
+        damage=_count_damage(totals, options.boundary, train_list),
         left_alone=totals.left_alone,
-        void_share={
-            when: totals.void[when] / totals.pixels if totals.pixels else None
-            for when in ("before", "after")
-        },
-        train_list={"path": str(train_list.path), "ids": train_list.size} if train_list else None,
-        findings=[
-            *_findings(totals, no_void, options.boundary),
-            *(train_list.findings if train_list else []),
-        ],
+        void_share=totals.void_shares(),
+        train_list=_describe_train_list(train_list),
+        findings=[*_void_findings(totals, options.boundary), *list_findings],
         preview=str(options.preview) if options.preview else None,
     )
 
 
-def _decider(layout: Layout, files: list[Files], options: RepairSettings) -> Decider:
-    palette = options.palette
-    if palette is None:
-        palette = survey.holds_palette_labels(
-            layout.out, [each.existing for each in files if each.existing]
-        )
-    sources = [each.source for each in files if each.source]
-    doubt = survey.doubt_about(layout.sources, sources) if layout.sources else None
-    return Decider(
-        layout, layout.image_folders, options.boundary, palette, doubt, bool(options.preview)
+def undo(layout: Layout) -> LabelResult:
+    """Put back what repairs replaced, and remove what they created, as the backup records it."""
+    folder = backup.backup_folder(layout.out)
+    findings = []
+    if not (folder / backup.MANIFEST).exists():
+        message = f"{folder} does not exist. If the repair had --out, give it here too."
+        findings.append(note("nothing-to-undo", message))
+
+    labels_at_start = _count_labels(layout, list(layout.files()))
+    undone = backup.undo(layout.out)
+    spared = []
+    for file, reason in sorted(undone.spared.items()):
+        spared.append(LeftAlone(file, "spared", f"{reason}."))
+    return LabelResult(
+        action="undo",
+        found=labels_at_start,
+        counts={"restored": undone.restored, "removed": undone.removed, "spared": len(spared)},
+        backup=_path_if_exists(folder),
+        left_alone=spared,
+        findings=findings,
     )
 
 
-def _decide(decider: Decider, files: list[Files], workers: int | None) -> Iterator[list[Decision]]:
-    batches = (files[start : start + _BATCH] for start in range(0, len(files), _BATCH))
+# Deciding and writing
+
+
+def _make_decider(layout: Layout, files: list[Files], options: RepairSettings) -> Decider:
+    """Survey the folders for what no single label shows: their form, and damage to the set."""
+    palette = options.palette
+    if palette is None:
+        existing = [label.existing for label in files if label.existing]
+        palette = holds_palette_labels(layout.out, existing)
+    doubt = None
+    if layout.sources:
+        sources = [label.source for label in files if label.source]
+        doubt = doubt_about(layout.sources, sources)
+    keep_before = bool(options.preview)
+    return Decider(layout, layout.image_folders, options.boundary, palette, doubt, keep_before)
+
+
+def _decide_in_batches(
+    decider: Decider, files: list[Files], asked_workers: int | None
+) -> Iterator[list[Decision]]:
+    starts = range(0, len(files), _LABELS_PER_BATCH)
+    batches = [files[start : start + _LABELS_PER_BATCH] for start in starts]
+    workers = worker_count(asked_workers, len(files), _LABELS_PER_WORKER)
     with progress("Labels", len(files), "label") as advance:
-        for decisions in parallel_map(
-            decider.decide_all, batches, worker_count(workers, len(files), _LABELS_PER_WORKER)
-        ):
+        for decisions in parallel_map(decider.decide_all, batches, workers):
             yield decisions
             advance(len(decisions))
 
 
-def _write_list(writer: backup.Writer, train_list: TrainList) -> TrainList:
-    """A shared copy of VOC is often read-only, and the labels in --out are of use without the list."""
+def _write_labels(writer: backup.Writer, folder: Path, decisions: list[Decision]) -> None:
+    contents = {}
+    for decision in decisions:
+        if decision.content:
+            name = decision.files.existing or f"{decision.files.id}.png"
+            contents[folder / name] = decision.content
+    writer.write(contents)
+
+
+def _write_train_list(writer: backup.Writer, train_list: TrainList) -> list[Finding]:
+    """Write the list if it must change. Return a warning instead if its folder is read-only."""
+    if train_list.content is None:
+        return []
+    # A shared copy of VOC is often read-only, and the labels in --out are of use without the list.
     if not os.access(train_list.path.parent, os.W_OK):
         message = f"{train_list.path} was not written: its folder is read-only."
-        return replace(
-            train_list, findings=[*train_list.findings, warning("list-not-written", message)]
-        )
-    writer.write({train_list.path: train_list.content or b""})
-    return train_list
+        return [warning("list-not-written", message)]
+    writer.write({train_list.path: train_list.content})
+    return []
+
+
+def _draw_preview(path: Path, decisions: list[Decision], layout: Layout) -> None:
+    """Draw the labels that changed or had faults. If there are none, draw sound ones."""
+    from refeval.labels.preview import draw_preview
+
+    changed = [decision for decision in decisions if decision.changed or decision.faults]
+    draw_preview(path, changed or decisions, layout.image_folders)
+
+
+# Adding up
 
 
 class _Totals:
+    """Sums over the decisions, which hold whole labels and so are not all kept."""
+
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
+        self.outcomes = {"created": 0, "replaced": 0, "unchanged": 0, "left_alone": 0}
         self.damage: Counter[str] = Counter()
-        self.void: Counter[str] = Counter()
-        self.pixels = self.of_unknown_origin = self.own_void = self.given_sbd_void = 0
         self.left_alone: list[LeftAlone] = []
         self.most_changed: list[Decision] = []
+        self.pixels = 0
+        self.void_before = 0
+        self.void_after = 0
+        self.labels_not_from_sbd = 0
+        self.void_not_from_sbd = 0
+        self.sbd_labels_given_void = 0
 
     def add(self, decisions: list[Decision]) -> None:
-        for each in decisions:
-            written = "replaced" if each.files.existing else "created"
-            self.counts[
-                "left_alone" if each.left_alone else written if each.content else "unchanged"
-            ] += 1
-            self.damage.update(fault.damage.value for fault in each.faults)
-            self.void.update(before=each.void_before, after=each.void_after)
-            self.pixels += each.pixels
-            self.of_unknown_origin += each.origin != "sbd" and not each.left_alone
-            self.own_void += each.void_after * (each.origin != "sbd")
-            self.given_sbd_void += each.origin == "sbd" and each.void_after > each.void_before
-            if each.left_alone:
-                self.left_alone += [
-                    LeftAlone(str(f.file), f.damage.value, f.detail) for f in each.faults
-                ]
-        drawable = [*self.most_changed, *(each for each in decisions if not each.left_alone)]
-        self.most_changed = sorted(drawable, key=lambda each: (-each.changed, not each.faults))[
-            :_PREVIEW_ROWS
-        ]
+        """Count a batch of decisions, and keep those that the preview would show."""
+        for decision in decisions:
+            self._count_outcome(decision)
+            self._count_void(decision)
+        drawable = [decision for decision in decisions if not decision.left_alone]
+        ranked = sorted([*self.most_changed, *drawable], key=_preview_rank, reverse=True)
+        self.most_changed = ranked[:_PREVIEW_ROWS]
+
+    def void_shares(self) -> dict[str, float | None]:
+        """Return the share of all pixels that is void, before and after."""
+        if not self.pixels:
+            return {"before": None, "after": None}
+        return {"before": self.void_before / self.pixels, "after": self.void_after / self.pixels}
+
+    def _count_outcome(self, decision: Decision) -> None:
+        self.outcomes[_outcome_of(decision)] += 1
+        for fault in decision.faults:
+            self.damage[fault.damage.value] += 1
+            if decision.left_alone:
+                self.left_alone.append(LeftAlone(str(fault.file), fault.damage.value, fault.detail))
+
+    def _count_void(self, decision: Decision) -> None:
+        self.pixels += decision.pixels
+        self.void_before += decision.void_before
+        self.void_after += decision.void_after
+        if decision.origin == "sbd":
+            if decision.void_after > decision.void_before:
+                self.sbd_labels_given_void += 1
+            return
+        self.void_not_from_sbd += decision.void_after
+        if not decision.left_alone:
+            self.labels_not_from_sbd += 1
 
 
-def _findings(totals: _Totals, no_void: bool, boundary: Boundary) -> Iterator[Finding]:
-    if no_void:
-        yield warning(
-            "no-void",
-            "No label has void (255), SBD's aside, and no originals were given. VOC marks about 5% of its pixels "
-            "so, and losing them costs 3 to 5 points of mIoU. Put the original SegmentationClass back, or draw "
-            "a like band with --boundary band. If the labels are meant to have none, say so with --boundary none.",
+def _outcome_of(decision: Decision) -> str:
+    if decision.left_alone:
+        return "left_alone"
+    if not decision.content:
+        return "unchanged"
+    if decision.files.existing:
+        return "replaced"
+    return "created"
+
+
+def _preview_rank(decision: Decision) -> tuple[int, bool]:
+    """Rank by the changed pixels. Among equals, a label with a fault ranks higher."""
+    return decision.changed, bool(decision.faults)
+
+
+def _has_lost_void(totals: _Totals, boundary: Boundary) -> bool:
+    """Tell whether the labels that should have void of their own have none at all."""
+    if boundary == "none":
+        return False
+    return totals.labels_not_from_sbd > 0 and totals.void_not_from_sbd == 0
+
+
+def _count_damage(
+    totals: _Totals, boundary: Boundary, train_list: TrainList | None
+) -> dict[str, int]:
+    """Count each kind of damage, to single labels and to the whole set, the commonest first."""
+    damage = totals.damage.copy()
+    if _has_lost_void(totals, boundary):
+        damage["no-void"] += totals.labels_not_from_sbd
+    if train_list and train_list.leaked:
+        damage["val-leak"] += 1
+    return dict(damage.most_common())
+
+
+def _void_findings(totals: _Totals, boundary: Boundary) -> Iterator[Finding]:
+    if _has_lost_void(totals, boundary):
+        message = (
+            "No label has void (255), SBD's aside, and no originals were given. "
+            "VOC marks about 5% of its pixels so, and losing them costs 3 to 5 points of mIoU. "
+            "Put the original SegmentationClass back, or draw a like band with --boundary band. "
+            "If the labels are meant to have none, say so with --boundary none."
         )
-    if totals.given_sbd_void:
-        what = "SBD's one-pixel boundary" if boundary == "sbd" else "a band around its objects"
-        yield note(
-            "sbd-boundary",
-            f"Each of {count(totals.given_sbd_void, 'SBD-only label')} gets {what} as void. The widely shared "
-            "SegmentationClassAug has none there; to match it, use --boundary none (after --undo, once written).",
+        yield warning("no-void", message)
+    if totals.sbd_labels_given_void:
+        labels = count(totals.sbd_labels_given_void, "SBD-only label")
+        void = "SBD's one-pixel boundary" if boundary == "sbd" else "a band around its objects"
+        message = (
+            f"Each of {labels} gets {void} as void. "
+            "The widely shared SegmentationClassAug has none there; "
+            "to match it, use --boundary none (after --undo, once written)."
         )
+        yield note("sbd-boundary", message)
 
 
-def _found(layout: Layout, files: list[Files]) -> dict[str, Folder]:
-    folders = {
-        "labels": (layout.sources, "source"),
-        "sbd": (layout.sbd, "mat"),
-        "out": (layout.out, "existing"),
-    }
-    return {
-        role: Folder(str(folder), sum(getattr(each, name) is not None for each in files))
-        for role, (folder, name) in folders.items()
-        if folder
-    }
+def _count_labels(layout: Layout, files: list[Files]) -> dict[str, Folder]:
+    """Count the labels in each folder that the layout has."""
+    folders = {}
+    if layout.sources:
+        sources = sum(label.source is not None for label in files)
+        folders["labels"] = Folder(str(layout.sources), sources)
+    if layout.sbd:
+        mats = sum(label.mat is not None for label in files)
+        folders["sbd"] = Folder(str(layout.sbd), mats)
+    existing = sum(label.existing is not None for label in files)
+    folders["out"] = Folder(str(layout.out), existing)
+    return folders
 
 
-def undo(layout: Layout) -> LabelResult:
-    folder = backup.backup_folder(layout.out)
-    findings = []
-    if not (folder / backup.MANIFEST).exists():
-        findings.append(
-            note(
-                "nothing-to-undo",
-                f"{folder} does not exist. If the repair had --out, give it here too.",
-            )
-        )
-    found = _found(layout, list(layout.files()))
-    undone = backup.undo(layout.out)
-    return LabelResult(
-        action="undo",
-        found=found,
-        counts={
-            "restored": undone.restored,
-            "removed": undone.removed,
-            "spared": len(undone.spared),
-        },
-        backup=str(folder) if folder.exists() else None,
-        left_alone=[
-            LeftAlone(file, "spared", f"{reason}.")
-            for file, reason in sorted(undone.spared.items())
-        ],
-        findings=findings,
-    )
+def _describe_train_list(train_list: TrainList | None) -> dict[str, Any] | None:
+    if not train_list:
+        return None
+    return {"path": str(train_list.path), "ids": train_list.size}
+
+
+def _path_if_exists(path: Path) -> str | None:
+    return str(path) if path.exists() else None

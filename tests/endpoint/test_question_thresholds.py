@@ -1,0 +1,89 @@
+"""The texts and numbers that decide which items are read, and what is asked about them."""
+
+import hashlib
+import io
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from refeval.endpoint.items import read_items
+from refeval.endpoint.judge_prompts import Prompts
+from refeval.endpoint.questions import CAPTION_PROMPT, GROUNDING_PROMPT, Question
+from refeval.endpoint.session import open_session
+from refeval.endpoint.settings import EndpointSettings
+from tests.endpoint.models import says
+from tests.helpers import save
+from tests.servers import serving
+
+
+def test_the_prompts_are_those_that_saved_runs_were_made_with():
+    assert (Prompts().digest("json"), Prompts().digest("plain")) == ("2a8e6037", "ae141607")
+    assert hashlib.sha256(CAPTION_PROMPT.encode()).hexdigest().startswith("8ad61edc67d8239c")
+    assert hashlib.sha256(GROUNDING_PROMPT.encode()).hexdigest().startswith("01f32799e4355967")
+
+
+@pytest.mark.parametrize(("wrappers", "is_found"), [(8, True), (9, False)])
+def test_an_image_is_found_inside_eight_wrappers(wrappers, is_found):
+    cell = "a.png"
+    for _ in range(wrappers):
+        cell = {"image": cell}
+    (item,) = read_items([{"query": "a cat", "reply_imgs": cell}], None)
+    assert (item.images == [str(Path("a.png").absolute())]) == is_found
+
+
+def test_a_prompt_keeps_its_id_unless_it_has_several_images():
+    for name in ("1.png", "2_0.png", "2_1.png"):
+        save(f"images/{name}", b"")
+    items = read_items([{"query": "a cat"}] * 3, Path("images"))
+    assert [item.id for item in items] == ["0", "1", "2/2_0.png", "2/2_1.png"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "region"), [("bbox", [8, 8, 56, 56]), ("seg", [8, 8, 56, 8, 56, 56, 8, 56])]
+)
+def test_a_regions_outline_is_three_pixels_wide(mode, region):
+    file = io.BytesIO()
+    Image.new("RGB", (64, 64), "white").save(file, "PNG")
+    sent = Question({"width": 64}, "What is it?", file.getvalue(), mode, region).picture()
+    # JPEG blurs colour, and keeps brightness. That of red is 76, and that of white 255.
+    brightness = np.array(Image.open(io.BytesIO(sent)).convert("L"))
+    assert np.flatnonzero(brightness[32, :32] < 165).tolist() == [8, 9, 10]
+
+
+@pytest.fixture
+def session(tmp_path):
+    with serving(says("yes")) as server:
+        settings = EndpointSettings(model="m", api_url=server.url, api_key="none", concurrency=2)
+        with open_session(settings, tmp_path / "run") as opened:
+            yield opened
+
+
+def test_four_threads_work_beyond_those_in_flight(session):
+    together = threading.Barrier(2 + 4, timeout=5)
+
+    def work(_job):
+        together.wait()
+        time.sleep(0.05)  # Gives any further thread the time to take a job.
+        return threading.get_ident()
+
+    assert len(set(session.each(work, range(12), 12, "Asking"))) == 2 + 4
+
+
+def test_a_stopped_run_waits_three_seconds_for_replies_on_their_way(session):
+    released = threading.Event()
+
+    def work(job):
+        if job == "fails":
+            raise KeyboardInterrupt
+        released.wait(10)
+
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        session.each(work, ["hangs", "fails"], 2, "Asking")
+    seconds = time.monotonic() - start
+    released.set()
+    assert 3 <= seconds < 4

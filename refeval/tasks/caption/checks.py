@@ -1,106 +1,188 @@
-"""Why a caption score is not what was expected."""
+"""The caption task's findings: reasons why a score may not be what was expected."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats
 from refeval.core.messages import Finding, count, first_few, note, percent, quote, warning
 from refeval.core.samples import Samples
+from refeval.tasks.caption import ptb
 from refeval.tasks.caption.ngrams import Layout
 from refeval.tasks.caption.texts import caption_in, is_list_of_words
 
-_FEW_ITEMS = 30
-_FLAWED_SHARE = 0.2
+# CIDEr weighs an n-gram by log(items / items that have it). With one item, every weight is 0.
+MIN_ITEMS_FOR_CIDER = 2
+# The weights depend on the corpus at any size, so this line is a convention. Below it lie trial
+# runs; papers score thousands of items.
+_MIN_USUAL_ITEMS = 30
 
-_MARKER = re.compile(r"(?i)<(?:/?s|start|end|pad|[bes]os|\|\w{1,20}\|)>|\[(?:CLS|SEP|PAD)\]")
+# Chinese that was split into words beforehand has mostly words of one to three characters.
+_MAX_UNSPACED_WORD = 3
+# Below this share, such items can lower a mean of scores in 0-1 by less than 5 points.
+_UNSPACED_SHARE_TO_WARN = 0.05
+
+# Replies are too long at this many times the references' mean length. BLEU's precision is then
+# about half of what it could be.
+_LONG_REPLY_FACTOR = 2
+# They must also be this many words longer, since twice a short expression is still short. At this
+# gap, which is CIDEr's sigma, its length penalty takes 39%.
+_LONG_REPLY_EXTRA_WORDS = 6
+
+# A model that sees the images does not give most of them the same caption. In real runs on COCO
+# and RefCOCO, the commonest reply made up 2% and 5%.
+_SAME_REPLY_SHARE = 0.5
+# In a handful of items, a few equal replies may be chance.
+_MIN_SAME_REPLIES = 4
+
+# A faulty script spoils many predictions. Fewer than this share may be the model's own slips.
+_MIN_FLAWED_SHARE = 0.2
+# Only a reply's start is searched for a box. Four numbers of ten characters fit, with brackets.
+_BOX_CHARS = 60
+# The longest name in a marker such as <|im_end|>. Qwen's `object_ref_start` has 16 characters.
+_MAX_MARKER_NAME = 20
+
+_MARKER = re.compile(
+    r"<(?:/?s|start|end|pad|[bes]os)>"
+    rf"|<\|\w{{1,{_MAX_MARKER_NAME}}}\|>"
+    r"|\[(?:CLS|SEP|PAD)\]",
+    re.IGNORECASE,
+)
 _FOUR_NUMBERS = re.compile(r"\A\W*+(?:[\d.]++[ ,()]++){3}[\d.]++\W*+\Z")
-_WORD_LISTS = "are lists of words, of which only the first is scored"
-_MARKERS = "hold a tokenizer's markers, such as <pad>, which count as words"
-_BOXES = "are boxes, and are scored as captions"
-_REMEDIES = {
-    _WORD_LISTS: "Join each list with spaces.",
-    _MARKERS: "Decode with skip_special_tokens=True.",
-    _BOXES: "For grounding, use --task box, or --mode bbox_rec in eval.",
-}
+
+
+class _Flaw(NamedTuple):
+    """Something that a script wrote in place of a caption."""
+
+    description: str
+    remedy: str
+
+
+_BOX = _Flaw(
+    "are boxes, and are scored as captions",
+    "For grounding, use --task box, or --mode bbox_rec in eval.",
+)
+_WORD_LIST = _Flaw(
+    "are lists of words, of which only the first is scored", "Join each list with spaces."
+)
+_MARKERS = _Flaw(
+    "hold a tokenizer's markers, such as <pad>, which count as words",
+    "Decode with skip_special_tokens=True.",
+)
 
 
 def corpus_size(splits: Categories) -> Iterator[Finding]:
-    sizes = dict(zip(splits.names, np.bincount(splits.codes).tolist(), strict=True))
+    """Report a split that has too few items for CIDEr, or for a value to compare with papers'."""
     reason = "CIDEr weighs words by how rare they are among the references of their split"
-    if alone := [name or "the file" for name, size in sizes.items() if size == 1]:
-        message = f"{reason}, so it is undefined for the one item of {first_few(alone)}. Score more together."
-        yield warning("corpus-too-small", message)
-    elif (smallest := min(sizes.values())) < _FEW_ITEMS:
-        yield note(
-            "corpus-too-small",
-            f"{reason}, so its value on {smallest} items is not comparable with papers'.",
-        )
+    sizes = np.bincount(splits.codes).tolist()
+    undefined = []
+    for name, size in zip(splits.names, sizes, strict=True):
+        if size < MIN_ITEMS_FOR_CIDER:
+            undefined.append(name or "the file")
+
+    if undefined:
+        message = f"{reason}, so it is undefined for the one item of {first_few(undefined)}."
+        yield warning("corpus-too-small", f"{message} Score more together.")
+    elif min(sizes) < _MIN_USUAL_ITEMS:
+        message = f"{reason}, so its value on {min(sizes)} items is not comparable with papers'."
+        yield note("corpus-too-small", message)
 
 
-def unspaced_scripts(samples: Samples, unspaced: Flags) -> Iterator[Finding]:
-    if unspaced.any():
-        message = (
-            f"{count(int(unspaced.sum()), 'item is', 'items are')} in a script without spaces, such as Chinese: "
-            f"{samples.name_some(unspaced)}. Each run of it is one token, so nearly equal captions score 0. "
-            "Use --set tokenizer=chars."
-        )
-        yield Finding("unsplit-script", "warning" if unspaced.mean() >= 0.05 else "note", message)
+def has_unspaced_run(text: str) -> bool:
+    """Tell whether a text is in a script without spaces, and was not split into words."""
+    if text.isascii():
+        return False
+    return any(len(ptb.UNSPACED.findall(word)) > _MAX_UNSPACED_WORD for word in text.split())
+
+
+def unspaced_scripts(samples: Samples, is_unspaced: Flags) -> Iterator[Finding]:
+    """Report the items whose text the tokenizer cannot split, since it has no spaces."""
+    if not is_unspaced.any():
+        return
+    items_are = count(int(is_unspaced.sum()), "item is", "items are")
+    message = (
+        f"{items_are} in a script without spaces, such as Chinese: "
+        f"{samples.name_some(is_unspaced)}. Each run of it is one token, so nearly equal captions "
+        "score 0. Use --set tokenizer=chars."
+    )
+    if is_unspaced.mean() >= _UNSPACED_SHARE_TO_WARN:
+        yield warning("unsplit-script", message)
+    else:
+        yield note("unsplit-script", message)
 
 
 def long_replies(
-    layout: Layout, statistics: Mapping[str, Floats], read: Flags
+    layout: Layout, statistics: Mapping[str, Floats], has_caption: Flags
 ) -> Iterator[Finding]:
-    ours, theirs = layout.lengths[layout.predictions][read], layout.lengths[layout.is_reference]
-    if not len(ours) or ours.mean() < max(2 * theirs.mean(), theirs.mean() + 6):
+    """Warn if the replies are much longer than the references, and give the cost in CIDEr."""
+    if not has_caption.any():
         return
-    message = f"The replies have {ours.mean():.0f} words on average and the references {theirs.mean():.0f}."
+    reply_words = layout.lengths[layout.predictions][has_caption].mean()
+    reference_words = layout.lengths[layout.is_reference].mean()
+    if reply_words < _LONG_REPLY_FACTOR * reference_words:
+        return
+    if reply_words < reference_words + _LONG_REPLY_EXTRA_WORDS:
+        return
+
+    message = (
+        f"The replies have {reply_words:.0f} words on average "
+        f"and the references {reference_words:.0f}."
+    )
     if "CIDEr" in statistics:
-        now, unpenalised = statistics["CIDEr"].mean(), statistics["unpenalised"].mean()
+        cider = statistics["CIDEr"].mean()
+        unpenalised = statistics["unpenalised"].mean()
         message += (
-            f" CIDEr's length penalty costs {percent(unpenalised - now)} points: it is {percent(now)}, and "
-            f"{percent(unpenalised)} without."
+            f" CIDEr's length penalty costs {percent(unpenalised - cider)} points: "
+            f"it is {percent(cider)}, and {percent(unpenalised)} without."
         )
     yield warning("replies-too-long", f"{message} Ask the model for a short caption.")
 
 
-def same_reply(samples: Samples, tokens: Sequence[str]) -> Iterator[Finding]:
-    for commonest, times in Counter(filter(None, tokens)).most_common(1):
-        if times >= 4 and 2 * times > len(tokens):
-            caption = min(
-                caption_in(r)
-                for r, own in zip(samples.predictions, tokens, strict=True)
-                if own == commonest
-            )
-            remedy = "Check that the model gets the image, and that this is the right column."
-            yield warning(
-                "same-reply", f"{times:,} of {len(tokens):,} replies are {quote(caption)}. {remedy}"
-            )
+def same_reply(samples: Samples, tokenized: Sequence[str]) -> Iterator[Finding]:
+    """Warn if most replies are the same once they are tokenized."""
+    counts = Counter(filter(None, tokenized))
+    if not counts:
+        return
+    commonest, times = counts.most_common(1)[0]
+    if times < _MIN_SAME_REPLIES or times <= _SAME_REPLY_SHARE * len(tokenized):
+        return
+
+    spellings = []
+    for reply, tokens in zip(samples.predictions, tokenized, strict=True):
+        if tokens == commonest:
+            spellings.append(caption_in(reply))
+    # With `min`, the message does not depend on the order of the rows.
+    message = (
+        f"{times:,} of {len(tokenized):,} replies are {quote(min(spellings))}. "
+        "Check that the model gets the image, and that this is the right column."
+    )
+    yield warning("same-reply", message)
 
 
 def not_captions(samples: Samples) -> Iterator[Finding]:
-    """What a script wrote in place of a caption. Each kind scores far too low."""
-    kinds = Categories.of(map(_flaw, samples.predictions))
-    for flaw, rows in sorted(kinds.rows_by_name().items()):
-        if flaw and len(rows) >= _FLAWED_SHARE * len(samples):
-            named = samples.name_some(kinds.codes == kinds.names.index(flaw))
-            message = (
-                f"{len(rows):,} of {len(samples):,} predictions {flaw}: {named}. {_REMEDIES[flaw]}"
-            )
-            yield warning("not-a-caption", message)
+    """Warn if many predictions are boxes or lists of words, or hold a tokenizer's markers."""
+    flaws = list(map(_find_flaw, samples.predictions))
+    for flaw in (_BOX, _WORD_LIST, _MARKERS):
+        times = flaws.count(flaw)
+        if times < _MIN_FLAWED_SHARE * len(samples):
+            continue
+        has_flaw = np.array([other is flaw for other in flaws])
+        message = (
+            f"{times:,} of {len(samples):,} predictions {flaw.description}: "
+            f"{samples.name_some(has_flaw)}. {flaw.remedy}"
+        )
+        yield warning("not-a-caption", message)
 
 
-def _flaw(reply: Any) -> str:
+def _find_flaw(reply: Any) -> _Flaw | None:
     if is_list_of_words(reply):
-        return _WORD_LISTS
+        return _WORD_LIST
     caption = caption_in(reply)
-    return (
-        _MARKERS
-        if _MARKER.search(caption)
-        else _BOXES
-        if _FOUR_NUMBERS.search(caption[:60])
-        else ""
-    )
+    if _MARKER.search(caption):
+        return _MARKERS
+    if _FOUR_NUMBERS.search(caption[:_BOX_CHARS]):
+        return _BOX
+    return None

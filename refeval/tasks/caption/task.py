@@ -1,23 +1,22 @@
 """The caption task: BLEU, METEOR, ROUGE-L and CIDEr, each over the whole corpus."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from refeval.core.columns import Categories, Computed, Floats, Packed
+from refeval.core.columns import Categories, Computed, Flags, Floats, Packed
 from refeval.core.config import ANY_CASE, Positive, Settings, names_among
 from refeval.core.errors import RefevalError
-from refeval.core.messages import quote
+from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import as_names
 from refeval.stats.arrays import ratio
-from refeval.tasks.caption import arranging, meteor, native, ngrams, ptb
-from refeval.tasks.caption import checks as findings
+from refeval.tasks.caption import checks, grouping, meteor, native, ngrams, ptb
 from refeval.tasks.caption.ngrams import Layout
 from refeval.tasks.caption.recognition import TOOL_RULES
 from refeval.tasks.caption.texts import caption_in, references_in
@@ -27,6 +26,24 @@ from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
 
 BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
 METRICS = (*BLEUS, "METEOR", "ROUGE_L", "CIDEr")
+# A perfect caption's CIDEr, by pycocoevalcap's scaling. The other metrics end at 1.
+_HIGHEST_CIDER = 10.0
+
+# Far beyond any caption: long answers in Markdown stay under 3,000 characters. A longer text is
+# likely a model that repeats itself, and is slow to score.
+_MAX_CAPTION_CHARS = 50_000
+
+# These decide the speed, and no score. METEOR costs the most, so it pays for a worker sooner.
+_BATCH_SIZE = 1250
+_SAMPLES_PER_WORKER = 5000
+_SAMPLES_PER_METEOR_WORKER = 900
+# A JVM takes ten seconds to read the paraphrases, so one gets all the items.
+_ALL_SAMPLES = 10**9
+
+# The chart of the items' scores. CIDEr often passes 1, so its bins are wider.
+_BINS = 10
+_BIN_WIDTH = 0.1
+_CIDER_BIN_WIDTH = 0.25
 
 
 class CaptionSettings(Settings):
@@ -35,20 +52,23 @@ class CaptionSettings(Settings):
     metrics: Annotated[tuple[str, ...], names_among(*METRICS)] = METRICS
     engine: Annotated[Literal["refeval", "pycocoevalcap"], ANY_CASE] = "refeval"
     tokenizer: Annotated[Literal["ptb", "chars"], ANY_CASE] = "ptb"
-    max_caption_chars: Positive = 50_000
+    max_caption_chars: Positive = _MAX_CAPTION_CHARS
 
 
 class Measured(NamedTuple):
+    """What can be measured of each item without seeing the others."""
+
     words: native.Words
     statistics: dict[str, Floats]
     tokens: list[list[str]]
-    """Each item's prediction and, for the reference engine, its references."""
-    is_empty: list[bool]
-    unspaced: list[bool]
+    """Each item's tokenized prediction and, for the reference engine, its references."""
+    is_empty: Flags
+    is_unspaced: Flags
+    """Whether the item has text that the tokenizer cannot split, such as Chinese."""
 
 
 class CaptionTask(Task):
-    """One caption for each image or region, against its references."""
+    """Scores one caption for each image or region against its references."""
 
     name = "caption"
     settings_type = CaptionSettings
@@ -60,195 +80,247 @@ class CaptionTask(Task):
     weighs_by_corpus = True
 
     def __init__(self, settings: CaptionSettings) -> None:
+        """Choose the metrics, and how to share out the work, from the settings."""
         self.settings = settings
-        self.metrics = tuple(
-            Metric(name, 10.0 if name == "CIDEr" else 1.0) for name in settings.metrics
-        )
+        self.metrics = tuple(map(_metric, settings.metrics))
         self.uses_java = settings.engine == "pycocoevalcap"
-        # A JVM takes ten seconds to read the paraphrases, so it gets all the items.
-        self.batch_size = 10**9 if self.uses_java else 1250
-        self.samples_per_worker = (
-            10**9 if self.uses_java else 900 if "METEOR" in settings.metrics else 5000
-        )
+
+        self.batch_size = _BATCH_SIZE
+        self.samples_per_worker = _SAMPLES_PER_WORKER
+        if self.uses_java:
+            self.batch_size = _ALL_SAMPLES
+            self.samples_per_worker = _ALL_SAMPLES
+        elif "METEOR" in settings.metrics:
+            self.samples_per_worker = _SAMPLES_PER_METEOR_WORKER
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Bring the annotations to a row for each item, and give the predictions matching ids."""
         if annotations is None:
             return predictions, None
-        annotations = arranging.one_row_per_item(annotations)
-        return arranging.image_ids_as_ids(predictions, annotations), annotations
+        annotations = grouping.one_row_per_item(annotations)
+        predictions = grouping.image_ids_as_ids(predictions, annotations)
+        return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
-        values = Packed(
-            self._references(rows, row, value) for row, value in enumerate(rows.roles["truth"])
-        )
-        texts = (
-            "\n".join(sorted(" ".join(text.split()) for text in each)).encode(errors="replace")
-            for each in values
-        )
-        return Truth(
-            values,
-            np.array(
-                [zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], dtype=np.uint64
-            ),
-        )
-
-    def _references(self, rows: Rows, row: int, value: Any) -> list[str]:
-        if references := references_in(value):
-            return references
-        ids = rows.roles.get("id") or rows.tags.get("id")
-        item = f"the item {quote(ids[row])}" if ids else "this item"
-        wrong = f"the references of {item}, {quote(value)}, are not text"
-        cause = wrong if references is None else f"{item} has no references"
-        raise RefevalError(
-            cause, where=rows.locate(row), remedy="Give it a list of captions, or remove it."
-        )
+        """Read each row's references, and raise an error for a row that has none."""
+        references = Packed(_read_references(rows))
+        hashes = np.fromiter(map(_hash_references, references), dtype=np.uint64)
+        return Truth(references, hashes)
 
     def prepare(self, samples: Samples) -> Self:
-        for row, (reply, references) in enumerate(
-            zip(samples.predictions, samples.truths, strict=True)
-        ):
-            if (
-                longest := max(len(caption_in(reply)), *map(len, references))
-            ) > self.settings.max_caption_chars:
-                raise RefevalError(
-                    f"a caption of {quote(samples.ids[row])} has {longest:,} characters, and the limit is "
-                    f"{self.settings.max_caption_chars:,}",
-                    where=samples.locate(row),
-                    remedy="Is the model repeating itself? Shorten it, or raise --set max_caption_chars.",
-                )
+        """Refuse captions that are too long, and load METEOR's data for the workers to share."""
+        _refuse_long_captions(samples, self.settings.max_caption_chars)
         if not self.uses_java and "METEOR" in self.settings.metrics:
             native.load_meteor()
         return self
 
     def measure(self, batch: Batch) -> Measured:
+        """Tokenize a batch's captions, and compute the statistics that need no other item."""
+        groups = []
+        for reply, references in zip(batch.predictions, batch.truths, strict=True):
+            groups.append([caption_in(reply), *references])
+        is_empty = np.array([not group[0] for group in groups])
+
         by_character = self.settings.tokenizer == "chars"
-        captions = [caption_in(reply) for reply in batch.predictions]
-        groups = [
-            [caption, *references]
-            for caption, references in zip(captions, batch.truths, strict=True)
-        ]
-        texts = [ptb.cleaned(text, by_character=by_character) for group in groups for text in group]
+        is_unspaced = np.zeros(len(groups), dtype=bool)
+        if not by_character:
+            is_unspaced = np.array([any(map(checks.has_unspaced_run, group)) for group in groups])
+
+        texts = [ptb.cleaned(text, by_character=by_character) for text in chain(*groups)]
         if self.uses_java:
             from refeval.tasks.caption import reference
 
-            flat = iter(reference.tokenize(texts))
-            tokens = [list(islice(flat, len(group))) for group in groups]
+            tokens = _regroup(reference.tokenize(texts), like=groups)
             reference.refuse_long_items(batch.ids, tokens)
             statistics = reference.item_statistics(tokens, self.settings.metrics)
+            kept_tokens = tokens
         else:
-            flat = map(ptb.tokenize, texts)
-            tokens = [list(islice(flat, len(group))) for group in groups]
+            tokens = _regroup(map(ptb.tokenize, texts), like=groups)
             statistics = native.item_statistics(tokens, self.settings.metrics)
-        unspaced = [not by_character and any(map(_has_unspaced_run, group)) for group in groups]
-        kept = tokens if self.uses_java else [group[:1] for group in tokens]
-        return Measured(
-            native.Words.of(tokens),
-            statistics,
-            kept,
-            [not caption for caption in captions],
-            unspaced,
-        )
+            kept_tokens = [group[:1] for group in tokens]
+        return Measured(native.Words.of(tokens), statistics, kept_tokens, is_empty, is_unspaced)
 
     def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
-        words = native.Words(
-            *map(np.concatenate, zip(*(batch.words for batch in measured), strict=True))
-        )
-        tokens = [group for batch in measured for group in batch.tokens]
-        is_empty = np.concatenate([batch.is_empty for batch in measured])
-        unspaced = np.concatenate([batch.unspaced for batch in measured])
+        """Add the statistics that need the whole corpus, and give each item's scores."""
+        corpus = _concatenate(measured)
         splits = Categories.of(as_names(samples.tags.get("split", [None] * len(samples))))
-        names = measured[0].statistics
-        statistics = {
-            name: np.concatenate([batch.statistics[name] for batch in measured]) for name in names
-        }
-        wanted = {
-            "bleu": not set(BLEUS).isdisjoint(self.settings.metrics),
-            "cider": "CIDEr" in self.settings.metrics,
-        }
-        statistics |= native.corpus_statistics(words, splits.codes, **wanted)
-        if self.uses_java:
-            from refeval.tasks.caption import reference
+        statistics = corpus.statistics | self._corpus_statistics(corpus, splits)
+        findings = list(_findings(samples, corpus, statistics, splits))
 
-            statistics |= reference.corpus_statistics(tokens, splits.codes, **wanted)
-        found = [
-            *findings.unspaced_scripts(samples, unspaced),
-            *findings.long_replies(Layout(words.lengths, words.group_sizes), statistics, ~is_empty),
-            *findings.not_captions(samples),
-            *findings.same_reply(samples, [group[0] for group in tokens]),
-            *(findings.corpus_size(splits) if wanted["cider"] else ()),
-        ]
+        # Only a finding needs CIDEr without its length penalty.
         statistics.pop("unpenalised", None)
         statistics["samples"] = np.ones(len(samples))
-        if wanted["cider"]:
-            statistics["CIDEr-samples"] = (np.bincount(splits.codes)[splits.codes] > 1).astype(
-                float
-            )
-        by_item = self.compute(Sums(statistics, np.array(list(statistics.values())).T))
+        if "CIDEr" in self.settings.metrics:
+            split_sizes = np.bincount(splits.codes)[splits.codes]
+            has_cider = split_sizes >= checks.MIN_ITEMS_FOR_CIDER
+            statistics["CIDEr-samples"] = has_cider.astype(float)
+
+        row_per_item = np.array(list(statistics.values())).T
+        item_scores = self.compute(Sums(statistics, row_per_item))
         headline = self.settings.metrics[-1]
+        is_unparsed = samples.answered & corpus.is_empty
         return Scores(
-            statuses=np.where(samples.answered & is_empty, Status.unparsed, samples.statuses),
-            readings=_readings(tokens, by_item),
-            item_scores=by_item[headline],
+            statuses=np.where(is_unparsed, Status.unparsed, samples.statuses),
+            readings=_readings(corpus.tokens, item_scores),
+            item_scores=item_scores[headline],
             tallies=Tallies.dense(statistics),
-            causes=first_that_holds({"refused-or-empty": is_empty}),
-            ideal=None,
+            causes=first_that_holds({"refused-or-empty": corpus.is_empty}),
             headline=headline,
-            settings={"engine": self.settings.engine, "tokenizer": self.settings.tokenizer}
-            | ({} if self.settings.metrics == METRICS else {"metrics": self.settings.metrics}),
+            settings=self._applied_settings(),
             rules={"tokenizer": self.settings.tokenizer},
-            findings=found,
+            findings=findings,
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
-        matches, totals = (
-            [sums[f"bleu:{name}-{order}"] for order in ngrams.ORDERS]
-            for name in ("matched", "total")
-        )
-        values = dict(zip(BLEUS, ngrams.bleu(matches, totals, sums["bleu:reference"]), strict=True))
+        """Compute the chosen metrics from summed statistics."""
+        matches = [sums[f"bleu:matched-{order}"] for order in ngrams.ORDERS]
+        totals = [sums[f"bleu:total-{order}"] for order in ngrams.ORDERS]
+        bleus = ngrams.bleu(matches, totals, sums["bleu:reference"])
+        values = dict(zip(BLEUS, bleus, strict=True))
         values["METEOR"] = meteor.score([sums[f"meteor:{name}"] for name in meteor.STATISTICS])
         values["ROUGE_L"] = ratio(sums["ROUGE_L"], sums["samples"])
         values["CIDEr"] = ratio(sums["CIDEr"], sums["CIDEr-samples"])
         return {name: values[name] for name in self.settings.metrics}
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
+        """Tell whether each item has the same references in both runs, in any order."""
         pairs = zip(baseline.samples.truths, other.samples.truths, strict=True)
         return all(sorted(references) == sorted(others) for references, others in pairs)
 
     def charts(self, run: Run) -> list[Chart]:
-        """Chart how the items' own scores are spread, in ten bins of which the last is open."""
+        """Chart how the items' own scores are spread, in bins of which the last is open."""
         scores = run.outcomes.scores[~np.isnan(run.outcomes.scores)]
         if not len(scores):
             return []
-        width = 0.25 if run.headline == "CIDEr" else 0.1
-        counts = np.bincount(np.minimum(scores // width, 9).astype(int), minlength=10)
+        width = _CIDER_BIN_WIDTH if run.headline == "CIDEr" else _BIN_WIDTH
+        last_bin = _BINS - 1
+        bins = np.minimum(scores // width, last_bin).astype(int)
+
         bars = []
-        for number, items in enumerate(counts.tolist()):
-            name = f"{100 * width * number:.0f} to {100 * width * (number + 1):.0f}"
-            if number == 9:
-                name = f"{100 * width * number:.0f} and up"
-            bars.append(Bar(name, items / len(scores), f"{items:,}"))
+        for number, items in enumerate(np.bincount(bins, minlength=_BINS).tolist()):
+            start = 100 * width * number
+            label = f"{start:.0f} to {start + 100 * width:.0f}"
+            if number == last_bin:
+                label = f"{start:.0f} and up"
+            bars.append(Bar(label, items / len(scores), f"{items:,}"))
         return [Bars(f"Items by their own {run.headline}", bars)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
+        """Show the image, and the caption beside its references."""
         return [Picture(outcome.image), Quote(outcome.prediction, outcome.truth)]
 
+    def _corpus_statistics(self, corpus: Measured, splits: Categories) -> dict[str, Floats]:
+        """Compute each item's BLEU counts and CIDEr, with each split as a corpus of its own."""
+        bleu = any(name in BLEUS for name in self.settings.metrics)
+        cider = "CIDEr" in self.settings.metrics
+        # This runs for either engine, since only it gives CIDEr without the length penalty.
+        statistics = native.corpus_statistics(corpus.words, splits.codes, bleu=bleu, cider=cider)
+        if self.uses_java:
+            from refeval.tasks.caption import reference
 
-def _has_unspaced_run(text: str) -> bool:
-    """Text that was split into words beforehand has runs of one to three characters."""
-    return not text.isascii() and any(len(ptb.UNSPACED.findall(word)) > 3 for word in text.split())
+            statistics |= reference.corpus_statistics(
+                corpus.tokens, splits.codes, bleu=bleu, cider=cider
+            )
+        return statistics
+
+    def _applied_settings(self) -> dict[str, Any]:
+        applied: dict[str, Any] = {
+            "engine": self.settings.engine,
+            "tokenizer": self.settings.tokenizer,
+        }
+        if self.settings.metrics != METRICS:
+            applied["metrics"] = self.settings.metrics
+        return applied
 
 
-def _readings(tokens: list[list[str]], by_item: Mapping[str, Floats]) -> Sequence[Any]:
-    def slice(start: int, stop: int) -> list[Any]:
-        rows = zip(
-            tokens[start:stop],
-            *(values[start:stop].tolist() for values in by_item.values()),
-            strict=True,
+def _metric(name: str) -> Metric:
+    if name == "CIDEr":
+        return Metric(name, highest=_HIGHEST_CIDER)
+    return Metric(name)
+
+
+def _read_references(rows: Rows) -> Iterator[list[str]]:
+    for row, truth in enumerate(rows.roles["truth"]):
+        references = references_in(truth)
+        if references:
+            yield references
+            continue
+
+        ids = rows.roles.get("id") or rows.tags.get("id")
+        item = f"the item {quote(ids[row])}" if ids else "this item"
+        if references is None:
+            cause = f"the references of {item}, {quote(truth)}, are not text"
+        else:
+            cause = f"{item} has no references"
+        remedy = "Give it a list of captions, or remove it."
+        raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+
+
+def _hash_references(references: Sequence[str]) -> int:
+    """Hash an item's references to 64 bits, whatever their order and spacing."""
+    lines = sorted(" ".join(text.split()) for text in references)
+    content = "\n".join(lines).encode(errors="replace")
+    return zlib.crc32(content) << 32 | zlib.adler32(content)
+
+
+def _refuse_long_captions(samples: Samples, limit: int) -> None:
+    pairs = zip(samples.predictions, samples.truths, strict=True)
+    for row, (reply, references) in enumerate(pairs):
+        longest = max(map(len, [caption_in(reply), *references]))
+        if longest <= limit:
+            continue
+        cause = (
+            f"a caption of {quote(samples.ids[row])} has {longest:,} characters, "
+            f"and the limit is {limit:,}"
         )
-        return [
-            {"tokens": group[0]}
-            | {name: None if np.isnan(v) else v for name, v in zip(by_item, values, strict=True)}
-            for group, *values in rows
-        ]
+        remedy = "Is the model repeating itself? Shorten it, or raise --set max_caption_chars."
+        raise RefevalError(cause, where=samples.locate(row), remedy=remedy)
 
-    return Computed(len(tokens), slice)
+
+def _regroup(texts: Iterable[str], *, like: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Cut a flat series of texts into groups of the same sizes as those in `like`."""
+    remaining = iter(texts)
+    return [list(islice(remaining, len(group))) for group in like]
+
+
+def _concatenate(batches: Sequence[Measured]) -> Measured:
+    words = native.Words(
+        hashes=np.concatenate([batch.words.hashes for batch in batches]),
+        lengths=np.concatenate([batch.words.lengths for batch in batches]),
+        group_sizes=np.concatenate([batch.words.group_sizes for batch in batches]),
+    )
+    statistics = {}
+    for name in batches[0].statistics:
+        statistics[name] = np.concatenate([batch.statistics[name] for batch in batches])
+    return Measured(
+        words=words,
+        statistics=statistics,
+        tokens=list(chain.from_iterable(batch.tokens for batch in batches)),
+        is_empty=np.concatenate([batch.is_empty for batch in batches]),
+        is_unspaced=np.concatenate([batch.is_unspaced for batch in batches]),
+    )
+
+
+def _findings(
+    samples: Samples, corpus: Measured, statistics: Mapping[str, Floats], splits: Categories
+) -> Iterator[Finding]:
+    layout = Layout(corpus.words.lengths, corpus.words.group_sizes)
+    yield from checks.unspaced_scripts(samples, corpus.is_unspaced)
+    yield from checks.long_replies(layout, statistics, ~corpus.is_empty)
+    yield from checks.not_captions(samples)
+    yield from checks.same_reply(samples, [group[0] for group in corpus.tokens])
+    if "CIDEr" in statistics:
+        yield from checks.corpus_size(splits)
+
+
+def _readings(tokens: list[list[str]], item_scores: Mapping[str, Floats]) -> Sequence[Any]:
+    """Give each item's tokenized prediction and own scores, in a column that is made on demand."""
+
+    def make_slice(start: int, stop: int) -> list[Any]:
+        readings: list[dict[str, Any]] = [{"tokens": group[0]} for group in tokens[start:stop]]
+        for name, scores in item_scores.items():
+            for reading, score in zip(readings, scores[start:stop].tolist(), strict=True):
+                reading[name] = None if np.isnan(score) else score
+        return readings
+
+    return Computed(len(tokens), make_slice)

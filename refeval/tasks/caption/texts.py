@@ -1,4 +1,4 @@
-"""The caption in a reply, and the references in a row."""
+"""Read the caption out of a reply, and the references out of a truth."""
 
 import re
 from collections.abc import Mapping
@@ -7,66 +7,115 @@ from typing import Any
 from refeval.formats.replies import answer_block
 from refeval.formats.values import is_nothing, structure_in, unwrapped
 
+# Where an object keeps its text, in order of preference.
 _TEXT_KEYS = ("caption", "raw", "sent", "text", "content", "message", "choices", "answer")
-_THINKING_ENDS = re.compile(r"</(?:think|thinking)>|◁/think▷", re.IGNORECASE)
 _THINKING_STARTS = re.compile(r"<(?:think|thinking)>|◁think▷", re.IGNORECASE)
+_THINKING_ENDS = re.compile(r"</(?:think|thinking)>|◁/think▷", re.IGNORECASE)
+
+# How many lists and objects may surround a caption. A whole chat completion with content parts
+# has six: `choices[0].message.content[0].text`.
+_MAX_DEPTH = 6
+# A shorter list of single words, such as ["dog", "puppy"], may well be alternative captions.
+_MIN_WORDS_IN_LIST = 3
 
 
 def caption_in(reply: Any, depth: int = 0) -> str:
-    """Without its thinking, finished or not. Empty where there is no caption."""
-    reply = _stored(reply) if not depth else reply
+    """Return the caption in a reply, without any thinking, or "" if there is none.
+
+    Of a list, the first caption counts. `depth` is how many lists and objects surround `reply`.
+    """
+    if depth == 0:
+        reply = _parse_cell(reply)
     if isinstance(reply, str):
-        if "<" not in reply and "◁" not in reply:
-            return reply.strip()
-        pieces = _THINKING_ENDS.split(reply)
-        # What stands before a closing tag is thinking, from its opening tag on; some templates supply that one.
-        kept = [parts[0] for parts in map(_THINKING_STARTS.split, pieces[:-1]) if len(parts) > 1]
-        spoken = " ".join([*kept, _THINKING_STARTS.split(pieces[-1])[0]])
-        return (spoken if len(pieces) == 1 else answer_block(spoken) or spoken).strip()
-    if isinstance(reply, Mapping) and depth < 6:
-        return next((caption_in(reply[key], depth + 1) for key in _TEXT_KEYS if key in reply), "")
-    if isinstance(reply, list | tuple) and depth < 6:
-        return next(filter(None, (caption_in(each, depth + 1) for each in reply)), "")
-    return str(reply) if type(reply) in (int, float) and not is_nothing(reply) else ""
+        return _without_thinking(reply).strip()
+    if type(reply) in (int, float) and not is_nothing(reply):
+        return str(reply)
+    if depth >= _MAX_DEPTH:
+        return ""
+
+    if isinstance(reply, Mapping):
+        key = _text_key(reply)
+        if key:
+            return caption_in(reply[key], depth + 1)
+    elif isinstance(reply, list | tuple):
+        for part in reply:
+            caption = caption_in(part, depth + 1)
+            if caption:
+                return caption
+    return ""
 
 
 def is_list_of_words(reply: Any) -> bool:
-    """A list is taken for several captions, of which the first counts. This one looks more like one, in tokens."""
-    items = _stored(reply)
-    is_long_list = isinstance(items, list | tuple) and len(items) > 2
-    return is_long_list and all(
-        isinstance(each, str) and each.isascii() and " " not in each for each in items
-    )
+    """Tell whether a reply looks like one caption split into words, and not like several."""
+    parts = _parse_cell(reply)
+    if not isinstance(parts, list | tuple) or len(parts) < _MIN_WORDS_IN_LIST:
+        return False
+    return all(map(_is_word, parts))
 
 
 def references_in(truth: Any) -> list[str] | None:
-    """None where the value is no text and no list of texts."""
-    truth = _stored(truth)
-    items = truth if isinstance(truth, list | tuple) else [truth]
-    items = [
-        next((each[key] for key in _TEXT_KEYS if key in each), each)
-        if isinstance(each, Mapping)
-        else each
-        for each in items
-    ]
-    texts = [each for each in items if isinstance(each, str) or not is_nothing(each)]
-    return (
-        [str(text) for text in texts if text.strip()]
-        if all(isinstance(text, str) for text in texts)
-        else None
-    )
+    """Return a truth's references without the blank ones, or None if any of them is not text."""
+    entries = _parse_cell(truth)
+    if not isinstance(entries, list | tuple):
+        entries = [entries]
+
+    references = []
+    for entry in entries:
+        key = _text_key(entry)
+        text = entry[key] if key else entry
+        if isinstance(text, str):
+            if text.strip():
+                references.append(str(text))
+        elif not is_nothing(text):
+            return None
+    return references
 
 
-def _stored(value: Any) -> Any:
-    """A list of texts that a table stores as text. Other JSON is just what the caption says."""
+def _without_thinking(text: str) -> str:
+    """Remove each think block, finished or not. After a finished one, prefer the answer block."""
+    if "<" not in text and "◁" not in text:
+        return text
+
+    *closed_parts, last_part = _THINKING_ENDS.split(text)
+    kept = []
+    for part in closed_parts:
+        # Without an opening tag the whole part is thinking: some chat templates supply that tag.
+        opening = _THINKING_STARTS.search(part)
+        if opening:
+            kept.append(part[: opening.start()])
+    kept.append(_THINKING_STARTS.split(last_part)[0])
+
+    answer = " ".join(kept)
+    if not closed_parts:
+        return answer
+    return answer_block(answer) or answer
+
+
+def _parse_cell(value: Any) -> Any:
+    """Parse a list of texts that a table stores as text. Any other JSON is the caption itself."""
     if not isinstance(value, str):
         return unwrapped(value)
-    items = structure_in(value) if value.startswith("[") else None
-    is_texts = isinstance(items, list) and all(
-        isinstance(each, str) or _has_text(each) for each in items
-    )
-    return items if is_texts else value
+    if not value.startswith("["):
+        return value
+    parsed = structure_in(value)
+    if isinstance(parsed, list) and all(map(_holds_text, parsed)):
+        return parsed
+    return value
 
 
-def _has_text(value: Any) -> bool:
-    return isinstance(value, Mapping) and any(key in value for key in _TEXT_KEYS)
+def _text_key(value: Any) -> str | None:
+    """Return the key of an object's text. None if it has none, or is not an object."""
+    if isinstance(value, Mapping):
+        for key in _TEXT_KEYS:
+            if key in value:
+                return key
+    return None
+
+
+def _holds_text(value: Any) -> bool:
+    return isinstance(value, str) or _text_key(value) is not None
+
+
+def _is_word(value: Any) -> bool:
+    # Outside ASCII, a whole caption may have no space.
+    return isinstance(value, str) and value.isascii() and " " not in value

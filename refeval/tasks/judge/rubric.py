@@ -1,98 +1,148 @@
-"""An item's result as Coze's judge gives it, with the reasons in the query's language."""
+"""Turn an item's verdicts into scores from 0 to 4, and into the result that Coze's judge gives."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
-from refeval.tasks.judge.checks import DIMENSIONS, Check, with_inherited_failures
+from refeval.tasks.judge.checks import DIMENSIONS, Check, group_by_image, with_inherited_failures
 
+# The levels are Coze's. docs/judge.md has the rubric as a table.
+ALL_FAIL = 0
+LARGE_FAULTS = 1
+SOME_FAULTS = 2
+MINOR_FAULTS = 3
+ALL_PASS = 4
+
+# Faults are large if they cover more than this share of the image, which is Coze's line,
 _LARGE_AREA = 0.1
+# or if more than this share of the checks fail, so that the image is more wrong than right.
+_LARGE_SHARE_OF_CHECKS = 0.5
+# An area of exactly 10% must not pass the line by a rounding error: 0.4 - 0.3 > 0.1 in floats.
+_AREA_TOLERANCE = 1e-9
 
 
 def scores_of(checks: Sequence[Check]) -> dict[str, int | None]:
-    """`overall` and each dimension; None where there is no check. Of several images, the lowest counts."""
-    counted = [
-        check for check in with_inherited_failures(checks) if check.verdict != "unverifiable"
-    ]
+    """Score an item's checks: `overall` and each dimension, with None where no check counts.
+
+    A dimension has the score of its worst image, and `overall` is the worst dimension's.
+    """
+    by_dimension: dict[str, list[Check]] = {dimension: [] for dimension in DIMENSIONS}
+    for check in with_inherited_failures(checks):
+        if check.verdict != "unverifiable":
+            by_dimension[check.dimension].append(check)
+
     scores = {}
-    for dimension in DIMENSIONS:
-        own = [check for check in counted if check.dimension == dimension]
-        by_image = (
-            [check for check in own if check.image == image]
-            for image in {check.image for check in own}
-        )
-        scores[dimension] = min((level(dimension, each) for each in by_image), default=None)
-    return {
-        "overall": min((score for score in scores.values() if score is not None), default=None),
-        **scores,
-    }
+    for dimension, counted in by_dimension.items():
+        levels = [_level(dimension, group) for group in group_by_image(counted)]
+        scores[dimension] = min(levels, default=None)
+    defined = [score for score in scores.values() if score is not None]
+    return {"overall": min(defined, default=None), **scores}
 
 
-def level(dimension: str, checks: Sequence[Check]) -> int:
-    failing = [check for check in checks if check.verdict == "fail"]
-    if len(failing) == len(checks):
-        return 0
+def _level(dimension: str, checks: Sequence[Check]) -> int:
+    """Score the checks of one dimension on one image."""
+    failed = [check for check in checks if check.verdict == "fail"]
+    if len(failed) == len(checks):
+        return ALL_FAIL
     if all(check.verdict == "pass" for check in checks):
-        return 4
+        return ALL_PASS
+    # The rubric has only three levels for the subject.
     if dimension == "subject":
-        return 2
-    if not failing:
-        return 3
-    is_large = (
-        dimension != "structure" and covered([c.box for c in failing if c.box]) > _LARGE_AREA + 1e-9
-    )
-    return 1 if 2 * len(failing) > len(checks) or is_large else 2
+        return SOME_FAULTS
+    if not failed:
+        return MINOR_FAULTS
+    if len(failed) > _LARGE_SHARE_OF_CHECKS * len(checks):
+        return LARGE_FAULTS
+    # For the structure, the area does not count.
+    if dimension == "structure":
+        return SOME_FAULTS
+    area = covered([check.box for check in failed if check.box])
+    if area > _LARGE_AREA + _AREA_TOLERANCE:
+        return LARGE_FAULTS
+    return SOME_FAULTS
 
 
 def covered(boxes: Sequence[tuple[float, ...]]) -> float:
-    """The area of their union, strip by strip."""
+    """Return the area of the union of boxes, each given as x1, y1, x2, y2."""
+    edges: set[float] = set()
+    for x1, _, x2, _ in boxes:
+        edges.update((x1, x2))
+
+    # Between two neighbouring edges lies a strip that each box spans wholly or not at all.
     area = 0.0
-    for left, right in pairwise(sorted({x for box in boxes for x in box[::2]})):
-        reach = 0.0
-        for top, bottom in sorted(box[1::2] for box in boxes if box[0] <= left and right <= box[2]):
-            area += (right - left) * max(bottom - max(top, reach), 0)
-            reach = max(reach, bottom)
+    for left, right in pairwise(sorted(edges)):
+        spans = [(y1, y2) for x1, y1, x2, y2 in boxes if x1 <= left and right <= x2]
+        counted_to = 0.0
+        for top, bottom in sorted(spans):
+            new_height = max(bottom - max(top, counted_to), 0)
+            area += (right - left) * new_height
+            counted_to = max(counted_to, bottom)
     return area
 
 
-_KEYS = dict(zip(DIMENSIONS, ("782", "783", "784", "785"), strict=True))
-_ENGLISH = {
-    "all": "Every check passes.",
-    "minor": "Minor fault: ",
-    "fail": "Fails: ",
-    **{d: d for d in DIMENSIONS},
-}
-_CHINESE = {"all": "全部检查通过。", "minor": "轻微问题：", "fail": "未满足："}
-_CHINESE |= dict(zip(DIMENSIONS, ("主体", "属性", "结构", "约束"), strict=True))
+# Coze's result.
+
+
+class _Wording(NamedTuple):
+    """The words of a result in one language."""
+
+    all_pass: str
+    faults: Mapping[str, str]
+    """What stands before a check, for each verdict that is a fault."""
+    dimensions: Mapping[str, str]
+
+
+_ENGLISH = _Wording(
+    all_pass="Every check passes.",
+    faults={"minor": "Minor fault: ", "fail": "Fails: "},
+    dimensions={dimension: dimension for dimension in DIMENSIONS},
+)
+_CHINESE = _Wording(
+    all_pass="全部检查通过。",
+    faults={"minor": "轻微问题：", "fail": "未满足："},
+    dimensions={"subject": "主体", "attribute": "属性", "structure": "结构", "constraint": "约束"},
+)
+_CHINESE_CHARACTER = re.compile("[\u4e00-\u9fff]")
+
+_OVERALL_KEY = "总体得分"
+_DETAILS_KEY = "打分细节"
+_DIMENSION_KEYS = {"subject": "782", "attribute": "783", "structure": "784", "constraint": "785"}
 
 
 def result_str(query: str, checks: Sequence[Check]) -> str | None:
-    """None for an item that has no score. Coze does not publish the keys inside a dimension; these are ours."""
+    """Write an item's scores and reasons as Coze's JSON text. None if the item has no score.
+
+    The reasons are in Chinese if the query is. Coze does not publish the keys inside a dimension,
+    so `score` and `reason` are refeval's own.
+    """
     scores = scores_of(checks)
     if scores["overall"] is None:
         return None
-    words = _CHINESE if re.search("[\u4e00-\u9fff]", query) else _ENGLISH
-    faulty = [
-        check for check in with_inherited_failures(checks) if check.verdict in ("minor", "fail")
-    ]
-    reasons = {
-        dimension: " ".join(
-            f"{words[c.verdict]}{c.question} {c.evidence}".strip()
-            for c in faulty
-            if c.dimension == dimension
-        )
-        or words["all"]
-        for dimension in DIMENSIONS
-        if scores[dimension] is not None
-    }
-    grounds = "\n".join(
-        f"{words[dimension]} {scores[dimension]}: {reason}" for dimension, reason in reasons.items()
-    )
-    result: dict[str, Any] = {"总体得分": str(scores["overall"]), "打分细节": grounds}
-    result |= {
-        key: {"score": scores[d], "reason": reasons[d]} if d in reasons else {}
-        for d, key in _KEYS.items()
-    }
+    wording = _CHINESE if _CHINESE_CHARACTER.search(query) else _ENGLISH
+    checks = with_inherited_failures(checks)
+
+    details = []
+    dimensions: dict[str, Any] = {}
+    for dimension, key in _DIMENSION_KEYS.items():
+        score = scores[dimension]
+        if score is None:
+            dimensions[key] = {}
+            continue
+        reason = _reason(dimension, checks, wording)
+        dimensions[key] = {"score": score, "reason": reason}
+        details.append(f"{wording.dimensions[dimension]} {score}: {reason}")
+
+    result = {_OVERALL_KEY: str(scores["overall"]), _DETAILS_KEY: "\n".join(details), **dimensions}
     return json.dumps(result, ensure_ascii=False)
+
+
+def _reason(dimension: str, checks: Sequence[Check], wording: _Wording) -> str:
+    """List a dimension's faults, or say that it has none."""
+    faults = []
+    for check in checks:
+        if check.dimension == dimension and check.verdict in wording.faults:
+            fault = f"{wording.faults[check.verdict]}{check.question} {check.evidence}"
+            faults.append(fault.strip())
+    return " ".join(faults) or wording.all_pass

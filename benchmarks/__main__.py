@@ -21,7 +21,8 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     print(
-        f"Python {platform.python_version()}, {os.cpu_count()} cores; medians of {arguments.repeats} alternating runs"
+        f"Python {platform.python_version()}, {os.cpu_count()} cores; medians of "
+        f"{arguments.repeats} alternating runs"
     )
     for name in arguments.names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:

@@ -41,7 +41,7 @@ def run(folder: Path, arguments: Namespace) -> None:
         )
         times = ours.seconds / bare.seconds
         print(
-            f"boxes, {count:,} rows: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, the bare script "
-            f"{bare.seconds:.2f} s: {times:.2f} times its time (at most {most}, in {MOST_MEGABYTES} MB: "
-            f"{verdict(times <= most and ours.megabytes <= MOST_MEGABYTES)})"
+            f"boxes, {count:,} rows: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, the bare "
+            f"script {bare.seconds:.2f} s: {times:.2f} times its time (at most {most}, in "
+            f"{MOST_MEGABYTES} MB: {verdict(times <= most and ours.megabytes <= MOST_MEGABYTES)})"
         )

@@ -34,7 +34,8 @@ def run(folder: Path, arguments: Namespace) -> None:
         if not number:
             first = time_once(command)
             print(
-                f"captions, first run, which builds the index: {first.seconds:.1f} s in {first.megabytes:.0f} MB"
+                f"captions, first run, which builds the index: {first.seconds:.1f} s in "
+                f"{first.megabytes:.0f} MB"
             )
         ours, theirs = race([command, baseline("captions", path)], arguments.repeats)
         for (name, metric), value in zip(
@@ -44,7 +45,8 @@ def run(folder: Path, arguments: Namespace) -> None:
         aside(write_rows, path, source, 10)
         tenfold = time_once(command)
         print(
-            f"captions, {source.name if source else 'generated'}: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, "
-            f"pycocoevalcap {theirs.seconds:.1f} s: {theirs.seconds / ours.seconds:.1f} times as fast; ten times the "
-            f"items take {tenfold.seconds / ours.seconds:.1f} times as long, in {tenfold.megabytes:.0f} MB"
+            f"captions, {source.name if source else 'generated'}: {ours.seconds:.2f} s in "
+            f"{ours.megabytes:.0f} MB, pycocoevalcap {theirs.seconds:.1f} s: "
+            f"{theirs.seconds / ours.seconds:.1f} times as fast; ten times the items take "
+            f"{tenfold.seconds / ours.seconds:.1f} times as long, in {tenfold.megabytes:.0f} MB"
         )

@@ -1,4 +1,7 @@
-"""How much of an endpoint's capacity `eval` uses: a server that answers in 200 ms, and 32 requests in flight."""
+"""How much of an endpoint's capacity `eval` uses.
+
+The server answers in 200 ms, and 32 requests are in flight.
+"""
 
 import asyncio
 import json
@@ -89,8 +92,9 @@ def run(folder: Path, arguments: Namespace) -> None:
             assert json.loads(timing.output)["usage"]["requests"] == REQUESTS
             share = REQUESTS / timing.seconds / (IN_FLIGHT / LATENCY)
             print(
-                f"endpoint, {mode}: {REQUESTS / timing.seconds:.0f} requests a second in {timing.megabytes:.0f} MB, "
-                f"{share:.0%} of what is possible (at least {LEAST_SHARE:.0%}, in {MOST_MEGABYTES} MB: "
+                f"endpoint, {mode}: {REQUESTS / timing.seconds:.0f} requests a second in "
+                f"{timing.megabytes:.0f} MB, {share:.0%} of what is possible (at least "
+                f"{LEAST_SHARE:.0%}, in {MOST_MEGABYTES} MB: "
                 f"{verdict(share >= LEAST_SHARE and timing.megabytes <= MOST_MEGABYTES)})"
             )
         server.terminate()

@@ -9,7 +9,8 @@ from typing import Any
 from benchmarks.timing import REFEVAL, aside, baseline, race, time_once, verdict
 
 LABELS = 2913
-# The converter would take minutes on them all. Its start-up is timed apart, and is not counted against it.
+# The converter would take minutes on them all. Its start-up is timed apart, and is not
+# counted against it.
 CONVERTED = 100
 LEAST_TIMES = 40
 
@@ -65,12 +66,13 @@ def run(folder: Path, arguments: Namespace) -> None:
         aside(check_outputs, out / "ours", out / str(CONVERTED))
         each, usual = ours.seconds / LABELS, (theirs.seconds - start_up.seconds) / CONVERTED
         print(
-            f"labels, {LABELS:,} in {form}: {each * 1000:.2f} ms each in {ours.megabytes:.0f} MB, the converter "
-            f"{usual * 1000:.0f} ms: {usual / each:.0f} times as fast "
-            f"(at least {LEAST_TIMES}: {verdict(usual / each >= LEAST_TIMES)})"
+            f"labels, {LABELS:,} in {form}: {each * 1000:.2f} ms each in {ours.megabytes:.0f} MB, "
+            f"the converter {usual * 1000:.0f} ms: {usual / each:.0f} times as fast (at least "
+            f"{LEAST_TIMES}: {verdict(usual / each >= LEAST_TIMES)})"
         )
     aside(write_labels, folder / "many", 10 * LABELS, "palette", arguments.labels)
     many = time_once([REFEVAL, "fix-labels", folder / "many", "--out", out / "many"])
     print(
-        f"labels, {10 * LABELS:,} in palette: {many.seconds / LABELS * 100:.2f} ms each in {many.megabytes:.0f} MB"
+        f"labels, {10 * LABELS:,} in palette: {many.seconds / LABELS * 100:.2f} ms each in "
+        f"{many.megabytes:.0f} MB"
     )

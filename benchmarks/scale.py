@@ -1,4 +1,7 @@
-"""Each task at a usual size and at ten times it, and a million boxes. There is no baseline but the smaller run."""
+"""Each task at a usual size and at ten times it, and a million boxes.
+
+There is no baseline but the smaller run.
+"""
 
 import json
 import shutil
@@ -56,7 +59,8 @@ def write_verdicts(folder: Path, count: int) -> None:
     write_lines(folder / "predictions", (row | {"id": number} for number, row in rows))
 
 
-# The size of a usual test set, and what writes `predictions`, with `labels` where the task needs them.
+# The size of a usual test set, and what writes `predictions`, with `labels` where the task
+# needs them.
 TASKS = {
     "box": (10_834, write_boxes),
     "caption": (5000, write_captions),
@@ -102,8 +106,9 @@ def run(folder: Path, arguments: Namespace) -> None:
             small, large = usual[name], tenfold[name]
             times = large.seconds / small.seconds
             print(
-                f"{task}, {name}: {count:,} samples take {small.seconds:.2f} s and {small.megabytes:.0f} MB; ten times "
-                f"as many {large.seconds:.2f} s and {large.megabytes:.0f} MB: {times:.1f} times as long",
+                f"{task}, {name}: {count:,} samples take {small.seconds:.2f} s and "
+                f"{small.megabytes:.0f} MB; ten times as many {large.seconds:.2f} s and "
+                f"{large.megabytes:.0f} MB: {times:.1f} times as long",
                 flush=True,
             )
     for name, timing in measured(

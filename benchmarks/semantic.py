@@ -48,7 +48,8 @@ def run(folder: Path, arguments: Namespace) -> None:
             )
             times = usual.seconds / ours.seconds
             print(
-                f"semantic, {count:,} pairs, {form} predictions: {ours.seconds:.2f} s in {ours.megabytes:.0f} MB, the "
-                f"script {usual.seconds:.2f} s: {times:.2f} times as fast (at least {least}: {verdict(times >= least)})"
+                f"semantic, {count:,} pairs, {form} predictions: {ours.seconds:.2f} s in "
+                f"{ours.megabytes:.0f} MB, the script {usual.seconds:.2f} s: {times:.2f} times as "
+                f"fast (at least {least}: {verdict(times >= least)})"
             )
             shutil.rmtree(pairs)

@@ -15,7 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell starts a background job deaf to Ctrl-C, and the processes that tests interrupt would inherit that.
+# A shell starts a background job deaf to Ctrl-C, and the processes that tests interrupt would
+# inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
@@ -24,7 +25,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-# Never the user's own cache. This one stays between runs, since the paraphrase index takes seconds to build.
+# Never the user's own cache. This one stays between runs, since the paraphrase index takes
+# seconds to build.
 os.environ["REFEVAL_CACHE"] = str(Path(__file__).parent.parent / "build/test-cache")
 # The tests run side by side already, and idle BLAS threads spin.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -1,4 +1,7 @@
-"""The manual's `sh` and `python` blocks run as written. Those that need more than `examples` are `console`."""
+"""The manual's `sh` and `python` blocks run as written.
+
+Those that need more than `examples` are `console`.
+"""
 
 import os
 import re

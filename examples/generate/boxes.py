@@ -6,14 +6,18 @@ from typing import Any
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange"]
 SHAPES = ["square", "disc", "triangle"]
 MUSING = (
-    " The picture holds several shapes of different colours and sizes, some of them close together. Going through"
-    " them one at a time, only one has both the colour and the form that the sentence asks for, so that must be"
-    " the one that is meant. Its outline is easy to follow against the background."
+    " The picture holds several shapes of different colours and sizes, some of them close "
+    "together. Going through them one at a time, only one has both the colour and the form that "
+    "the sentence asks for, so that must be the one that is meant. Its outline is easy to follow "
+    "against the background."
 )
 
 
 def box_rows(count: int, *, wordy: bool = False, seed: int = 1) -> list[dict[str, Any]]:
-    """Replies of a made-up reasoning model, with the verdicts of a script that needs a closed answer tag."""
+    """Replies of a made-up reasoning model.
+
+    Each has the verdict of a script that needs a closed answer tag.
+    """
     chance = random.Random(seed)
     rows = []
     for number in range(count):

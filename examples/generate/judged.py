@@ -37,7 +37,8 @@ KINDS = [
     ("structure", ["1", "2"]),
     ("constraint", []),
 ]
-# The disc's colour and place, whether there is a square, the query's language, and the checks that do not pass.
+# The disc's colour and place, whether there is a square, the query's language, and the checks
+# that do not pass.
 SCENES: dict[str, tuple[str, tuple[int, ...], bool, str, dict[int, tuple[str, str]]]] = {
     "right": ("red", LEFT, True, "en", {}),
     "orange": ("orangered", LEFT, True, "en", {3: ("minor", "The disc leans to orange.")}),

@@ -121,7 +121,10 @@ def test_ctrl_c_ends_the_workers_quietly(method, moment):
         "p.jsonl",
         [{"id": number, "prediction": "hangs.png", "truth": "hangs.png"} for number in range(4)],
     )
-    script = f"import refeval.runtime.workers as w, refeval.cli.app as a; w.start_method = lambda: {method!r}; a.main()"
+    script = (
+        "import refeval.runtime.workers as w, refeval.cli.app as a; "
+        f"w.start_method = lambda: {method!r}; a.main()"
+    )
     command = [
         sys.executable,
         "-c",

@@ -68,7 +68,10 @@ def test_progress_shows_on_a_terminal_only(on_terminal):
     if on_terminal:
         termios.tcsetwinsize(writer, (24, 80))
     # A slow producer makes the work long.
-    producer = "import sys, time\nfor _ in range(4): print(sys.argv[1] * 9000, flush=True); time.sleep(0.4)"
+    producer = (
+        "import sys, time\n"
+        "for _ in range(4): print(sys.argv[1] * 9000, flush=True); time.sleep(0.4)"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", producer, lines([row(TRUTH)])], stdout=subprocess.PIPE
     ) as source:

@@ -12,7 +12,8 @@ def predictions(in_scratch_folder):
 def test_a_config_holds_the_whole_command(tmp_path):
     save(
         "project/c.yaml",
-        "version: 1\npredictions: p.jsonl\ncoords: 0-1000\nname: 2007_000032\nout: saved\nformat: json",
+        "version: 1\npredictions: p.jsonl\ncoords: 0-1000\n"
+        "name: 2007_000032\nout: saved\nformat: json",
     )
     assert '"name": "2007_000032"' in cli("score", "-c", "project/c.yaml").stdout
     assert (tmp_path / "project/saved/run.json").exists()

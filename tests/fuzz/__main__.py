@@ -1,4 +1,7 @@
-"""`make fuzz`: each target under atheris, in a process of its own. Finds and corpora are kept in build/fuzz."""
+"""`make fuzz`: each target under atheris, in a process of its own.
+
+Finds and corpora are kept in build/fuzz.
+"""
 
 import argparse
 import subprocess

@@ -59,7 +59,8 @@ REPLIES = [
     '{"checks": [{"id": 1, "dimension": "subject", "question": "q", "parents": []}]}',
 ]
 CAPTIONS = [
-    "A man's dog can't (won't) eat 1 1/2 U.S. hot-dogs... www.a.com <b c='d'> :-) $5 “q” Mr. B. The 猫"
+    "A man's dog can't (won't) eat 1 1/2 U.S. hot-dogs... "
+    "www.a.com <b c='d'> :-) $5 “q” Mr. B. The 猫"
 ]
 LABEL = np.array([[0, 1, 255], [2, 1, 0]], dtype=np.uint8)
 CHECK = {
@@ -216,7 +217,7 @@ def table_seeds():
 
 
 def rows(content):
-    """The bytes choose sound rows and then spoil their values, so that the tasks and the reports are reached."""
+    """The bytes choose sound rows and then spoil their values, to reach the tasks and reports."""
     choices = iter(content)
 
     def pick(options):
@@ -314,8 +315,13 @@ def configs(content):
 
 def config_seeds():
     yield from (path.read_bytes() for path in ROOT.glob("configs/*"))
-    yield b"classes: {names: &a [a, b], palette: ['#000000', [1, 2, 3]], label_map: {3: 255}, ignore: 9}\nby: *a"
-    yield b"max_line_bytes: 1.5GB\ninput_size: 9x9\nencoding: gbk\nfold: 1\nfield: {id: a}\npad: true"
+    yield (
+        b"classes: {names: &a [a, b], palette: ['#000000', [1, 2, 3]], "
+        b"label_map: {3: 255}, ignore: 9}\nby: *a"
+    )
+    yield (
+        b"max_line_bytes: 1.5GB\ninput_size: 9x9\nencoding: gbk\nfold: 1\nfield: {id: a}\npad: true"
+    )
 
 
 TARGETS = {

@@ -1,7 +1,9 @@
-"""A real vision model behind a real server: `make test-live`, or with ITEMS=file to judge rated images too.
+"""A real vision model behind a real server: `make test-live`.
 
-It downloads one model of 1 GB. The model is too small to write boxes or checks, so this proves the protocol and the
-judge's plain mode, not accuracy on RefCOCO.
+With ITEMS=file it judges rated images too.
+
+It downloads one model of 1 GB. The model is too small to write boxes or checks, so this proves
+the protocol and the judge's plain mode, not accuracy on RefCOCO.
 """
 
 import json

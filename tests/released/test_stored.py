@@ -1,4 +1,7 @@
-"""What a release stored must keep opening. It wrote the files in `format-1`, and they are never regenerated."""
+"""What a release stored must keep opening.
+
+It wrote the files in `format-1`, and they are never regenerated.
+"""
 
 import json
 import math

@@ -30,7 +30,10 @@ def test_samples_are_paired_by_id():
 
 @pytest.mark.parametrize("rows_per_image", [1, 10])
 def test_p_is_the_sign_test_of_images(rows_per_image):
-    """Four images, all fixed: 2 of the 16 ways to trade them are as extreme, however many rows each has."""
+    """Four images, all fixed: 2 of the 16 ways to trade them are as extreme.
+
+    That holds however many rows each image has.
+    """
     [found] = accuracy(*(model([hit] * 4 * rows_per_image, rows_per_image) for hit in (0, 1)))
     assert found.p == pytest.approx(2 / 16, abs=0.03)
 
@@ -68,7 +71,10 @@ def test_gates(hits, regressed, lost_over_5_points):
 
 
 def test_intervals_cover_and_equal_models_are_rarely_called_different():
-    """Each model has its own chance on each image, so rows of an image go together. Both average a half."""
+    """Each model has its own chance on each image, so rows of an image go together.
+
+    Both models average a half.
+    """
     chance, trials, images, rows = np.random.default_rng(0), 600, 150, 4
     covered = difference_covered = different = 0
     for _ in range(trials):

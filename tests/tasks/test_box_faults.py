@@ -1,4 +1,7 @@
-"""Faults that users of other tools reported. The image is 640 x 480 and the truth [64, 48, 320, 240]."""
+"""Faults that users of other tools reported.
+
+The image is 640 x 480 and the truth [64, 48, 320, 240].
+"""
 
 import pytest
 

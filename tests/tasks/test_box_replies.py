@@ -63,7 +63,10 @@ RIGHT, WRONG = [64, 48, 320, 240], [1, 2, 3, 4]
         f"<think>It goes in <answer> tags. Not {WRONG}.</think>{RIGHT}",
         f"◁think▷Not {WRONG}◁/think▷{RIGHT}",
         f"USER: Give a box such as {WRONG}. ASSISTANT: {RIGHT}",
-        "Top-left: (64, 48)\nTop-right: (320, 48)\nBottom-left: (64, 240)\nBottom-right: (320, 240)",
+        (
+            "Top-left: (64, 48)\nTop-right: (320, 48)\n"
+            "Bottom-left: (64, 240)\nBottom-right: (320, 240)"
+        ),
         "Image size (640, 480); top-left corner (64, 48), bottom-right corner (320, 240).",
         "Top-left x: 64\nTop-left y: 48\nBottom-right x: 320\nBottom-right y: 240",
         "(x, y, w, h) = [64, 48, 256, 192]",

@@ -20,7 +20,8 @@ def scaled(template, extent):
 
 def qwen25(x1, y1, x2, y2, width, height):
     across, down = round(width / 28) * 28 / width, round(height / 28) * 28 / height
-    return f'```json\n[{{"bbox_2d": {[round(x1 * across), round(y1 * down), round(x2 * across), round(y2 * down)]}}}]'
+    box = [round(x1 * across), round(y1 * down), round(x2 * across), round(y2 * down)]
+    return f'```json\n[{{"bbox_2d": {box}}}]'
 
 
 def shikra(x1, y1, x2, y2, width, height):
@@ -39,7 +40,8 @@ def kosmos(x1, y1, x2, y2, width, height):
     return "<object><patch_index_{:04}><patch_index_{:04}></object>".format(*cells)
 
 
-# Each space's writer, the steps across the image that it can tell apart, and whether `auto` knows it.
+# Each space's writer, the steps across the image that it can tell apart, and whether `auto`
+# knows it.
 WRITERS = {
     "pixels": (lambda *box: str(list(box[:4])), 10_000, True),
     "0-1": (scaled("[{}, {}, {}, {}]", 1), 1000, True),

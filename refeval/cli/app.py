@@ -28,7 +28,7 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
 
 
@@ -109,7 +109,7 @@ def command(**own_flags: Any) -> Callable[[Body], Body]:
 
 
 @command(
-    predictions=arguments("[PREDICTIONS]..."),
+    predictions=arguments("PREDICTIONS"),
     **flags.SCORING,
     out=value("DIR", "Save the run in this folder."),
     **flags.RESULT,
@@ -129,7 +129,7 @@ def score(options: Options, console: Console) -> int:
 
 
 @command(
-    runs=arguments("[RUNS]..."),
+    runs=arguments("RUNS"),
     worst=value("N", "Also show the worst samples, with their replies."),
     id=value("ID", "Show one sample, with each step from reply to score.", "--id"),
     **flags.SCORING,
@@ -148,7 +148,7 @@ def report(options: Options, console: Console) -> int:
 
 
 @command(
-    runs=arguments("[RUNS]..."),
+    runs=arguments("RUNS"),
     fail_on_regression=values("METRIC", "Exit 1 if it is significantly worse."),
     **flags.SCORING,
     by=flags.BY,
@@ -169,7 +169,7 @@ def compare(options: Options, console: Console) -> int:
 
 
 @command(
-    voc_dir=argument("[VOC_DIR]"),
+    voc_dir=argument("VOC_DIR"),
     sbd=value("DIR", "SBD's benchmark_RELEASE, dataset or cls, if it is not near VOC."),
     boundary=value(
         "sbd|band|none",
@@ -202,7 +202,7 @@ def fix_labels(options: Options, console: Console) -> int:
 
 
 @command(
-    voc_dir=argument("[VOC_DIR]"),
+    voc_dir=argument("VOC_DIR"),
     fold=value("N", "0 to 3."),
     shots=value("K", "Support images for each episode. Default: 1."),
     count=value("N", "Episodes. Default: each pair of image and class once."),
@@ -230,7 +230,7 @@ def episodes(options: Options, console: Console) -> int:
 
 
 @command(
-    name=argument("[NAME]", among=completion.data_sets),
+    name=argument("NAME", among=completion.data_sets),
     split=flags.SPLIT,
     dataset=value("NAME", "For coco-images: the data set whose images to fetch."),
     from_=values("FILE", "Take an archive or a file that you already have.", "--from"),
@@ -254,7 +254,7 @@ def fetch(options: Options, console: Console) -> int:
 @command(
     **flags.ENDPOINT,
     datasets=values("NAME...", "refcoco, refcoco+ or refcocog."),
-    more_datasets=Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", hidden=True)],
+    more_datasets=arguments("NAME"),
     mode=value(
         "MODE",
         "bbox (the default) or seg: caption a region. bbox_rec: find an expression's box.",
@@ -289,7 +289,7 @@ def eval(options: Options, console: Console) -> int:
 
 
 @command(
-    items=argument("[ITEMS]"),
+    items=argument("ITEMS"),
     **flags.ENDPOINT,
     images=value("DIR", "For a file of prompts: a file or a folder for each prompt's id."),
     query=value("TEXT", "With --image, in place of ITEMS."),
@@ -315,7 +315,7 @@ def judge(options: Options, console: Console) -> int:
 
 
 @command(
-    file=argument("[FILE]"),
+    file=argument("FILE"),
     human=value("FIELD", "The column of people's ratings. Several, as a,b, are averaged."),
     score=value("FIELD", "The column of scores. Default: the rubric's overall, from the verdicts."),
     format=flags.FORMAT,

@@ -26,14 +26,19 @@ def switch(text: str) -> Any:
 
 
 def argument(metavar: str, among: completion.Names = ()) -> Any:
-    """Make the type of one optional argument."""
-    declared = typer.Argument(metavar=metavar, autocompletion=completion.offer(among))
+    """Make the type of one optional argument.
+
+    Arguments are hidden from the list in the help, which would show only their Python type. The
+    usage line still has them, and the command's docstring explains them.
+    """
+    offer = completion.offer(among)
+    declared = typer.Argument(metavar=metavar, hidden=True, autocompletion=offer)
     return Annotated[str | None, declared]
 
 
 def arguments(metavar: str) -> Any:
     """Make the type of any number of arguments."""
-    return Annotated[list[str] | None, typer.Argument(metavar=metavar)]
+    return Annotated[list[str] | None, typer.Argument(metavar=metavar, hidden=True)]
 
 
 def require(example: str) -> Any:

@@ -234,3 +234,19 @@ def test_shell_completion(typed, offered):
         "COMP_CWORD": str(len(typed.split())),
     }
     assert process(env=os.environ | asked).stdout == f"plain,{offered}\n"
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_the_manuals_line_sets_up_completion_in_bash():
+    script = """
+        eval "$(_REFEVAL_COMPLETE=bash_source refeval)"
+        COMP_WORDS=(refeval score --task f)
+        COMP_CWORD=3
+        _refeval_completion refeval
+        echo "${COMPREPLY[@]}"
+    """
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    shell = subprocess.run(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True, check=True
+    )
+    assert shell.stdout == b"fewshot\n"

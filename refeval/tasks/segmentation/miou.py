@@ -1,4 +1,4 @@
-"""The semantic metrics: each image's areas by class, their tallies, and the scores of their sums."""
+"""The semantic metrics: each image's areas by class, their tallies, and the scores."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self

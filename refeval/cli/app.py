@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,6 +42,10 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # Imports and parsed rows are many objects and no cycles, so frequent collections find nothing.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Nor would the last one, which Python makes as it exits.
+    # typer would prepare the flags of every command, and not only of the one that is to run.
+    named = [command for command in app.registered_commands if command.name in sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     if completion.is_asked_for():
         completion.answer(partial(app, prog_name="refeval"))
     else:

@@ -118,6 +118,7 @@ def command(**own_flags: Any) -> Callable[[Body], Body]:
     predictions=arguments("PREDICTIONS"),
     **flags.SCORING,
     out=value("DIR", "Save the run in this folder."),
+    write_config=flags.WRITE_CONFIG,
     **flags.RESULT,
     images=flags.IMAGES,
 )

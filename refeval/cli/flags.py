@@ -69,6 +69,9 @@ ID_LIST = value("FILE", "Only the ids in this list. Default for a VOC root: its 
 IMAGES = value("DIR", "Where --format html finds the pictures.")
 NAME = value("TEXT", "The run's name in tables.")
 SPLIT = values("NAME", "Only this split, such as val or testA.")
+WRITE_CONFIG = value(
+    "FILE", "Write a config that repeats this run, with each guess as it was made."
+)
 STRICT = switch("Exit 1 on a warning.")
 WORKERS = value("N", "Processes to use. Default: all cores for a large job, else one.")
 
@@ -116,7 +119,7 @@ RESULT = {
     "by": BY,
     "format": FORMAT,
     "name": NAME,
-    "require": require("'ACC@0.5>=85%', 'testA:IoU.low>0.7'"),
+    "require": require("'ACC@0.5>=85%', '*:IoU.low>0.7', 'n>=2000'"),
     "strict": STRICT,
 }
 ENDPOINT = {
@@ -139,6 +142,7 @@ ENDPOINT = {
         "--work-dir",
         "--use-cache",
     ),
+    "write_config": WRITE_CONFIG,
 }
 COMMON = {
     "config": value(

@@ -10,9 +10,11 @@ from refeval.core.columns import Categories, Floats
 from refeval.core.config import ANY_CASE, Integer, Options, Settings, Text, Texts, UserPath
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, first_few, quote, suggest, warning
+from refeval.core.run import Slice
+from refeval.formats.bare_rows import GivenColumns
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
-from refeval.formats.values import as_names, as_numbers, structure_in
+from refeval.formats.values import as_names, as_numbers, is_nothing, structure_in
 from refeval.scoring import agreement
 from refeval.scoring.agreement import METRICS, Agreement, Ratings
 from refeval.scoring.gates import Requirement, no_warnings, parse_requirement, validate
@@ -24,6 +26,7 @@ class AgreeSettings(Settings):
     """Which columns to hold against each other. docs/config.md explains each key."""
 
     file: UserPath | None = None
+    columns: Texts = ()
     human: Text | None = None
     score: Text | None = None
     scale: Annotated[Literal["auto", "same", "different"], ANY_CASE] = "auto"
@@ -41,7 +44,7 @@ def agree_with(options: Options) -> Agreement:
         raise RefevalError("a file and a column of ratings are needed", remedy=remedy)
     requirements = _requirements(settings.require)
 
-    table = _read_table(settings.file)
+    table = _read_table(settings.file, settings.columns)
     score = settings.score or default_score(table)
     judged = rubric_scores(table, score)
     judges_range = None if judged is None else RUBRIC_RANGE
@@ -57,15 +60,16 @@ def agree_with(options: Options) -> Agreement:
         message = "One column holds a single value, so no correlation is defined."
         findings.append(warning("constant-ratings", message))
 
-    gates = [requirement.check(metrics.get(requirement.metric)) for requirement in requirements]
+    rated = len(ratings.ids)
+    counts = {"total": table.size, "scored": rated, "missing": table.size - rated}
+    gates = [requirement.check_slice(Slice(counts, metrics)) for requirement in requirements]
     if settings.strict:
         gates.append(no_warnings(findings))
     scale = "same" if same_scale else "different"
-    rated = len(ratings.ids)
     return Agreement(
         name=settings.name or settings.file.stem,
         settings={"score": score, "human": settings.human, "scale": scale, "seed": settings.seed},
-        counts={"total": table.size, "scored": rated, "missing": table.size - rated},
+        counts=counts,
         metrics=metrics,
         constant=agreement.best_constant(ratings) if same_scale else None,
         disagreements=agreement.largest_disagreements(ratings, same_scale=same_scale),
@@ -80,14 +84,18 @@ def _requirements(texts: tuple[str, ...]) -> list[Requirement]:
     for requirement in requirements:
         if requirement.slice_name:
             raise requirement.error("agreement has no slices", "Name the metric alone.")
+        if requirement.signature:
+            raise requirement.error("agreement has no signature", "Leave it out.")
     return requirements
 
 
-def _read_table(path: Path) -> Table:
+def _read_table(path: Path, columns: tuple[str, ...]) -> Table:
     """Read a table, or the verdicts in the folder of a judge's run."""
     if path.is_dir():
         path /= "verdicts.jsonl"
-    table, *others = Reader(vocabulary()).read([path])
+    table, *others = Reader(
+        vocabulary(), given=GivenColumns(columns, values=("score", "human"))
+    ).read([path])
     if others:
         remedy = "Give one file with both columns."
         raise RefevalError("it holds several tables", where=path, remedy=remedy)
@@ -145,7 +153,7 @@ def _rated_by_both(table: Table, judged: Floats, human: Floats) -> tuple[Ratings
         human=human[rows],
         ids=[ids[row] for row in rows],
         queries=[queries[row] for row in rows],
-        groups=Categories.of(images[row] or row for row in rows).codes,
+        groups=Categories.of(row if is_nothing(images[row]) else images[row] for row in rows).codes,
     )
     return ratings, findings
 

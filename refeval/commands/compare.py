@@ -17,8 +17,8 @@ from refeval.core.config import (
     without,
 )
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, note
-from refeval.core.run import Gate, Run
+from refeval.core.messages import Finding, count, note, warning, warnings_first
+from refeval.core.run import Estimate, Gate, Run
 from refeval.scoring.compare import (
     SIGNIFICANT,
     Comparison,
@@ -27,8 +27,20 @@ from refeval.scoring.compare import (
     compare_pair,
     correct_p_values,
     named_warnings,
+    settings_differ,
 )
-from refeval.scoring.gates import Requirement, no_warnings, parse_requirement, slice_named, validate
+from refeval.scoring.gates import (
+    Requirement,
+    check_run,
+    for_each_split,
+    is_absent_split,
+    no_warnings,
+    parse_requirement,
+    slice_named,
+    validate,
+)
+from refeval.scoring.summary import count_groups, groups_of, slice_columns
+from refeval.stats.resampling import least_p_value
 from refeval.tasks.registry import task_of_run
 
 _UNDEFINED = Difference(None, None, None, None, None, None)
@@ -70,14 +82,18 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
     # A gate bounds a difference, which may be negative.
     ranges = [metric._replace(lowest=-metric.highest) for metric in task.metrics]
     validate([*requirements, *regressions], ranges)
+    requirements = for_each_split(requirements, baseline)
+    regressions = for_each_split(regressions, baseline)
 
     results = [compare_pair(task, baseline, other, settings) for other in others]
     correct_p_values(results)
     findings = [*_findings(runs, results, partial=settings.partial), *notes]
+    for result in results:
+        findings += _too_few_images(baseline, result, regressions, len(results))
 
     gates = []
-    for result in results:
-        for gate in _gates(result, requirements, regressions):
+    for other, result in zip(others, results, strict=True):
+        for gate in _gates(other, result, requirements, regressions):
             if len(results) > 1:
                 gate = replace(gate, require=f"{result.run}: {gate.require}")
             gates.append(gate)
@@ -90,14 +106,18 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
         headline=baseline.headline,
         signature=baseline.signature,
         comparisons=results,
-        findings=findings,
+        findings=warnings_first(findings),
         gates=gates,
         complete=all(_is_complete(run, partial=settings.partial) for run in runs),
     )
 
 
 def _no_regression(metric: str) -> Requirement:
-    return parse_requirement(f"{metric}>=0")._replace(text=metric, flag="--fail-on-regression")
+    requirement = parse_requirement(f"{metric}>=0")
+    requirement = requirement._replace(text=metric, flag="--fail-on-regression")
+    if not requirement.is_on_a_metric:
+        raise requirement.error("only a metric can be tested", "Bound a count with --require.")
+    return requirement
 
 
 def _is_complete(run: Run, *, partial: bool) -> bool:
@@ -110,6 +130,7 @@ def _findings(runs: list[Run], results: list[Versus], *, partial: bool) -> list[
     findings = named_warnings(runs)
     if partial:
         findings = [finding for finding in findings if finding.code != "missing-predictions"]
+    findings += settings_differ(runs)
     baseline, *others = runs
     for run, result in zip(others, results, strict=True):
         if result.samples < max(len(run.outcomes), len(baseline.outcomes)):
@@ -119,14 +140,51 @@ def _findings(runs: list[Run], results: list[Versus], *, partial: bool) -> list[
     return findings
 
 
+def _too_few_images(
+    baseline: Run, result: Versus, regressions: list[Requirement], comparisons: int
+) -> list[Finding]:
+    """Warn of each gate against regression that no loss, however large, could fail."""
+    findings = []
+    for requirement in regressions:
+        if is_absent_split(requirement, baseline):
+            continue
+        images = min(result.images, _count_images(baseline, requirement))
+        least_p = comparisons * least_p_value(images)
+        if least_p >= SIGNIFICANT:
+            message = (
+                f"--fail-on-regression {requirement.text} cannot fail for {result.run}: on "
+                f"{count(images, 'image')}, p is at least {min(least_p, 1):.3f}. Compare more "
+                f"images, or bound the loss with --require '{requirement.text}>=-0.01'."
+            )
+            findings.append(warning("too-few-images", message))
+    return findings
+
+
+def _count_images(run: Run, requirement: Requirement) -> int:
+    """Count the images of the slice that a requirement names, or of the whole run."""
+    samples = run.outcomes.samples
+    groups = groups_of(samples)
+    if not requirement.slice_name:
+        return count_groups(groups)
+    columns = slice_columns(samples, (), list(run.slices))
+    rows = {field: column.rows_by_name() for field, column in columns.items()}
+    return count_groups(groups[slice_named(rows, requirement)])
+
+
 def _gates(
-    result: Versus, requirements: list[Requirement], regressions: list[Requirement]
+    run: Run, result: Versus, requirements: list[Requirement], regressions: list[Requirement]
 ) -> list[Gate]:
+    """Check a run's gates. A metric's bounds its difference; a count's, the run's own count."""
     gates = []
     for requirement in requirements:
-        gates.append(requirement.check(_difference(result, requirement).estimate))
+        if requirement.is_on_a_metric:
+            gates.append(requirement.check(_difference(run, result, requirement).estimate))
+        elif requirement.metric == "n" and not requirement.slice_name:
+            gates.append(requirement.check(Estimate(result.samples)))
+        else:
+            gates.append(check_run(requirement, run))
     for requirement in regressions:
-        change = _difference(result, requirement)
+        change = _difference(run, result, requirement)
         passed = False
         if change.difference is not None and change.p is not None:
             passed = change.difference >= 0 or change.p >= SIGNIFICANT
@@ -134,7 +192,9 @@ def _gates(
     return gates
 
 
-def _difference(result: Versus, requirement: Requirement) -> Difference:
+def _difference(run: Run, result: Versus, requirement: Requirement) -> Difference:
+    if is_absent_split(requirement, run):
+        return _UNDEFINED
     metrics = result.metrics
     if requirement.slice_name:
         metrics = slice_named(result.slices, requirement)

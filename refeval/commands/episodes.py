@@ -10,7 +10,9 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
 from refeval.datasets import class_names
 from refeval.labels.episodes import EpisodeSettings, draw, find_labels, images_by_class
-from refeval.runtime.files import replacing
+from refeval.runtime.files import replacing, require_free
+
+_KEYS = ["format", "id", "image", "class", "fold", "seed", "supports"]
 
 
 class Drawn(NamedTuple):
@@ -30,19 +32,30 @@ def episodes_with(options: Options) -> Drawn:
         remedy = "Give both: refeval episodes VOC_DIR --fold 0."
         raise RefevalError("a folder and a fold are needed", remedy=remedy)
 
+    file = settings.out
+    if file and not file.suffix:
+        file /= "episodes.jsonl"
+    if file:
+        require_free(file, _is_our_list)
+
     folder, labels = find_labels(settings.voc_dir, settings.list)
     pools = images_by_class(labels, settings.fold, settings)
     findings = _drop_small_pools(pools, settings, folder)
     rows = draw(pools, settings)
 
     text = "".join(json.dumps(row) + "\n" for row in rows)
-    file = settings.out
-    if file and not file.suffix:
-        file /= "episodes.jsonl"
     if file:
         with replacing(file) as stream:
             stream.write(text.encode())
     return Drawn(text, len(rows), folder, file, findings)
+
+
+def _is_our_list(start: bytes) -> bool:
+    """Tell our list by its exact keys. With a prediction added to each row, it is the user's."""
+    try:
+        return list(json.loads(start.partition(b"\n")[0])) == _KEYS
+    except (ValueError, TypeError, RecursionError):
+        return False
 
 
 def _drop_small_pools(

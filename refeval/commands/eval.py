@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,12 +36,13 @@ from refeval.core.run import Run
 from refeval.datasets.catalogue import Catalogue, DataSettings
 from refeval.datasets.refcoco_rules import PAPER_SIZES, TASK_OF_MODE, Mode, Unit, split_findings
 from refeval.endpoint.client import NoReplyError
-from refeval.endpoint.questions import Choice, Part, Question, parts_of, questions
+from refeval.endpoint.questions import Choice, Part, Question, parts_of, questions, usual_prompt
 from refeval.endpoint.session import Session, open_session
 from refeval.endpoint.settings import EndpointSettings, as_mapping
-from refeval.runtime.files import replacing
+from refeval.runtime.files import replacing, require_free
 from refeval.tasks.registry import setting_names
 
+_PREDICTIONS_FILE = "predictions.jsonl"
 _SHOWN_IN_A_DRY_RUN = 5
 
 Sizes = dict[str, dict[str, int]]
@@ -168,12 +169,13 @@ def eval_with(options: Options) -> Run | DryRun:
     if settings.dry_run:
         return _dry_run(to_ask, sizes, folder / "dry-run")
 
+    scorer.require_room(folder / _PREDICTIONS_FILE)
     with open_session(settings, folder) as session:
         total = sum(getattr(part, unit) for part in parts)
         rows = session.each(partial(_answer, session, settings.model), to_ask, total, "Asking")
-        run = scorer.score(rows, folder / "predictions.jsonl")
+        run = scorer.score(rows, folder / _PREDICTIONS_FILE)
         run = _with_what_was_asked(run, settings, mode, sizes, unit)
-        return scorer.finish(session.with_usage(run, scorer.task))
+        return scorer.finish(session.with_usage(run, scorer.task), _as_asked(settings, mode))
 
 
 def _choose_data(settings: EvalSettings, catalogue: Catalogue) -> tuple[list[Choice], Mode]:
@@ -241,6 +243,8 @@ def _with_what_was_asked(
 ) -> Run:
     """Add what the rows alone do not say: the data sets, the mode, and whether splits are whole."""
     stated = {**run.settings, "mode": mode}
+    if settings.split or any(own.subset_list for own in settings.dataset_args.values()):
+        stated["split"] = list(dict.fromkeys(chain.from_iterable(sizes.values())))
     findings = []
     if settings.limit:
         stated["limit"] = settings.limit
@@ -256,8 +260,23 @@ def _with_what_was_asked(
     return with_notes(run, [unused_setting("no_timestamp", reason)])
 
 
+def _as_asked(settings: EvalSettings, mode: Mode) -> dict[str, Any]:
+    """Give the settings that made the requests, with the defaults spelled out, for the config."""
+    asked = {
+        "mode": mode,
+        "prompt": settings.prompt or usual_prompt(mode),
+        **settings.of_requests(),
+    }
+    if settings.dataset_args:
+        asked["dataset_args"] = {
+            name: own.model_dump(exclude_unset=True) for name, own in settings.dataset_args.items()
+        }
+    return asked
+
+
 def _dry_run(to_ask: Iterator[Question], sizes: Sizes, folder: Path) -> DryRun:
     """Write the first prompts and images into a folder, and count the requests."""
+    _require_room_for_dry_run(folder)
     first_questions = list(islice(to_ask, _SHOWN_IN_A_DRY_RUN))
     for number, question in enumerate(first_questions):
         try:
@@ -277,3 +296,18 @@ def _dry_run(to_ask: Iterator[Question], sizes: Sizes, folder: Path) -> DryRun:
             requests[f"{dataset}/{split}"] = size
     prompt = first_questions[0].prompt if first_questions else ""
     return DryRun(sum(requests.values()), requests, folder, prompt)
+
+
+def _require_room_for_dry_run(folder: Path) -> None:
+    """Refuse a user's numbered files. Ours have no mark, but come in pairs and with no others."""
+    prompts = {f"{number}.txt" for number in range(_SHOWN_IN_A_DRY_RUN)}
+    present = sorted(folder.glob("[!.]*"))
+    ours = []
+    for path in present:
+        has_prompt = f"{path.stem}.txt" in prompts and path.with_suffix(".txt").exists()
+        has_picture = path.with_suffix(".jpg").exists() or path.with_suffix(".png").exists()
+        if has_prompt and has_picture:
+            ours.append(path)
+    for path in present:
+        if f"{path.stem}.txt" in prompts:
+            require_free(path, lambda _: ours == present)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from refeval.commands.options import Config, gather, resolve_all, within_limits
@@ -9,6 +10,7 @@ from refeval.core.config import Options, unused_settings
 from refeval.core.errors import RefevalError
 from refeval.labels.layout import Layout, find_layout
 from refeval.labels.repair import LabelResult, RepairSettings, repair, undo
+from refeval.runtime.files import require_free
 
 
 def fix_labels(
@@ -39,7 +41,8 @@ def fix_labels_with(options: Options) -> LabelResult:
         notes = unused_settings(options, ["boundary", "palette", "workers"], reason)
         return replace(result, findings=[*result.findings, *notes])
 
-    _refuse_preview_among_labels(settings, layout)
+    if settings.preview:
+        _require_room_for_preview(settings.preview, layout)
     files = list(layout.files())
     if not files:
         remedy = "Check that the archive was unpacked."
@@ -47,8 +50,11 @@ def fix_labels_with(options: Options) -> LabelResult:
     return repair(layout, files, settings)
 
 
-def _refuse_preview_among_labels(settings: RepairSettings, layout: Layout) -> None:
+def _require_room_for_preview(preview: Path, layout: Layout) -> None:
+    from refeval.labels.preview import is_preview
+
     label_folders = [folder.resolve() for folder in (layout.sources, layout.out) if folder]
-    if settings.preview and settings.preview.resolve().parent in label_folders:
+    if preview.resolve().parent in label_folders:
         cause = "the preview would lie among the labels"
-        raise RefevalError(cause, where=settings.preview, remedy="Put it elsewhere.")
+        raise RefevalError(cause, where=preview, remedy="Put it elsewhere.")
+    require_free(preview, is_preview, "--preview")

@@ -1,7 +1,7 @@
 """`refeval judge`: write each query's checks, get each image's verdicts, and score them."""
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -48,6 +48,7 @@ def judge_with(options: Options, rows: Any = None) -> Run:
     folder = settings.folder_for("judge", source)
     if settings.items:
         refuse_to_overwrite(folder, [settings.items], [_VERDICTS_FILE])
+    scorer.require_room(folder / _VERDICTS_FILE)
 
     with open_session(settings, folder) as session:
         asker = Judge(session, settings)
@@ -60,7 +61,8 @@ def judge_with(options: Options, rows: Any = None) -> Run:
         verdicts = session.each(judge_item, items, len(items), "Judging")
         run = scorer.score(verdicts, folder / _VERDICTS_FILE)
         run = replace(run, name=scorer.settings.name or name)
-        return scorer.finish(session.with_usage(run, scorer.task))
+        asked = {"mode": settings.mode, "prompts": asdict(settings.prompts)}
+        return scorer.finish(session.with_usage(run, scorer.task), asked | settings.of_requests())
 
 
 def _read_items(settings: JudgeSettings, rows: Any) -> list[Item]:

@@ -1,20 +1,21 @@
 """What `eval` and `judge` share: save a model's rows, and score them as anyone's file is scored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from refeval.commands.options import COMMON_KEYS
-from refeval.commands.score import check_gates_early, compute_run, gate_and_save
+from refeval.commands.run_config import config_of_run
+from refeval.commands.score import check_gates_early, compute_run, gate_and_save, require_room
 from refeval.core.config import Option, Options, only, refuse_unknown, resolve, strongest
 from refeval.core.run import Run, encode_lines
-from refeval.runtime.files import replacing
+from refeval.runtime.files import first_line_has, replacing, require_free
 from refeval.runtime.progress import announce
 from refeval.scoring.inputs import ROW_FORMAT
 from refeval.scoring.settings import ScoreSettings
 from refeval.tasks.registry import make_task, setting_names
 
-SCORE_KEYS = ("name", "by", "require", "strict", "seed", "workers")
+SCORE_KEYS = ("name", "by", "require", "strict", "seed", "workers", "write_config")
 
 
 class ReplyScorer:
@@ -36,6 +37,13 @@ class ReplyScorer:
         for key, option in strongest(only(options, task_keys)).items():
             self._recorded[key] = option.value
         self._replaced_rows = 0
+        self._all_options = options
+        self._guesses: dict[str, Any] = {}
+
+    def require_room(self, file: Path) -> None:
+        """Raise an error if saving the rows in this file, and the run beside it, would fail."""
+        require_room(self.settings.replace(out=file.parent))
+        require_free(file, first_line_has("id", "format", "scoring", "task"))
 
     def score(self, rows: Sequence[dict[str, Any]], file: Path) -> Run:
         """Write the rows to a file, and score that. The run has no gates yet."""
@@ -47,11 +55,16 @@ class ReplyScorer:
             stream.write(encode_lines([row | record for row in rows]))
 
         self.settings = self.settings.replace(predictions=(file,), out=file.parent)
-        return compute_run(self.settings, self._options)
+        run, guesses = compute_run([*self._options, Option("predictions", file)])
+        self._guesses = {key: guesses[key] for key in guesses.keys() - {"task", "field"}}
+        return run
 
-    def finish(self, run: Run) -> Run:
-        """Gate the run, and save it beside its rows."""
-        run = gate_and_save(run, self.settings)
+    def finish(self, run: Run, asked: Mapping[str, Any]) -> Run:
+        """Gate the run, and save it beside its rows. `asked` are the settings of the requests."""
+        config = config_of_run(self._all_options, dict(sorted(self._guesses.items())))
+        # With the folder of the journal, the config asks for nothing a second time.
+        config |= {**asked, "out": self.settings.out}
+        run = gate_and_save(run, self.settings, config)
         announce(f"Saved in {self.settings.out}")
         if self._replaced_rows:
             announce(

@@ -20,7 +20,7 @@ from refeval.tasks.registry import task_of_run
 SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
 
 # These are about the report or the comparison as a whole, and not about each run.
-_KEYS_OF_THE_WHOLE = ("require", "strict", "name", "out", "predictions")
+_KEYS_OF_THE_WHOLE = ("require", "strict", "name", "out", "write_config", "predictions")
 _KEYS_OF_THE_WORK = ("workers", "scheduler", "cluster_timeout")
 _KEYS_FOR_SCORED_RUNS = ("by", "partial", "seed", *_KEYS_OF_THE_WORK, *COMMON_KEYS)
 
@@ -36,6 +36,7 @@ def open_runs(sources: Sequence[Any], options: Options) -> Opened:
     """Open each source. `options` are those of `score`, for the sources that are predictions."""
     notes = [
         *unused_settings(options, ["out"], "this command saves nothing; end it with `> FILE`"),
+        *unused_settings(options, ["write_config"], "only a command that scores one run writes it"),
         *unused_settings(options, ["predictions"], "this command takes its files as `runs`"),
     ]
     options = without(options, _KEYS_OF_THE_WHOLE)

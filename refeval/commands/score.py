@@ -1,28 +1,59 @@
-"""`refeval score`: read, join, measure, summarise, gate and save."""
+"""`refeval score`: read, join, measure, check, summarise, gate and save."""
 
 import os
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from refeval.commands.options import COMMON_KEYS, Config, gather, within_limits
-from refeval.core.config import Options, refuse_unknown, resolve, unused_settings, without
+from refeval.commands.run_config import (
+    config_left_alone,
+    config_of_run,
+    guesses_of,
+    require_room_for_config,
+    save_config_beside_run,
+    write_config,
+)
+from refeval.core.config import (
+    STANDARD_INPUT,
+    Options,
+    Source,
+    options_from,
+    refuse_unknown,
+    resolve,
+    unused_settings,
+    without,
+)
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, quote
+from refeval.core.messages import Advice, Finding, quote
 from refeval.core.run import Run
 from refeval.datasets.catalogue import DataSettings
-from refeval.runtime.files import require_writable
+from refeval.scoring.advice import Trial, add_tested_advice, with_tested_advice
 from refeval.scoring.checks import nonstandard_splits
+from refeval.scoring.doubts import doubts, sample_rows
+from refeval.scoring.files import missing_shards, same_file
 from refeval.scoring.gates import parse_requirement, validate, with_gates
-from refeval.scoring.inputs import choose_task, find_columns, read_inputs
+from refeval.scoring.inputs import (
+    KEYS_OF_READING,
+    Inputs,
+    choose_task,
+    find_columns,
+    read_inputs,
+    with_fields,
+)
 from refeval.scoring.join import Joined, join_to_truth, only_answered
 from refeval.scoring.measure import cluster_if_any, measure
+from refeval.scoring.parsed_column import parsed_column
 from refeval.scoring.settings import ScoreSettings
-from refeval.scoring.store import refuse_to_overwrite, save_run
+from refeval.scoring.store import refuse_to_overwrite, require_room_for_run, save_run
 from refeval.scoring.summary import slice_columns, summarise
-from refeval.tasks.protocol import Task
+from refeval.tasks.protocol import Scores, Task
 from refeval.tasks.registry import TASKS, entry, setting_names
+
+if TYPE_CHECKING:
+    from refeval.runtime.cluster import Cluster
 
 
 def score(
@@ -50,59 +81,149 @@ def score(
 def score_with(options: Options, predictions: Any = None, truth: Any = None) -> Run:
     """Score the files that the options name, or rows in memory, and gate and save the run."""
     settings = score_settings(options)
-    run = compute_run(settings, options, predictions, truth)
-    return gate_and_save(run, settings)
+    require_room(settings)
+    run, guesses = compute_run(options, predictions, truth)
+
+    not_for_the_config = ["images"]
+    if predictions is not None:
+        not_for_the_config.append("predictions")
+    if truth is not None:
+        not_for_the_config.append("truth")
+    return gate_and_save(
+        run, settings, config_of_run(without(options, not_for_the_config), guesses)
+    )
 
 
 def compute_run(
-    settings: ScoreSettings, options: Options, predictions: Any = None, truth: Any = None
-) -> Run:
-    """Take the steps from the inputs to a Run. Whatever can be refused is refused early."""
-    requirements = [parse_requirement(text) for text in settings.require]
+    options: Options, predictions: Any = None, truth: Any = None
+) -> tuple[Run, dict[str, Any]]:
+    """Take the steps from the inputs to a Run, and test any advice before it is given.
+
+    Also give what was guessed on the way, as settings.
+    """
+    settings = score_settings(options)
+    with cluster_if_any(settings) as cluster:
+        job = _Job(options, settings, predictions, truth, cluster)
+        try:
+            inputs = read_inputs(settings, predictions, truth)
+            job = job._replace(inputs=inputs)
+            task, joined = _join(job, inputs)
+            job = job._replace(joined=(task, joined))
+            run, scores = _score(job, task, joined)
+        except RefevalError as error:
+            add_tested_advice(error, partial(_rescore, job))
+            raise
+        run = with_tested_advice(run, partial(_rescore, job))
+    return run, guesses_of(task, inputs, joined, scores)
+
+
+def require_room(settings: ScoreSettings) -> None:
+    """Refuse, before any work, a gate that cannot be read and a place that cannot be written."""
+    for text in settings.require:
+        parse_requirement(text)
     if settings.out:
         refuse_to_overwrite(settings.out, settings.predictions + settings.truth)
-        require_writable(settings.out)
-
-    with cluster_if_any(settings) as cluster:
-        task, joined = _read_and_join(settings, options, predictions, truth)
-        validate(requirements, task.metrics)
-        slice_columns(joined.samples.take(np.arange(1)), settings.by)
-
-        task = task.prepare(joined.samples)
-        measured = measure(task, joined.samples, settings.workers, cluster)
-
-    scores = task.conclude(joined.samples, measured)
-    return summarise(task, joined, scores, settings)
+        require_room_for_run(settings.out)
+    if settings.write_config:
+        require_room_for_config(settings.write_config)
 
 
-def gate_and_save(run: Run, settings: ScoreSettings) -> Run:
-    """Hold a run to the gates in the settings, and save it if they say where."""
+def gate_and_save(run: Run, settings: ScoreSettings, config: dict[str, Any]) -> Run:
+    """Hold a run to the gates in the settings, and save it and its config if they say where."""
+    if settings.out:
+        run = with_notes(run, config_left_alone(settings.out))
     requirements = [parse_requirement(text) for text in settings.require]
     run = with_gates(run, requirements, strict=settings.strict)
     if settings.out:
         save_run(run, settings.out)
+        save_config_beside_run(config, settings.out)
+    if settings.write_config:
+        write_config(config, settings.write_config)
     return run
 
 
-def _read_and_join(
-    settings: ScoreSettings, options: Options, predictions: Any, truth: Any
-) -> tuple[Task, Joined]:
-    """Read the files, choose the task, and join each prediction to its truth."""
-    inputs = read_inputs(settings, predictions, truth)
-    task = choose_task(inputs, settings.task, options)
-    refuse_other_tasks_keys(task, options)
-    prediction_rows, annotation_rows = find_columns(inputs, entry(task.name).recognition.columns)
-    joined = join_to_truth(task, prediction_rows, annotation_rows)
+# The steps.
 
-    findings = [
-        *joined.findings,
-        *nonstandard_splits(task, joined.samples, inputs.dataset),
-        *_unused(settings, options, predictions, truth),
-    ]
-    joined = joined._replace(findings=findings, dataset=inputs.dataset)
+
+class _Job(NamedTuple):
+    """One evaluation, with what its steps have given so far. Advice need not repeat those."""
+
+    options: Options
+    settings: ScoreSettings
+    predictions: Any
+    truth: Any
+    cluster: "Cluster | None"
+    inputs: Inputs | None = None
+    joined: tuple[Task, Joined] | None = None
+
+
+def _join(job: _Job, inputs: Inputs) -> tuple[Task, Joined]:
+    """Choose the task, find the columns, and join each prediction to its truth."""
+    settings = job.settings
+    task = choose_task(inputs, settings.task, job.options)
+    refuse_other_tasks_keys(task, job.options)
+    check_gates_early(settings, task)
+
+    joined = _join_for(task, inputs, settings)
+    parsed = parsed_column(task, joined.samples, settings.field)
+    if parsed:
+        inputs = with_fields(inputs, settings.field | {"prediction": parsed.name})
+        joined = _join_for(task, inputs, settings)
+        joined.findings.append(parsed.finding)
+    joined.findings.extend(_unused(settings, job.options, job.predictions, job.truth))
+
     if settings.partial:
         joined = only_answered(joined)
+    slice_columns(joined.samples.take(np.arange(1)), settings.by)  # It refuses an unknown column.
     return task, joined
+
+
+def _join_for(task: Task, inputs: Inputs, settings: ScoreSettings) -> Joined:
+    predictions, annotations = find_columns(inputs, entry(task.name).recognition.columns)
+    joined = join_to_truth(task, predictions, annotations, settings)
+    findings = [
+        *joined.findings,
+        *missing_shards([table.source for table in inputs.predictions]),
+        *same_file(predictions, annotations),
+        *nonstandard_splits(task, joined.samples, inputs.dataset),
+    ]
+    return joined._replace(findings=findings, dataset=inputs.dataset)
+
+
+def _score(job: _Job, task: Task, joined: Joined) -> tuple[Run, Scores]:
+    """Measure the samples, check the result, and summarise it."""
+    samples = joined.samples
+    task = task.prepare(samples)
+    scores = task.conclude(samples, measure(task, samples, job.settings.workers, job.cluster))
+    findings = [*scores.findings, *doubts(task, samples, scores, list(job.settings.field))]
+    return summarise(task, joined, scores._replace(findings=findings), job.settings), scores
+
+
+def _rescore(job: _Job, advice: Advice) -> Trial:
+    """Score the same inputs under some more settings, from the first step that they change."""
+    options = [*without(job.options, ["require"]), *options_from(advice, Source.flag)]
+    settings = score_settings(options)
+    trial = job._replace(options=options, settings=settings)
+
+    if job.inputs and KEYS_OF_READING.isdisjoint(advice):
+        inputs = with_fields(job.inputs, settings.field)
+    elif STANDARD_INPUT in (*settings.predictions, *settings.truth):
+        raise RefevalError("standard input cannot be read twice")
+    else:
+        inputs = read_inputs(settings, job.predictions, job.truth)
+
+    if job.joined and set(advice) <= set(job.joined[0].keys_after_join):
+        task = choose_task(inputs, job.joined[0].name, options)
+        joined = job.joined[1]
+    else:
+        task, joined = _join(trial, inputs)
+
+    is_sampled = bool(joined.samples.answered.sum() > task.trial_size)
+    if is_sampled:
+        rows = sample_rows(joined.samples, task.trial_size)
+        joined = joined._replace(samples=joined.samples.take(rows))
+    run, _ = _score(trial, task, joined)
+    return Trial(run, is_sampled)
 
 
 # The settings.

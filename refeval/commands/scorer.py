@@ -1,34 +1,38 @@
 """`Scorer`: segmentation scores from a training loop, without files and without keeping pixels."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from refeval.commands.options import gather
+from refeval.commands.run_config import config_of_run
 from refeval.commands.score import (
     check_gates_early,
     gate_and_save,
     refuse_other_tasks_keys,
+    require_room,
     score_settings,
     with_notes,
 )
-from refeval.core.config import resolve, unused_settings
+from refeval.core.config import Source, options_from, resolve, unused_settings
 from refeval.core.errors import RefevalError
-from refeval.core.messages import quote
+from refeval.core.messages import Advice, quote
 from refeval.core.run import Run
 from refeval.core.samples import IN_MEMORY, Rows
 from refeval.formats.values import unwrapped
 from refeval.runtime.limits import Limits
-from refeval.scoring.join import join_to_truth
+from refeval.scoring.advice import Trial, with_tested_advice
+from refeval.scoring.join import Joined, join_to_truth
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.summary import summarise
 from refeval.tasks.protocol import Batch
 from refeval.tasks.registry import TASKS, make_task, task_type
 
 # The other settings of `score` are about reading files, and about who does the work.
-_KEYS_THAT_APPLY = {"name", "by", "seed", "require", "strict", "out", "partial"}
+_KEYS_THAT_APPLY = {"name", "by", "seed", "require", "strict", "out", "write_config", "partial"}
 
 
 class Scorer:
@@ -47,10 +51,14 @@ class Scorer:
         _require_task_for_arrays(task)
         gathered = gather(None, **options)
         resolve(Limits, gathered)
-        self._settings = score_settings(gathered).replace(predictions=())
+        self._settings = score_settings(gathered).replace(
+            predictions=(), repeats="keep", join="auto"
+        )
         self._task = make_task(task, gathered)
         refuse_other_tasks_keys(self._task, gathered)
         check_gates_early(self._settings, self._task)
+        require_room(self._settings)
+        self._options = gathered
 
         unused_keys = {*ScoreSettings.known_keys(), *Limits.known_keys()} - _KEYS_THAT_APPLY
         reason = "a Scorer counts only the arrays that update is given"
@@ -93,12 +101,22 @@ class Scorer:
             raise RefevalError("there is nothing to score", remedy="Call update first.")
         placeholders = [IN_MEMORY] * len(self._tags)
         rows = _as_rows(self._tags, placeholders, placeholders, first=0)
-        joined = join_to_truth(self._task, rows, None)
+        joined = join_to_truth(self._task, rows, None, self._settings)
         del joined.settings["field"]  # Arrays have no columns.
 
         scores = self._task.conclude(joined.samples, self._measured)
         run = summarise(self._task, joined, scores, self._settings)
-        return gate_and_save(with_notes(run, self._notes), self._settings)
+        run = with_tested_advice(run, partial(self._rescore, joined))
+        config = config_of_run(self._options, {"task": self._task.name, **scores.guesses})
+        return gate_and_save(with_notes(run, self._notes), self._settings, config)
+
+    def _rescore(self, joined: Joined, advice: Advice) -> Trial:
+        """Conclude again from the counts. The pixels are gone, so only some advice can be tried."""
+        if not set(advice) <= set(self._task.keys_after_measuring):
+            raise RefevalError("the arrays would have to be counted again")
+        task = make_task(self._task.name, [*self._options, *options_from(advice, Source.flag)])
+        scores = task.conclude(joined.samples, self._measured)
+        return Trial(summarise(task, joined, scores, self._settings))
 
 
 def _require_task_for_arrays(task: Any) -> None:

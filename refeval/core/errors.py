@@ -1,7 +1,9 @@
 """The exceptions that refeval raises on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from refeval.core.messages import Advice
 
 
 class RefevalError(Exception):
@@ -9,7 +11,18 @@ class RefevalError(Exception):
 
     exit_status = 2
 
-    def __init__(self, cause: str, *, where: object = None, remedy: str = "") -> None:
+    def __init__(
+        self,
+        cause: str,
+        *,
+        where: object = None,
+        remedy: str = "",
+        worth_trying: Sequence[Advice] = (),
+    ) -> None:
+        """Put the message together. `score` tries each of `worth_trying`, and adds what works."""
+        self.worth_trying = worth_trying
+        self.options: Advice = {}
+        """The settings that got past this error and scored best, if any did."""
         message = cause
         if where:
             message = f"{where}: {message}"

@@ -1,12 +1,18 @@
 """Findings, and the wording that errors and findings share."""
 
 import heapq
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 # Only this much of a wrong name is compared: matching is slow on long text, and no name is longer.
 _MAX_COMPARED_CHARS = 100
+# The keys that advice may name and that have a flag of their own. Any other goes through `--set`.
+_KEYS_WITH_A_FLAG = ("coords", "task", "classes", "by")
+
+Advice = Mapping[str, Any]
+"""Keys of a config with their values, which together mend a fault."""
 
 
 @dataclass(frozen=True)
@@ -16,14 +22,56 @@ class Finding:
     code: str
     level: Literal["note", "warning"]
     message: str
+    options: Advice = field(default_factory=dict, hash=False)
+    """The settings that mend it, if any do. They were tried before they were offered."""
 
 
-def note(code: str, message: str) -> Finding:
-    return Finding(code, "note", message)
+def note(code: str, message: str, options: Advice | None = None) -> Finding:
+    """Make a finding that `--strict` lets pass."""
+    return Finding(code, "note", message, options or {})
 
 
-def warning(code: str, message: str) -> Finding:
-    return Finding(code, "warning", message)
+def warning(code: str, message: str, options: Advice | None = None) -> Finding:
+    """Make a finding that fails `--strict`.
+
+    The message leaves out the options. `scoring.advice` tries them, and adds them with their score.
+    """
+    return Finding(code, "warning", message, options or {})
+
+
+def as_flags(options: Advice) -> str:
+    """Write options as a user would type them in a shell."""
+    words = []
+    for key, value in options.items():
+        if key == "field":
+            for role, column in value.items():
+                words += ["--field", f"{role}={column}"]
+        elif key in _KEYS_WITH_A_FLAG:
+            words += [f"--{key}", _as_typed(value)]
+        elif value is True and key == "partial":
+            words.append("--partial")
+        else:
+            words += ["--set", f"{key}={_as_typed(value)}"]
+    return shlex.join(words)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = [f"{key}: {item}" for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
+
+
+def merged_advice(first: Advice, second: Advice) -> dict[str, Any]:
+    """Put two pieces of advice together. The second wins, and their fields add up."""
+    merged = {**first, **second}
+    if "field" in first and "field" in second:
+        merged["field"] = {**first["field"], **second["field"]}
+    return merged
 
 
 def warnings_first(findings: Iterable[Finding]) -> list[Finding]:

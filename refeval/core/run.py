@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 import msgspec
@@ -89,15 +89,20 @@ class Run:
         summary: dict[str, Any] = {"format": FORMAT}
         for name, value in vars(self).items():
             if name not in ("outcomes", "details"):
-                summary[name] = _as_json(value)
+                summary[name] = as_json(value)
         return {**summary, **self.details}
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """Convert a result, or a part of one, to what JSON holds. Empty `options` are left out."""
+    if isinstance(value, Finding) and not value.options:
+        return {"code": value.code, "level": value.level, "message": value.message}
+    if is_dataclass(value):
+        return as_json(vars(value))
     if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
+        return [as_json(item) for item in value]
     return msgspec.to_builtins(value, enc_hook=str)
 
 

@@ -25,7 +25,7 @@ from refeval.core.columns import (
     as_list,
     take,
 )
-from refeval.core.messages import Finding, first_few, natural_order, quote
+from refeval.core.messages import Advice, Finding, count, first_few, natural_order, quote, warning
 from refeval.core.tallies import Tallies
 
 # What a report shows for pixels that were passed in memory.
@@ -54,6 +54,8 @@ class Origin(NamedTuple):
     holds_all_splits: bool = False
     """It is a data set's own file, of which a run usually answers only some splits."""
     ids_are_images: bool = False
+    size_column: str | None = None
+    """The column of pairs that was taken to hold the width first, which is a guess."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,17 @@ def locate_across(parts: Sequence[tuple[Locate, int]]) -> Locate:
     return locate
 
 
+def input_dropped(
+    what: str, rows: Flags, locate: Locate, remedy: str, options: Advice | None = None
+) -> Finding:
+    """Warn that the chosen rows hold something that is not read, and could change the score."""
+    message = (
+        f"{int(rows.sum()):,} of {count(len(rows), 'row')} hold {what}. "
+        f"The first is {locate(int(rows.argmax()))}. {remedy}"
+    )
+    return warning("input-dropped", message, options)
+
+
 class Status(IntEnum):
     """Whether a sample has an answer that could be read."""
 
@@ -135,6 +148,10 @@ class Samples:
     origin: Origin = Origin()
     made_up_ids: bool = False
     prediction_column: str = ""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """For each role, as `--field` names it, its column."""
+    ids_within: tuple[str, ...] = ()
+    """The tags, such as `system`, for each value of which the samples come once more."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from refeval.core.messages import Finding, warning
+from refeval.formats.layouts import split_named_in
 
 Unit = Literal["objects", "expressions"]
 
@@ -87,6 +88,33 @@ def ids_cover_several_expressions(
     """Tell whether a column of `AMBIGUOUS_IDS` holds ids that expressions share."""
     pairs = set(zip(ids, expressions, strict=True))
     return len(pairs) > len(set(ids)) * _MOST_EXPRESSIONS_PER_ID[column]
+
+
+def absent_splits(dataset: str | None, present: Sequence[str], asked: Sequence[str]) -> list[str]:
+    """List the splits that a run should have and lacks: those asked for, or else its data sets'.
+
+    `dataset` may name several, joined by commas. Without one, the splits' own names may tell it.
+    """
+    named = dataset.split(",") if dataset else []
+    splits_of: dict[str, set[str]] = {name: set() for name in named}
+    for name in present:
+        own_dataset, _, split = (split_named_in(name) or name).rpartition("/")
+        own_dataset = re.sub("_?plus", "+", own_dataset.lower()) or "".join(named[:1])
+        splits_of.setdefault(own_dataset, set()).add(_plain_split(split))
+
+    absent = []
+    for name, splits in splits_of.items():
+        expected = list(asked or PAPER_SIZES.get(name, ()))
+        if not expected and splits & {"testa", "testb"}:  # Only RefCOCO's family has these.
+            expected = list(PAPER_SIZES["refcoco"])
+        for split in expected:
+            if _plain_split((split_named_in(split) or split).rpartition("/")[2]) not in splits:
+                absent.append(f"{name}/{split}" if len(splits_of) > 1 else split)
+    return absent
+
+
+def _plain_split(split: str) -> str:
+    return re.sub("[_-]|(?<=val)id(ation)?", "", split.lower())
 
 
 def split_findings(dataset: str | None, sizes: Mapping[str, int], unit: Unit) -> list[Finding]:

@@ -20,6 +20,7 @@ from refeval.runtime.files import locked
 
 FORMAT = 1
 JOURNAL_FILE = "journal.jsonl"
+_HEADER = msgspec.json.encode({"format": FORMAT}) + b"\n"
 
 
 class _Line(msgspec.Struct):
@@ -72,7 +73,8 @@ class Journal:
         """Read the file into `replies`, and return the size of its complete lines in bytes."""
         self._file.seek(0)
         header = self._file.readline()
-        if not header.endswith(b"\n"):
+        is_our_header_cut_off = _HEADER.startswith(header) and header != _HEADER
+        if is_our_header_cut_off:
             return 0
         _check_format(header, self._path)
         complete_size = len(header)

@@ -193,6 +193,11 @@ def questions(parts: Sequence[Part], mode: Mode, prompt: str | None) -> Iterator
                 yield _caption_question(row, hub_object, prompt or CAPTION_PROMPT, mode)
 
 
+def usual_prompt(mode: Mode) -> str:
+    """Give the benchmark's own prompt for a mode."""
+    return GROUNDING_PROMPT if mode == "bbox_rec" else CAPTION_PROMPT
+
+
 def _object_row(object_id: str, part: Part, hub_object: Row) -> Row:
     """Make the columns of predictions.jsonl that all questions about an object share."""
     width, height = image_size(image_bytes(hub_object)) or (None, None)

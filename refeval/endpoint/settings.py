@@ -139,6 +139,14 @@ class EndpointSettings(Settings):
             raise RefevalError(cause, remedy="Copy it again.")
         return key
 
+    def of_requests(self) -> dict[str, Any]:
+        """Give the settings that `generation_config` stands for, with its defaults spelled out."""
+        asked: dict[str, Any] = {"generation_config": DEFAULT_GENERATION | self.generation_config}
+        for key in _SETTINGS_IN_GENERATION.values():
+            if key in self.model_fields_set:
+                asked[key] = getattr(self, key)
+        return asked
+
     def require_endpoint(self) -> None:
         """Raise an error unless there is a model and a web address."""
         remedy = "Give --model NAME and --api-url URL, such as http://localhost:8000/v1."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.formats.bare_rows import GivenColumns, no_header, starts_with_a_sample
 from refeval.formats.csv_files import LINES_TO_FIND_HEADER, column_names
 from refeval.formats.vocabulary import Vocabulary
 from refeval.runtime import limits
@@ -97,7 +98,9 @@ def _columns_without_bytes(schema: Any) -> list[str]:
 # Workbooks
 
 
-def workbook_sheets(path: Path, vocabulary: Vocabulary) -> dict[str, list[dict[str, Any]]]:
+def workbook_sheets(
+    path: Path, vocabulary: Vocabulary, given: GivenColumns
+) -> dict[str, list[dict[str, Any]]]:
     """Read a workbook, and return the rows of each sheet that has any, under the sheet's name."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -113,19 +116,32 @@ def workbook_sheets(path: Path, vocabulary: Vocabulary) -> dict[str, list[dict[s
 
     sheets = {}
     for name, grid in grids.items():
-        rows = _sheet_rows(grid, path, vocabulary)
+        rows = _sheet_rows(grid, path, vocabulary, given, is_only_sheet=len(grids) == 1)
         if rows:
             sheets[name] = rows
     return sheets
 
 
-def _sheet_rows(grid: list[list[Any]], path: Path, vocabulary: Vocabulary) -> list[dict[str, Any]]:
+def _sheet_rows(
+    grid: list[list[Any]],
+    path: Path,
+    vocabulary: Vocabulary,
+    given: GivenColumns,
+    *,
+    is_only_sheet: bool,
+) -> list[dict[str, Any]]:
     """Make a row of each filled line below the header, which has the most known column names."""
     lines = [cells for cells in grid if any(cell != "" for cell in cells)]
     if not lines:
         return []
     known_roles = [len(vocabulary.roles_among(cells)) for cells in lines[:LINES_TO_FIND_HEADER]]
     header_index = known_roles.index(max(known_roles))
+    if given.names:
+        unnamed = [""] * (len(lines[0]) - len(given.names))
+        lines.insert(0, [*given.names, *unnamed][: len(lines[0])])
+        header_index = 0
+    elif is_only_sheet and max(known_roles) < 2 and starts_with_a_sample(lines, vocabulary):
+        raise no_header(lines, path, given)
     header = lines[header_index]
     names = column_names([str(cell) for cell in header], path)
 

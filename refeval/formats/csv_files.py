@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import count, quote
+from refeval.formats.bare_rows import GivenColumns, no_header, starts_with_a_sample
 from refeval.formats.table import Table, check_columns
 from refeval.formats.text import line_too_long, whole_lines
+from refeval.formats.values import DECIMAL_COMMA
 from refeval.formats.vocabulary import Row, Vocabulary, plain_name
 from refeval.runtime import limits
 
 _SEPARATORS = ",\t;|"
+# Without a header, the rarer character is the likelier separator: captions hold commas.
+_SEPARATORS_BY_RARITY = "\t;,|"
 # A title or notes may stand above the header. Each further line could be mistaken for it.
 LINES_TO_FIND_HEADER = 30
 # The search splits each line four times, and a line may hold a whole image. This much has room for
@@ -25,6 +29,9 @@ _HEADER_CHARS = 100_000
 _FEWEST_NAMES = 2
 _LONGEST_NAME = 61
 _NAME = re.compile(r"[^\W\d][\w .@()%/:-]*")
+
+_THREE_DECIMALS = re.compile(r"^-?\d++,\d{3}$", re.MULTILINE)
+_DECIMAL_POINT = re.compile(r"^-?\d++\.\d++$", re.MULTILINE)
 
 # The csv module keeps its limit in a C long, which has 32 bits on Windows.
 _HIGHEST_FIELD_LIMIT = 2**31 - 1
@@ -53,18 +60,23 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def read_csv(table: Table, blocks: Iterator[bytes]) -> None:
+def read_csv(table: Table, blocks: Iterator[bytes], given: GivenColumns) -> None:
     """Find the header in a file's UTF-8 blocks, and add the rows below it to the table."""
-    lines = _decode_lines(blocks, table.source)
+    lines = decode_lines(blocks, table.source)
     first_lines = list(islice(lines, LINES_TO_FIND_HEADER))
-    header = _find_header(first_lines, table.source, table.vocabulary)
+    if given.names:
+        header = _Header(0, _separator_for(first_lines, given, table.source))
+    else:
+        _refuse_bare_rows(first_lines, table, given)
+        header = _find_header(first_lines, table.source, table.vocabulary)
     from_header_on = chain(first_lines[header.lines_above :], lines)
 
     # The module's own limit is global and small, and a reply can be longer.
     field_limit = min(limits.current().max_line_bytes, _HIGHEST_FIELD_LIMIT)
     limit_to_restore = csv.field_size_limit(field_limit)
     try:
-        _add_records(table, _parse_records(from_header_on, header, table.source))
+        records = _parse_records(from_header_on, header, table.source, len(given.names))
+        _add_records(table, records, list(given.names) or next(records).cells, header.separator)
     finally:
         csv.field_size_limit(limit_to_restore)
 
@@ -82,7 +94,7 @@ def column_names(header: list[str], source: object) -> list[str]:
     return list(names)
 
 
-def _decode_lines(blocks: Iterator[bytes], source: str) -> Iterator[str]:
+def decode_lines(blocks: Iterator[bytes], source: str) -> Iterator[str]:
     """Yield each line with its line end, which a quoted cell may hold."""
     for _, block in whole_lines(blocks, source):
         yield from io.StringIO(block.decode(), newline="")
@@ -101,10 +113,43 @@ def _find_header(lines: list[str], source: str, vocabulary: Vocabulary) -> _Head
         cause = f"it is neither JSON nor a table with a header (it starts with {start})"
         remedy = (
             "Give JSON Lines, JSON, or CSV whose first row names the columns: "
-            "id, prediction, truth."
+            "id, prediction, truth. For two files with a text on each line, use "
+            "--set join=position."
         )
         raise RefevalError(cause, where=f"{source}, line 1", remedy=remedy)
     return best
+
+
+def _refuse_bare_rows(lines: list[str], table: Table, given: GivenColumns) -> None:
+    """Refuse a file that starts with a sample, which would be lost if it were read as a header."""
+    separator = max(_SEPARATORS_BY_RARITY, key=lambda separator: _count_split(lines, separator))
+    rows = [_split(line, separator) for line in lines if line.strip()]
+    has_known_names = any(len(table.vocabulary.roles_among(row)) > 1 for row in rows)
+    if not has_known_names and len(rows[0]) > 1 and starts_with_a_sample(rows, table.vocabulary):
+        raise no_header(rows, table.source, given)
+
+
+def _separator_for(lines: list[str], given: GivenColumns, source: str) -> str:
+    """Choose the separator that cuts the most lines into as many cells as there are names."""
+    fitting = {}
+    for separator in _SEPARATORS_BY_RARITY:
+        widths = [len(_split(line, separator)) for line in lines]
+        fitting[separator] = widths.count(len(given.names))
+    separator = max(fitting, key=fitting.__getitem__)
+    if not fitting[separator]:
+        cause = f"{given.key} names {count(len(given.names), 'column')}, and no row has so many"
+        raise RefevalError(cause, where=source, remedy="Name each column, in their order.")
+    return separator
+
+
+def _count_split(lines: list[str], separator: str) -> int:
+    return sum(separator in line for line in lines)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """Split one line roughly, to see what it holds."""
+    text = line[:_HEADER_CHARS].rstrip("\r\n")
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
 
 
 def _score_header(line: str, separator: str, vocabulary: Vocabulary) -> _HeaderScore:
@@ -120,8 +165,10 @@ def _looks_like_name(cell: str) -> bool:
     return len(cell) <= _LONGEST_NAME and bool(_NAME.fullmatch(cell))
 
 
-def _parse_records(lines: Iterator[str], header: _Header, source: str) -> Iterator[_Record]:
-    """Split lines into records, of which the header is the first."""
+def _parse_records(
+    lines: Iterator[str], header: _Header, source: str, width: int
+) -> Iterator[_Record]:
+    """Split lines into records of `width` cells. With 0, the first is the header, and sets it."""
     # The reader does not give back the text of a record that it refuses.
     record_lines: list[str] = []
 
@@ -132,7 +179,6 @@ def _parse_records(lines: Iterator[str], header: _Header, source: str) -> Iterat
 
     separator = header.separator
     reader = csv.reader(recorded_lines(), delimiter=separator, skipinitialspace=True, strict=True)
-    width = 0
     while True:
         line = header.lines_above + reader.line_num + 1
         record_lines.clear()
@@ -187,14 +233,16 @@ def _widths(cells: list[str], header_width: int) -> str:
     return f"{count(len(cells), 'cell')} and the header has {header_width}"
 
 
-def _add_records(table: Table, records: Iterator[_Record]) -> None:
-    """Add the records to the table as rows. The first record names the columns."""
-    header = next(records).cells
+def _add_records(
+    table: Table, records: Iterator[_Record], header: list[str], separator: str
+) -> None:
+    """Add the records to the table as rows, under the header's names."""
     names = column_names(header, table.source)
     while True:
         batch = list(islice(records, _ROWS_AT_A_TIME))
         if not batch:
             return
+        _settle_decimal_commas(batch, separator)
         rows = []
         lines = []
         for line, cells in batch:
@@ -206,6 +254,23 @@ def _add_records(table: Table, records: Iterator[_Record]) -> None:
             rows.append(_as_row(names, cells, table.source, line))
             lines.append(line)
         table.add_rows(rows, lines)
+
+
+def _settle_decimal_commas(records: list[_Record], separator: str) -> None:
+    """Rewrite `10,125` as `10.125`, in place, where the file's commas are decimal ones.
+
+    Elsewhere such a comma may separate thousands. Any other decimal comma speaks for itself.
+    """
+    text = "\n".join(chain.from_iterable(record.cells for record in records))
+    if not _THREE_DECIMALS.search(text):
+        return
+    has_decimal_commas = any(map(DECIMAL_COMMA.fullmatch, text.split("\n")))
+    if not has_decimal_commas and (separator != ";" or _DECIMAL_POINT.search(text)):
+        return
+    for record in records:
+        for place, cell in enumerate(record.cells):
+            if _THREE_DECIMALS.fullmatch(cell):
+                record.cells[place] = cell.replace(",", ".")
 
 
 def _are_blank(cells: list[str]) -> bool:

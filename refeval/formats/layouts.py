@@ -289,6 +289,7 @@ def _named_by_keys(places: list[Keys], source: str) -> dict[Keys, dict[str, str]
         f"it holds rows in {len(places):,} places: {first_few(dotted)}",
         where=source,
         remedy=f"Choose one, as in --set rows={dotted[0]}.",
+        worth_trying=[{"rows": keys} for keys in dotted],
     )
 
 

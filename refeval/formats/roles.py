@@ -4,30 +4,61 @@ import marshal
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, first_few, quote
-from refeval.core.samples import Origin, Rows, locate_across
+from refeval.core.samples import Origin, Rows, input_dropped, locate_across
 from refeval.formats.images import is_label_path
 from refeval.formats.table import Table, like, stack
-from refeval.formats.values import as_name, as_names, first_values, structure_in
-from refeval.formats.vocabulary import CERTAIN_TRUTH, CONTEXT, RAW_REPLY, Columns, Tier, plain_name
+from refeval.formats.values import (
+    as_name,
+    as_names,
+    as_numbers,
+    first_values,
+    is_nothing,
+    structure_in,
+)
+from refeval.formats.vocabulary import (
+    CERTAIN_TRUTH,
+    CONTEXT,
+    IDS,
+    RAW_REPLY,
+    Columns,
+    Tier,
+    plain_name,
+    side_named,
+    stem_of,
+)
 from refeval.runtime import limits
 
 # The roles that `--field` can name, and its word for "this file has none".
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
 NO_COLUMN = "none"
+_NAMES_OF_CONTEXT = {*IDS, *CONTEXT["image"], "query", "question", "prompt", "instruction"}
 _ROWS_TO_FIND_INNER_KEYS = 50
+# A model may refuse most of the time, so one good value in five makes a column worth a look.
+_VALUES_TO_TEST = 20
+_CELLS_PER_VALUE = 5
+
+
+class ColumnError(RefevalError):
+    """No column, or more than one, could have a role."""
+
+    sides_found = 0
+    """How many of prediction and truth the file seems to have, for the task that looked."""
 
 
 def prediction_rows(
     table: Table, fields: Mapping[str, str], columns: Columns, *, truth_elsewhere: bool
 ) -> Rows:
     """Sort the columns of a file of predictions. `fields` are those that the user has named."""
-    finder = _Finder(table, fields)
+    finder = _Finder(table, fields, columns)
     if columns.truth_is_query:
         finder.find("prediction", [columns.readings])
         finder.require("prediction", "Name it with --field prediction=COLUMN.")
@@ -50,14 +81,17 @@ def prediction_rows(
         if finder.has("prediction"):
             finder.find("truth", columns.either_side)
 
+    finder.find_by_words("prediction")
     or_truth = ", or give the annotations with --truth FILE"
     if truth_elsewhere or finder.has("truth"):
         finder.require("prediction", "Name it with --field prediction=COLUMN.")
     else:
         finder.require("prediction", f"Name it with --field prediction=COLUMN{or_truth}.")
     if not truth_elsewhere:
+        finder.find("truth", columns.either_side)
         finder.find("truth", columns.either_side, nested=True)
         finder.find("truth", [columns.last_resort_truths])
+        finder.find_by_words("truth")
         finder.require("truth", f"Name it with --field truth=COLUMN{or_truth}.")
 
     rows = _make_rows(finder, columns)
@@ -68,10 +102,11 @@ def prediction_rows(
 
 def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Rows:
     """Sort the columns of a file of annotations. `fields` are those that the user has named."""
-    finder = _Finder(table, fields)
+    finder = _Finder(table, fields, columns)
     tiers = [*_truth_tiers(columns), *columns.either_side, columns.last_resort_truths, ("value",)]
     finder.find("truth", tiers)
     finder.find("truth", tiers, nested=True)
+    finder.find_by_words("truth")
     finder.require("truth", "Name it with --field truth=COLUMN.")
     return _make_rows(finder, columns)
 
@@ -90,7 +125,7 @@ def merge_shards(shards: Sequence[Rows]) -> Rows:
     for shard in reversed(shards):  # So that the first shard's names win.
         paths |= shard.paths
 
-    origin = Origin(label_folder=first.origin.label_folder)
+    origin = Origin(label_folder=first.origin.label_folder, size_column=first.origin.size_column)
     if all(shard.origin.tool == first.origin.tool for shard in shards):
         origin = origin._replace(tool=first.origin.tool)
     return Rows(
@@ -122,8 +157,10 @@ def _refuse_other_truth_column(shard: Rows, first: Rows) -> None:
 class _Finder:
     """Hands out a table's columns, each to one role."""
 
-    def __init__(self, table: Table, fields: Mapping[str, str]) -> None:
+    def __init__(self, table: Table, fields: Mapping[str, str], columns: Columns) -> None:
         self.table = table
+        self.columns = columns
+        self.named = set(fields)
         self.paths = {role: path for role, path in fields.items() if path != NO_COLUMN}
         self.settled = set(fields)
 
@@ -147,7 +184,9 @@ class _Finder:
         if not self.has(role):
             listed = first_few(map(str, self.table.columns), 20)
             cause = f"no column holds the {role}; the columns are {listed}"
-            raise RefevalError(cause, where=self.table.source, remedy=remedy)
+            other_side = "truth" if role == "prediction" else "prediction"
+            candidates = [path for path in self._with_values() if side_named(path) != other_side]
+            raise self._error(cause, remedy, role, candidates)
 
     def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
         """Give the role the match of the first tier that has one, unless it is settled."""
@@ -155,15 +194,31 @@ class _Finder:
             if role in self.settled:
                 return
             matches = self._distinct(self.matches(tier, nested=nested))
-            if len(matches) > 1:
-                listed = " and ".join(map(quote, sorted(matches)))
-                raise RefevalError(
-                    f"either of the columns {listed} could be the {role}",
-                    where=self.table.source,
-                    remedy=f"Choose one, as in --field {role}={min(matches)}.",
-                )
-            if matches:
-                self.assign(role, matches[0])
+            self._assign_if_one(role, matches)
+
+    def find_by_words(self, role: str) -> None:
+        """Give a role that has no known name the column whose words and values both speak for it.
+
+        Of a series such as `ref1` to `ref5` it takes the first, and a finding names the others.
+        """
+        if role in self.settled:
+            return
+        either_side = {name for tier in self.columns.either_side for name in tier}
+        firsts: dict[str, str] = {}
+        for path in self._with_values():
+            stem = stem_of(path)
+            is_series_of_truths = role == "truth" and stem in either_side
+            if side_named(path) == role or is_series_of_truths:
+                firsts.setdefault(stem if role == "truth" else path, path)
+        self._assign_if_one(role, self._distinct(list(firsts.values())))
+
+    def further_truths(self) -> list[str]:
+        """List the free columns that continue the truth's name, such as `reference_2`."""
+        if not self.has("truth") or "truth" in self.named:
+            return []
+        path = self.paths["truth"]
+        series = [name for name in self._free() if stem_of(name) == stem_of(path)]
+        return [name for name in series if self._holds_values(name)]
 
     def matches(self, names: Iterable[str], *, nested: bool = False) -> list[str]:
         """List the paths of the free columns that go by these names, in the order of the names."""
@@ -180,6 +235,36 @@ class _Finder:
     def peek(self, path: str) -> list[Any]:
         """Give a column's first values that are not empty."""
         return first_values(self.table.column(path) or [])
+
+    def _assign_if_one(self, role: str, matches: list[str]) -> None:
+        if len(matches) > 1:
+            listed = " and ".join(map(quote, sorted(matches)))
+            cause = f"either of the columns {listed} could be the {role}"
+            remedy = f"Choose one, as in --field {role}={min(matches)}."
+            raise self._error(cause, remedy, role, sorted(matches))
+        if matches:
+            self.assign(role, matches[0])
+
+    def _error(self, cause: str, remedy: str, role: str, candidates: list[str]) -> ColumnError:
+        advice = [{"field": {role: path}} for path in candidates]
+        error = ColumnError(cause, where=self.table.source, remedy=remedy, worth_trying=advice)
+        found = [self.paths[side] for side in ("prediction", "truth") if self.has(side)]
+        error.sides_found = min(2, sum(map(self._holds_values, [*found, *candidates])))
+        return error
+
+    def _free(self) -> list[str]:
+        """List the columns that have no role, and whose names promise none."""
+        free = []
+        for name in map(str, self.table.columns):
+            if not self._is_taken(name) and plain_name(name) not in _NAMES_OF_CONTEXT:
+                free.append(name)
+        return free
+
+    def _with_values(self) -> list[str]:
+        return [name for name in self._free() if self._holds_values(name)]
+
+    def _holds_values(self, path: str) -> bool:
+        return holds_values(self.table.column(path) or (), self.columns)
 
     def _matches_of(self, name: str, nested: bool) -> list[str]:
         outer, dot, steps = name.partition(".")
@@ -205,6 +290,14 @@ class _Finder:
                 cells = map(repr, self.table.column(path) or ())
                 by_content[hash(tuple(map(hash, cells)))] = path
         return list(by_content.values()) or paths[:1]
+
+
+def holds_values(column: Iterable[Any], columns: Columns) -> bool:
+    """Tell whether a column's first cells could be a task's predictions or truths."""
+    cells = first_values(islice(column, _ROWS_TO_FIND_INNER_KEYS), _VALUES_TO_TEST)
+    if not cells or not columns.is_value:
+        return False
+    return _CELLS_PER_VALUE * sum(map(columns.is_value, cells)) >= len(cells)
 
 
 def _inner_keys(column: Sequence[Any]) -> set[Any]:
@@ -258,13 +351,46 @@ def _find_context(finder: _Finder, role: str) -> None:
                 return
 
 
+def _find_size(finder: _Finder) -> str | None:
+    """Take the width and the height from a column of pairs, in that order, and give its name."""
+    if finder.settled & {"width", "height"}:
+        return None
+    for path in finder.matches(finder.columns.sizes):
+        sides = as_numbers([*finder.peek(f"{path}.0"), *finder.peek(f"{path}.1")])
+        is_pair = finder.peek(f"{path}.1") and not finder.peek(f"{path}.2")
+        if is_pair and (np.isfinite(sides) & (sides >= 1)).all():
+            finder.assign("width", f"{path}.0")
+            finder.assign("height", f"{path}.1")
+            return path
+    return None
+
+
+def _dropped_truths(finder: _Finder) -> list[Finding]:
+    """Warn of further columns of truths, and offer to read them where the task can."""
+    others = finder.further_truths()
+    if not others:
+        return []
+    path = finder.paths["truth"]
+    what = f"a further truth in {first_few(others)}; only {path} is read"
+    cells = zip(*(finder.table.columns[name] for name in others), strict=True)
+    filled = np.array([not all(map(is_nothing, row)) for row in cells])
+    if not finder.columns.truth_is_list:
+        remedy = "Choose the column with --field truth=COLUMN."
+        return [input_dropped(what, filled, finder.table.locate, remedy)]
+    advice = {"field": {"truth": ",".join([path, *others])}}
+    remedy = "If they are all references, name them together."
+    return [input_dropped(what, filled, finder.table.locate, remedy, advice)]
+
+
 def _make_rows(finder: _Finder, columns: Columns) -> Rows:
     """Find the remaining roles, and keep all other columns as tags."""
+    table = finder.table
+    findings = [*table.findings, *_dropped_truths(finder)]
     for role in CONTEXT:
         if role not in finder.settled:
             _find_context(finder, role)
+    size_column = _find_size(finder)
 
-    table = finder.table
     roles = {}
     for role, path in finder.paths.items():
         column = table.column(path)
@@ -297,8 +423,8 @@ def _make_rows(finder: _Finder, columns: Columns) -> Rows:
         paths=paths,
         tags=tags,
         header=table.header,
-        origin=table.origin,
-        findings=table.findings,
+        origin=table.origin._replace(size_column=size_column),
+        findings=findings,
     )
 
 

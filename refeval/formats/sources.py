@@ -7,11 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from refeval.core.columns import constant
+from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import first_few, note, quote, warning
+from refeval.formats.bare_rows import GivenColumns
 from refeval.formats.binary_tables import binary_kind, parquet_batches, workbook_sheets
-from refeval.formats.csv_files import read_csv
+from refeval.formats.csv_files import decode_lines, read_csv
 from refeval.formats.json_files import read_json
 from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
 from refeval.formats.table import Table, find_key
@@ -35,6 +36,7 @@ class Reader(NamedTuple):
     reshape: Reshape = unchanged
     skip: Sequence[Path] = ()
     """Files to pass over in a folder: the annotations that lie among the predictions."""
+    given: GivenColumns = GivenColumns()
 
     def read(self, paths: Sequence[Path]) -> list[Table]:
         """Read a Table from each file, and from each table file in each folder."""
@@ -67,6 +69,16 @@ class Reader(NamedTuple):
         _refuse_empty(table)
         return table
 
+    def read_lines(self, path: Path, column: str) -> Table:
+        """Make a Table of one column, with a row for each line. A blank line is an empty value."""
+        table = Table(source_name(path), self.vocabulary, folder=path.parent)
+        with open_blocks(path, self.encoding, table.findings) as blocks:
+            lines = decode_lines(blocks, table.source)
+            table.columns[column] = Packed(line.strip() for line in lines)
+        table.size = len(table.columns[column])
+        table.lines.extend(range(1, table.size + 1))
+        return table
+
     def _read_file(self, path: Path) -> Table:
         table = Table(source_name(path), self.vocabulary, folder=path.parent)
         kind = binary_kind(path)
@@ -74,7 +86,7 @@ class Reader(NamedTuple):
             for rows in parquet_batches(path):
                 table.add_rows(rows)
         elif kind == "workbook":
-            sheets = workbook_sheets(path, self.vocabulary)
+            sheets = workbook_sheets(path, self.vocabulary, self.given)
             add_document(table, self.reshape(sheets, table) or [])
         else:
             self._read_text(path, table)
@@ -85,11 +97,13 @@ class Reader(NamedTuple):
             start = _up_to_first_text(blocks)
             if not start:
                 return
-            if _is_json(start[-1], path):
+            # Where columns are named, a row may well start with a box's bracket.
+            is_named_table = self.given.names and _JSON_SUFFIXES.isdisjoint(path.suffixes)
+            if _is_json(start[-1], path) and not is_named_table:
                 named_lines = ".jsonl" in path.suffixes
                 read_json(table, chain(start, blocks), self.reshape, named_lines=named_lines)
             else:
-                read_csv(table, chain(start, blocks))
+                read_csv(table, chain(start, blocks), self.given)
 
     def _read_folder(self, folder: Path) -> list[Table]:
         shards, lookalikes = self._list_folder(folder)

@@ -19,6 +19,7 @@ from refeval.formats.vocabulary import Dialect, Row, Vocabulary, plain_name
 from refeval.runtime import limits
 
 _WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+_SIZE = re.compile(r"\d{1,7} ?[x×*] ?\d{1,7}")
 _SAMPLE_ROLES = {"prediction", "truth", "either"}
 
 
@@ -199,16 +200,15 @@ def find_column(columns: Mapping[str, Sequence[Any]], path: str) -> Sequence[Any
     if "," in path:
         return _zip_columns(columns, path.split(","))
 
-    outer, _, step = path.rpartition(".")
-    if not outer:
-        return None
-    parent = find_column(columns, outer)
-    if parent is None:
-        return None
-    child = like(parent, (_step_into(value, step) for value in parent))
-    if all(value is ABSENT for value in child):
-        return None
-    return child
+    # A key may hold dots itself, so the column's name may end at any of them.
+    for outer, inner in _cuts_at_dots(path):
+        name = find_key(columns, outer)
+        if name is None:
+            continue
+        child = like(columns[name], (_follow(value, inner) for value in columns[name]))
+        if any(value is not ABSENT for value in child):
+            return child
+    return None
 
 
 def find_key(mapping: Mapping[Any, Any], wanted: str) -> Any:
@@ -260,9 +260,29 @@ def _as_one_value(parts: tuple[Any, ...]) -> Any:
     return [None if part is ABSENT else part for part in parts]
 
 
-def _step_into(value: Any, step: str) -> Any:
-    """Take the item with this key or index out of a cell."""
+def _cuts_at_dots(path: str) -> list[tuple[str, str]]:
+    """List the ways to cut a path in two at a dot, the longest start first."""
+    dots = [place for place, character in enumerate(path) if character == "."]
+    return [(path[:dot], path[dot + 1 :]) for dot in reversed(dots)]
+
+
+def _follow(value: Any, path: str) -> Any:
+    """Take the item at a dotted path out of a cell."""
     value = structure_in(value)
+    item = _step_into(value, path)
+    if item is not ABSENT or "." not in path:
+        return item
+    for step, rest in _cuts_at_dots(path):
+        item = _step_into(value, step)
+        if item is not ABSENT:
+            return _follow(item, rest)
+    return ABSENT
+
+
+def _step_into(value: Any, step: str) -> Any:
+    """Take the item with this key or index out of a list, a mapping, or a size such as 640x480."""
+    if isinstance(value, str) and _SIZE.fullmatch(value):
+        value = re.findall(r"\d+", value)
     if value is None:
         return None  # A null parent says that there is no value, which is more than saying nothing.
     if isinstance(value, Mapping):

@@ -21,9 +21,12 @@ _LONGEST_NOTHING = 11
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 # Before exactly three digits, as in 1,234, a comma may separate thousands. Not so after a 0.
-_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
+DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
 # Python's parser is slow and recursive, so a longer text stays a text unless it is JSON.
 _LONGEST_LITERAL = 1_000_000
+# numpy and pandas print an array's texts without commas, and Python would glue them into one.
+_QUOTED_TEXT = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s++(?=['"]))?""")
+_ARRAY_CALL = re.compile(r"array\((\[.*\])(?:,\s*+dtype=[^()]{1,20})?\)", re.DOTALL)
 # Enough to tell what a column holds, and few enough to parse for every column.
 _VALUES_TO_INSPECT = 50
 
@@ -89,7 +92,7 @@ def as_number(value: Any) -> float:
             return _BOOLEANS[text]
         if text.endswith("%"):
             return float(text[:-1].replace(",", ".")) / 100
-        if _DECIMAL_COMMA.fullmatch(text):
+        if DECIMAL_COMMA.fullmatch(text):
             return float(text.replace(",", "."))
         return float(text)
     try:
@@ -130,6 +133,9 @@ def structure_in(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value.strip()
+    if text.startswith("array("):
+        call = _ARRAY_CALL.fullmatch(text)
+        text = call[1] if call else text
     if not text.startswith(("[", "{", "(")):
         return value
     try:
@@ -168,11 +174,18 @@ def _python_literal(text: str) -> Any:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            literal = ast.literal_eval(text)
+            literal = ast.literal_eval(_QUOTED_TEXT.sub(_with_comma, text))
         # The round trip leaves only what JSON can hold.
         return json.loads(json.dumps(literal, default=_bytes_as_text))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
         return None
+
+
+def _with_comma(quoted: re.Match[str]) -> str:
+    """Put a comma after a quoted text that another follows directly."""
+    if quoted[2]:
+        return f"{quoted[1]}, "
+    return quoted[1]
 
 
 def _bytes_as_text(value: Any) -> str:

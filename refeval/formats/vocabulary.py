@@ -44,6 +44,18 @@ RAW_REPLY = names(
 )
 CERTAIN_TRUTH = names("ground_truth groundtruth gt gold target solution gt_answer")
 
+# A name that is in no list may still say whose its column is, by one of its words.
+_WORDS_OF_SIDES = {
+    "prediction": names(
+        "pred preds predict predicted prediction predictions generated generation gen output "
+        "outputs response reply hypothesis hyp candidate parsed extracted model"
+    ),
+    "truth": names(
+        "gt gts true truth ground groundtruth target ref refs reference references gold actual "
+        "expected real label labels solution human"
+    ),
+}
+
 # An id's name says what it counts. Joins try them in this order.
 EXPRESSION_IDS = names("sent_id sentence_id expression_id")
 SAMPLE_IDS = names("uid uuid sample_id unique_id uniq_id example_id item_id question_id qid")
@@ -92,6 +104,12 @@ class Columns(NamedTuple):
     """Columns whose cells are lists of objects, which must not be taken for rows."""
     other_roles: Mapping[str, str] = {}
     """Further names that mark a row or a header, each with its role."""
+    is_value: Callable[[Any], bool] | None = None
+    """Tells a cell that could be a prediction or a truth, in a column whose name is in no list."""
+    sizes: Tier = ()
+    """Columns that hold an image's width and height, in an order that their name leaves open."""
+    truth_is_list: bool = False
+    """Whether several columns can be one truth, as a caption's references can."""
 
 
 class Dialect(NamedTuple):
@@ -161,6 +179,20 @@ def plain_name(name: str) -> str:
     bare = name.strip().lstrip("\ufeff#")
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", "_", bare)
     return re.sub(r"[\s_-]+", "_", spaced.lower()).strip("_")
+
+
+def side_named(name: str) -> str | None:
+    """Tell from its words whether a column's name speaks of a `prediction` or of a `truth`."""
+    words = set(re.split(r"[_.\d]+", plain_name(name[:_LONGEST_NAME])))
+    sides = [side for side, own in _WORDS_OF_SIDES.items() if not words.isdisjoint(own)]
+    if len(sides) == 1:
+        return sides[0]
+    return None
+
+
+def stem_of(name: str) -> str:
+    """Take the number off a name that is one of a series: `ref` of `ref1`, `Ref 2` and `ref.3`."""
+    return re.sub(r"[_.]?(?<!\d)\d{1,2}\Z", "", plain_name(name[:_LONGEST_NAME]))
 
 
 def renamed(row: Row, **new_names: str) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def read_config(path: Path) -> Options:
             raise _repeated_key(key, where, options[key].where)
         options[key] = Option(key, value, Source.config, where, path.parent)
 
+    options.pop("written_by", None)  # It tells a reader which release wrote the config.
     version = options.pop("version", None)
     if version and version.value not in (str(CONFIG_VERSION), f"{CONFIG_VERSION}.0"):
         raise RefevalError(

@@ -1,5 +1,6 @@
 """Draw a sheet of repaired labels, one a row: the image, the label before, and the label after."""
 
+import struct
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
@@ -20,15 +21,15 @@ _COLUMN_WIDTH = _PICTURE_WIDTH + _GAP
 _ROW_HEIGHT = _CAPTION_HEIGHT + _PICTURE_HEIGHT + _GAP
 
 _COLUMNS = 3
+_SHEET_WIDTH = _GAP + _COLUMNS * _COLUMN_WIDTH
 _BACKGROUND = "white"
 _TEXT_COLOUR = (40, 40, 40)
 
 
 def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path]) -> None:
     """Write a PNG with a row for each decision."""
-    width = _GAP + _COLUMNS * _COLUMN_WIDTH
     height = _GAP + max(len(decisions), 1) * _ROW_HEIGHT
-    sheet = Image.new("RGB", (width, height), _BACKGROUND)
+    sheet = Image.new("RGB", (_SHEET_WIDTH, height), _BACKGROUND)
     for row, decision in enumerate(decisions):
         panels = _panels(decision, image_folders)
         for column, (caption, picture) in enumerate(panels.items()):
@@ -37,6 +38,14 @@ def draw_preview(path: Path, decisions: list[Decision], image_folders: list[Path
             _draw_panel(sheet, left, top, caption, picture)
     with replacing(path) as file:
         sheet.save(file, "PNG")
+
+
+def is_preview(start: bytes) -> bool:
+    """Tell a sheet of ours by its start: a PNG of the sheet's width and of whole rows."""
+    if not start.startswith(b"\x89PNG") or len(start) < 24:
+        return False
+    width, height = struct.unpack(">II", start[16:24])
+    return bool(width == _SHEET_WIDTH and height % _ROW_HEIGHT == _GAP)
 
 
 def _panels(decision: Decision, image_folders: list[Path]) -> dict[str, Image.Image | None]:

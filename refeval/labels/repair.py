@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
-
 from refeval.core.config import ANY_CASE, Positive, Settings, UserPath
 from refeval.core.messages import Finding, count, note, warning
+from refeval.core.run import as_json
 from refeval.labels import backup
 from refeval.labels.damage import doubt_about, holds_palette_labels
 from refeval.labels.decision import Boundary, Decider, Decision
@@ -91,7 +90,7 @@ class LabelResult:
 
     def summary(self) -> dict[str, Any]:
         """Return the result as plain data, as `--format json` prints it."""
-        return {"format": FORMAT, **msgspec.to_builtins(self)}
+        return {"format": FORMAT, **as_json(self)}
 
 
 def repair(layout: Layout, files: list[Files], options: RepairSettings) -> LabelResult:

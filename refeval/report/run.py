@@ -1,7 +1,7 @@
 """The report of one run, and of several side by side."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 from refeval.core.document import Cell, Document, Grid, Line
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, warning
-from refeval.core.run import FORMAT, Run, encode_lines
+from refeval.core.run import FORMAT, Run, as_json, encode_lines
 from refeval.core.samples import Outcome
 from refeval.formats.values import loads
 from refeval.report import sections
 from refeval.report.samples import sample_section
 from refeval.report.view import View
-from refeval.scoring.compare import named_warnings
+from refeval.scoring.compare import named_warnings, settings_differ
 from refeval.scoring.gates import no_warnings
 from refeval.tasks.protocol import Metric
 from refeval.tasks.registry import task_of_run
@@ -103,7 +103,7 @@ def side_by_side(runs: Sequence[Run], notes: Sequence[Finding], *, strict: bool)
         cause = f"these runs are of different tasks: {', '.join(tasks)}"
         raise RefevalError(cause, remedy="Report each task by itself.")
 
-    findings = [*named_warnings(runs), *notes]
+    findings = [*named_warnings(runs), *settings_differ(runs), *notes]
     gates = []
     for run in runs:
         gates += [replace(gate, require=f"{run.name}: {gate.require}") for gate in run.gates]
@@ -116,8 +116,8 @@ def side_by_side(runs: Sequence[Run], notes: Sequence[Finding], *, strict: bool)
         return {
             "format": FORMAT,
             "runs": [run.summary() for run in runs],
-            "findings": list(map(asdict, findings)),
-            "gates": list(map(asdict, gates)),
+            "findings": as_json(findings),
+            "gates": as_json(gates),
         }
 
     def document() -> Document:

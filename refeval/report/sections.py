@@ -151,8 +151,13 @@ def gate_section(gates: Sequence[Gate]) -> Section:
     section = []
     for gate in gates:
         value = "undefined" if gate.value is None else f"{gate.value:.6g}"
+        if isinstance(gate.value, int):
+            value = f"{gate.value:,}"
         label = Line("passed:", "good") if gate.passed else Line("FAILED:", "bad")
-        section.append(Paragraph(label, Line(f"{gate.require} (it is {value})")))
+        account = f"{gate.require} (it is {value})"
+        if "signature=" in gate.require.replace(" ", "") and gate.value is not None:
+            account = f"{gate.require} (it lacks {gate.value:g} of these parts)"
+        section.append(Paragraph(label, Line(account)))
     return section
 
 

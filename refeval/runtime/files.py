@@ -1,8 +1,9 @@
 """The cache folder, locks, and writes that leave the old file or the new one, never a part."""
 
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +11,11 @@ from typing import BinaryIO
 from refeval.core.errors import RefevalError, explaining_os_errors
 
 _PARTIAL_SUFFIX = ".refeval-partial"
+# So much of a file's start tells whose it is. A row of ours may open with a very long reply.
+_BYTES_TO_RECOGNISE = 1 << 24
+
+IsOurs = Callable[[bytes], bool]
+"""Tells from the start of a file whether refeval wrote it."""
 
 
 def cache_folder() -> Path:
@@ -78,6 +84,35 @@ def require_writable(folder: Path) -> None:
             raise NotADirectoryError(f"{nearest} is a file")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise PermissionError(f"{nearest} is read-only")
+
+
+def is_free(path: Path, is_ours: IsOurs) -> bool:
+    """Tell whether a path may be written: it holds nothing, or what refeval wrote earlier."""
+    with explaining_os_errors("write", path):
+        if not path.exists():
+            return True
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(_BYTES_TO_RECOGNISE)
+    return not start or is_ours(start)
+
+
+def require_free(path: Path, is_ours: IsOurs, flag: str = "--out") -> None:
+    """Raise a RefevalError if writing `path` would replace what refeval did not write."""
+    if not is_free(path, is_ours):
+        cause = "refeval did not write this, and will not replace it"
+        raise RefevalError(cause, where=path, remedy=f"Give {flag} another place, or move it.")
+
+
+def first_line_has(*keys: str) -> IsOurs:
+    """Make the test for JSON Lines of ours, whose first line has all of these keys."""
+    return lambda start: has_keys(start.partition(b"\n")[0], *keys)
+
+
+def has_keys(json_text: bytes, *keys: str) -> bool:
+    """Tell whether JSON has all of these keys. It is not parsed, since it may be cut off."""
+    return all(re.search(rf'"{key}"\s*:'.encode(), json_text) for key in keys)
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -6,12 +6,11 @@ Correlations do not add up, so this has no tallies, and resamples the rows thems
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from refeval.core.columns import Floats, Indices
 from refeval.core.messages import Finding
-from refeval.core.run import FORMAT, Estimate, Gate
+from refeval.core.run import FORMAT, Estimate, Gate, as_json
 from refeval.scoring.summary import estimate_of
 from refeval.stats.agreement import correlations, on_one_scale
 from refeval.stats.arrays import random_bits, ranges
@@ -47,7 +46,7 @@ class Agreement:
 
     def summary(self) -> dict[str, Any]:
         """Give the result as `--format json` prints it."""
-        return {"format": FORMAT, "task": "agree", **msgspec.to_builtins(self)}
+        return {"format": FORMAT, "task": "agree", **as_json(self)}
 
 
 class Ratings(NamedTuple):

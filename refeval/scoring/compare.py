@@ -2,30 +2,32 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.join import UNPAIRED, join
-from refeval.core.messages import Finding, first_few, natural_order
-from refeval.core.run import Estimate, Gate, Run
+from refeval.core.messages import Finding, first_few, natural_order, note
+from refeval.core.run import Estimate, Gate, Run, as_json
 from refeval.core.samples import Outcomes, Samples, Status
 from refeval.core.tallies import Tallies
 from refeval.formats.values import as_names
 from refeval.scoring.ids import SCOPES
 from refeval.scoring.settings import ScoreSettings
-from refeval.scoring.summary import groups_of, signature_parts, slice_columns
+from refeval.scoring.summary import count_groups, groups_of, signature_parts, slice_columns
 from refeval.stats.resampling import differences, holm, interval
-from refeval.tasks.protocol import Batch, Task
+from refeval.tasks.protocol import Task
 from refeval.tasks.registry import task_of_run
 
 # The field's usual level.
 SIGNIFICANT = 0.05
 # A sample's score that moves by less has only been summed in another order.
 _SMALLEST_CHANGE = 1e-9
+# These settings say where things were, or what to report. They change no sample's score.
+_NO_PART_OF_READING = ("field", "ids_within", "join", "labels", "list", "metrics", "seed", "split")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Versus:
     slices: dict[str, dict[str, dict[str, Difference]]]
     classes: list[dict[str, Any]]
     """The change in each class's IoU, the largest first."""
+    images: int = 0
+    """The groups of samples that the test permutes."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Comparison:
 
     def summary(self) -> dict[str, Any]:
         """Give the comparison as `--format json` prints it."""
-        return {"format": 1, **msgspec.to_builtins(self)}
+        return {"format": 1, **as_json(self)}
 
 
 def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings) -> Versus:
@@ -103,7 +107,7 @@ def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings)
     before = _scored_as_a_corpus(before, baseline)
     after = _scored_as_a_corpus(after, other)
     # Either run may be the one that knows the images.
-    groups = min(groups_of(before.samples), groups_of(after.samples), key=_count_distinct)
+    groups = min(groups_of(before.samples), groups_of(after.samples), key=count_groups)
     metrics = {}
     overall = _differences(task, before.tallies, after.tallies, groups, settings.seed)
     for name, difference in overall.items():
@@ -121,6 +125,7 @@ def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings)
         broken=_sorted_ids(before.samples, change < -_SMALLEST_CHANGE),
         slices=_slice_differences(task, before, after, groups, settings),
         classes=_class_changes(baseline, other) if is_whole else [],
+        images=count_groups(groups),
     )
 
 
@@ -145,6 +150,35 @@ def named_warnings(runs: Sequence[Run]) -> list[Finding]:
             if finding.level == "warning":
                 warnings.append(replace(finding, message=f"{run.name}: {finding.message}"))
     return warnings
+
+
+def settings_differ(runs: Sequence[Run]) -> list[Finding]:
+    """Note the settings by which some of these runs were read otherwise than the rest."""
+    readings = list(map(_how_it_was_read, runs))
+    accounts = []
+    for key in dict.fromkeys(chain.from_iterable(readings)):
+        values = [str(reading.get(key, "not set")) for reading in readings]
+        if len(set(values)) > 1:
+            places = [f"{value} in {run.name}" for value, run in zip(values, runs, strict=True)]
+            accounts.append(f"{key} is {' and '.join(places)}")
+    if not accounts:
+        return []
+    message = (
+        f"These runs were read differently: {'; '.join(accounts)}. "
+        "Unless the models answer differently, score them with the same settings."
+    )
+    return [note("settings-differ", message)]
+
+
+def _how_it_was_read(run: Run) -> dict[str, Any]:
+    """Give the settings that decide a run's score, but for those in its signature."""
+    left_out = {*signature_parts(run.signature), *_NO_PART_OF_READING}
+    reading = {}
+    for key, value in as_json(run.settings).items():
+        if key not in left_out:
+            reading[key] = value
+    reading["the prediction's column"] = run.settings.get("field", {}).get("prediction")
+    return reading
 
 
 # Pairing.
@@ -193,7 +227,8 @@ def _join_runs(samples: Samples, other: Samples, where: str) -> Indices:
     """Join on the id. Split and seed take part only if needed: runs may differ in their seed."""
     pairs = join(samples.ids, other.ids)
     if pairs.has_repeats:
-        scopes = [scope for scope in SCOPES if scope in samples.tags and scope in other.tags]
+        scopes = [*SCOPES, *samples.ids_within]
+        scopes = [scope for scope in scopes if scope in samples.tags and scope in other.tags]
         pairs = join(_scoped_ids(samples, scopes), _scoped_ids(other, scopes))
     if pairs.has_repeats:
         cause = "only one of them has splits or seeds, and its ids repeat"
@@ -219,14 +254,8 @@ def _scored_as_a_corpus(part: Outcomes, run: Run) -> Outcomes:
     task = task_of_run(run)
     if not task.weighs_by_corpus or len(part) == len(run.outcomes):
         return part
-    task = task.prepare(part.samples)
-    measured = task.measure(Batch.of(part.samples, slice(None), task.batch_tags))
-    scores = task.conclude(part.samples, [measured])
+    scores = task.prepare(part.samples).score(part.samples)
     return replace(part, tallies=scores.tallies, scores=scores.item_scores)
-
-
-def _count_distinct(codes: Indices) -> int:
-    return len(np.unique(codes))
 
 
 def _differences(

@@ -5,18 +5,33 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
+from pydantic import BeforeValidator
+
+from refeval.core.config import as_list, as_text
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote, suggest
-from refeval.core.run import Estimate, Gate, Run
+from refeval.core.run import Estimate, Gate, Run, Slice
+from refeval.core.samples import STATUS_NAMES
+from refeval.datasets.refcoco_rules import absent_splits
 from refeval.tasks.protocol import Metric
 
 Part = TypeVar("Part")
 
 NO_WARNINGS = "no warnings"
-_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+EVERY_SPLIT = "*"
+# What a gate may count, with its key in a run's counts.
+_COUNTS = {"n": "total"} | {name: name for name in STATUS_NAMES}
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+    "==": operator.eq,
+}
 _BOUND = re.compile(r"([-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?) ?(%?)")
+_SIGNATURE = re.compile(r"\s*signature\s*==?(.*)", re.DOTALL)
 # A value is rounded to so many decimals, so that 17 of 20 meets 0.85 however the sums fell.
 _DECIMALS = 12
 
@@ -27,11 +42,20 @@ class Requirement(NamedTuple):
     text: str
     slice_name: str | None
     metric: str
-    end: str
+    """A metric, a count such as `n`, or `signature`."""
+    end: str = "value"
     """`value`, `low` or `high`."""
-    comparison: str
-    bound: float
+    comparison: str = "=="
+    bound: float = 0.0
+    is_percentage: bool = False
+    signature: Sequence[str] = ()
+    """The parts that the signature must have."""
     flag: str = "--require"
+
+    @property
+    def is_on_a_metric(self) -> bool:
+        """Whether it bounds a metric, and not a count or the signature."""
+        return not self.signature and self.metric not in _COUNTS
 
     def holds_for(self, value: float) -> bool:
         """Tell whether a value meets the condition."""
@@ -42,14 +66,43 @@ class Requirement(NamedTuple):
         value = getattr(estimate, self.end, None)
         return Gate(self.text, value, value is not None and self.holds_for(value))
 
+    def check_slice(self, part: Slice | None) -> Gate:
+        """Hold the counts and metrics of a run or of its slice to the condition. None fails."""
+        if part is None:
+            return self.check(None)
+        if self.is_on_a_metric:
+            return self.check(part.metrics.get(self.metric))
+        samples: float = part.counts.get(_COUNTS[self.metric], 0)
+        if self.is_percentage:
+            samples /= part.counts["total"]
+        return self.check(Estimate(samples))
+
     def error(self, cause: str, remedy: str) -> RefevalError:
         """Make an error whose place is this condition."""
         return RefevalError(cause, where=f"{self.flag} {quote(self.text)}", remedy=remedy)
 
 
+def _split_conditions(value: Any) -> list[str]:
+    """Split conditions at commas, but for a signature, which may hold some."""
+    conditions = []
+    for text in map(as_text, as_list(value)):
+        parts = [text] if _SIGNATURE.fullmatch(text) else text.split(",")
+        conditions += [part.strip() for part in parts if part.strip()]
+    return conditions
+
+
+Conditions = Annotated[tuple[str, ...], BeforeValidator(_split_conditions)]
+"""The type of the setting `require`."""
+
+
 def parse_requirement(text: str) -> Requirement:
-    """Read a condition of the form `[SLICE:]METRIC[.END] COMPARISON BOUND[%]`."""
-    parts = re.split(r"(>=|<=|>|<)", text)
+    """Read `[SLICE:]METRIC[.END] COMPARISON BOUND[%]`, or `signature=PARTS`."""
+    signature = _SIGNATURE.fullmatch(text)
+    if signature:
+        parts = [part.strip() for part in signature[1].split("|")]
+        return Requirement(text, None, "signature", signature=parts)
+
+    parts = re.split(r"(>=|<=|>|<|==)", text)
     written_bound = _BOUND.fullmatch(parts[-1].strip())
     if len(parts) != 3 or not written_bound:
         raise RefevalError(
@@ -65,42 +118,104 @@ def parse_requirement(text: str) -> Requirement:
         metric = name.strip()
         end = "value"
     bound = Decimal(written_bound[1])
-    if written_bound[2] == "%":
+    is_percentage = written_bound[2] == "%"
+    if is_percentage:
         bound /= 100
-    return Requirement(text, slice_name.strip() or None, metric, end, comparison, float(bound))
+    return Requirement(
+        text, slice_name.strip() or None, metric, end, comparison, float(bound), is_percentage
+    )
 
 
 def validate(requirements: Sequence[Requirement], metrics: Sequence[Metric]) -> None:
-    """Refuse a gate on an unknown metric, and one whose bound is outside the metric's range."""
+    """Refuse a gate on an unknown name, and one whose bound its subject cannot have."""
     known = {metric.name: metric for metric in metrics}
     for requirement in requirements:
         name = requirement.metric
-        if name not in known:
-            raise requirement.error(f"unknown metric {quote(name)}", suggest(name, known))
+        if name in known:
+            _validate_on_metric(requirement, known[name])
+        elif name in _COUNTS:
+            _validate_on_count(requirement)
+        elif not requirement.signature:
+            remedy = suggest(name, [*known, *_COUNTS])
+            raise requirement.error(f"unknown metric {quote(name)}", remedy)
 
-        metric = known[name]
-        bound = requirement.bound
-        can_pass = requirement.holds_for(metric.lowest) or requirement.holds_for(metric.highest)
-        if can_pass and metric.lowest <= bound <= metric.highest:
-            continue
-        remedy = "Choose a bound in that range."
-        if metric.scale == 100 and 1 < bound <= 100 * metric.highest:
-            remedy = f"Write {bound / 100:g} or {bound:g}%."
-        cause = f"{name} lies between {metric.lowest:g} and {metric.highest:g}"
-        raise requirement.error(cause, remedy)
+
+def _validate_on_metric(requirement: Requirement, metric: Metric) -> None:
+    if requirement.comparison == "==":
+        raise requirement.error("== is for counts", "Bound a metric with >= or <=.")
+    bound = requirement.bound
+    can_pass = requirement.holds_for(metric.lowest) or requirement.holds_for(metric.highest)
+    if can_pass and metric.lowest <= bound <= metric.highest:
+        return
+    remedy = "Choose a bound in that range."
+    if metric.scale == 100 and 1 < bound <= 100 * metric.highest:
+        remedy = f"Write {bound / 100:g} or {bound:g}%."
+    cause = f"{metric.name} lies between {metric.lowest:g} and {metric.highest:g}"
+    raise requirement.error(cause, remedy)
+
+
+def _validate_on_count(requirement: Requirement) -> None:
+    name = requirement.metric
+    bound = requirement.bound
+    if requirement.end != "value":
+        raise requirement.error("a count has no interval", f"Leave out .{requirement.end}.")
+    if requirement.is_percentage:
+        if name == "n" or not 0 <= bound <= 1:
+            cause = "a percentage is a share of n, from 0% to 100%"
+            raise requirement.error(cause, "Write n>=2000, or unparsed<=1%.")
+    elif bound < 0 or not bound.is_integer():
+        cause = f"{name} is a number of samples"
+        raise requirement.error(cause, "Write a whole number, or a share such as 1%.")
 
 
 def with_gates(run: Run, requirements: Sequence[Requirement], *, strict: bool) -> Run:
     """Hold a run to the requirements and, if `strict`, to having no warnings."""
     gates = []
-    for requirement in requirements:
-        metrics = run.metrics
-        if requirement.slice_name:
-            metrics = slice_named(run.slices, requirement).metrics
-        gates.append(requirement.check(metrics.get(requirement.metric)))
+    for requirement in for_each_split(requirements, run):
+        gates.append(check_run(requirement, run))
     if strict:
         gates.append(no_warnings(run.findings))
     return replace(run, gates=gates)
+
+
+def check_run(requirement: Requirement, run: Run) -> Gate:
+    """Hold a run to one requirement. On the signature, the value is how many parts it lacks."""
+    if requirement.signature:
+        lacking = set(requirement.signature) - set(run.signature.split("|"))
+        return Gate(requirement.text, len(lacking), not lacking)
+    if not requirement.slice_name:
+        return requirement.check_slice(Slice(dict(run.counts), dict(run.metrics)))
+    if is_absent_split(requirement, run):
+        return requirement.check_slice(None)
+    return requirement.check_slice(slice_named(run.slices, requirement))
+
+
+def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requirement]:
+    """Replace each `*:` requirement by one for each split that the run has or should have."""
+    expanded = []
+    for requirement in requirements:
+        if requirement.slice_name != EVERY_SPLIT:
+            expanded.append(requirement)
+            continue
+        splits = [*run.slices.get("split", {}), *_absent_splits(run)]
+        if not splits:
+            remedy = "Name their column with --field split=COLUMN, or leave out `*:`."
+            raise requirement.error("this run has no splits", remedy)
+        for split in splits:
+            name = f"split={split}"
+            text = requirement.text.replace(EVERY_SPLIT, name, 1)
+            expanded.append(requirement._replace(text=text, slice_name=name))
+    return expanded
+
+
+def is_absent_split(requirement: Requirement, run: Run) -> bool:
+    """Tell whether a requirement is on a split that the run should have, and lacks."""
+    return requirement.slice_name in [f"split={split}" for split in _absent_splits(run)]
+
+
+def _absent_splits(run: Run) -> list[str]:
+    present = list(run.slices.get("split", {}))
+    return absent_splits(run.dataset, present, asked=run.settings.get("split", ()))
 
 
 def no_warnings(findings: Sequence[Finding]) -> Gate:

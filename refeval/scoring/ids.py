@@ -1,7 +1,7 @@
 """What identifies a row: its id, or its image and query. A row without an id is given one."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from refeval.core.columns import Computed, Floats, Hashes, constant
 from refeval.core.errors import RefevalError
-from refeval.core.messages import count, first_few, quote
+from refeval.core.messages import Advice, count, first_few, quote
 from refeval.core.samples import Rows
 from refeval.datasets import refcoco_rules
 from refeval.formats.images import image_key
 from refeval.formats.roles import NO_COLUMN
+from refeval.formats.table import find_key
 from refeval.formats.values import as_names, as_numbers, first_values
 from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 
@@ -21,6 +22,8 @@ from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 SCOPES = ("split", "seed")
 # A longer side is some other number, such as an area or a file's size.
 _LONGEST_IMAGE_SIDE = 1_000_000
+# Without ids, a few rows repeat by chance. A second system adds at least this many samples to one.
+_LEAST_GROWTH = 1.25
 
 Names = Sequence[str | None]
 
@@ -28,8 +31,10 @@ Names = Sequence[str | None]
 class Side:
     """The predictions or the annotations, with the columns that identify a row cleaned for use."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, by: Sequence[str] = ()) -> None:
+        """`by` are the columns that the run is sliced by, which may hold a pass each."""
         self.rows = rows
+        self.by = by
         self.size = rows.size
         self.images = self.names("image")
         self.queries = self.names("query")
@@ -91,7 +96,72 @@ class Side:
         return column in OBJECT_IDS
 
     @cached_property
-    def passes(self) -> list[str | None]:
+    def has_sample_ids(self) -> bool:
+        """Whether a column holds ids of samples, and not only of objects."""
+        return not all(map(self.names_objects, self.id_columns))
+
+    @cached_property
+    def sample_keys(self) -> list[Hashable]:
+        """What tells each row's sample within its split: its id, or else all that it is asked."""
+        parts: list[Iterable[Hashable]] = [self.names("split"), self.names("seed")]
+        for column in self.id_columns:
+            if not self.names_objects(column):
+                return list(zip(*parts, self.ids(column), strict=True))
+            parts.append(self.ids(column))
+        if "truth" in self.rows.roles:
+            parts.append(map(_fingerprint, self.rows.roles["truth"]))
+        # Only hashes are kept, since a million queries would take much memory.
+        return list(map(hash, zip(*parts, self.images, self.queries, strict=True)))
+
+    @cached_property
+    def ids_within(self) -> dict[str, Names]:
+        """The tags among `by` for each value of which the file goes over its samples again."""
+        found: dict[str, Names] = {}
+        for field in self.by:
+            name = find_key(self.rows.tags, field)
+            if name is None or name in SCOPES:
+                continue
+            column = as_names(self.rows.tags[name])
+            if self._tells_apart(column, besides=list(found.values())):
+                found[name] = column
+        return found
+
+    def separating_tags(self) -> list[str]:
+        """List the tags with a few values, such as `model`, that tell repeated samples apart."""
+        names = []
+        for name, cells in self.rows.tags.items():
+            if plain_name(name) in (*IDS, *SCOPES):
+                continue
+            column = as_names(cells)
+            most_copies = max(Counter(self.sample_keys).values())
+            if len(set(column)) <= most_copies and self._tells_apart(column, besides=[]):
+                names.append(name)
+        return names
+
+    def _tells_apart(self, column: Names, besides: list[Names]) -> bool:
+        without = len(set(zip(self.sample_keys, *besides, strict=True)))
+        with_column = len(set(zip(self.sample_keys, *besides, column, strict=True)))
+        if self.has_sample_ids:
+            return with_column > without
+        says_what_is_asked = self.has("image") or self.has("query")
+        return says_what_is_asked and with_column >= _LEAST_GROWTH * without
+
+    @cached_property
+    def pass_tags(self) -> dict[str, Names]:
+        """The tags that say which pass over the samples each row belongs to."""
+        if any(self._seeds):
+            return {"seed": self._seeds, **self.ids_within}
+        return self.ids_within
+
+    @cached_property
+    def passes(self) -> list[tuple[str | None, ...]]:
+        """Each row's values of `pass_tags`."""
+        if not self.pass_tags:
+            return [()] * self.size
+        return list(zip(*self.pass_tags.values(), strict=True))
+
+    @cached_property
+    def _seeds(self) -> list[str | None]:
         """Each row's seed, if the file goes over its samples once for each seed. Otherwise None."""
         seeds = list(self.names("seed"))
         if len(set(seeds)) < 2:
@@ -148,6 +218,10 @@ def own_ids(side: Side, annotations: Side | None = None) -> Ids | None:
         keys = _within_scopes(side, ids)
         if len(set(keys)) == len(keys):
             return Ids(ids, column)
+        if side.ids_within:
+            keys = list(zip(keys, side.passes, strict=True))
+            if len(set(keys)) == len(keys):
+                return Ids(ids, column)
         if annotations and column in annotations.id_columns and annotations.names_objects(column):
             continue
         if not side.names_objects(column):
@@ -202,6 +276,7 @@ def _repeated_ids(
 
     row = repeats[0]
     first_place = side.rows.locate(first_rows[keys[row]])
+    advice: list[Advice] = [{"by": [*side.by, name]} for name in side.separating_tags()]
     repeated = {ids[repeat] for repeat in repeats}
     return RefevalError(
         f"the {column} {quote(ids[row])} is repeated from {first_place} "
@@ -209,4 +284,20 @@ def _repeated_ids(
         where=side.rows.locate(row),
         remedy="Keep one row for each id. If these are different samples, name a column that tells "
         "them apart with --field id=COLUMN, or have ids made up with --field id=none.",
+        worth_trying=advice or [_for_repeated_ids(side, row, first_rows[keys[row]])],
     )
+
+
+def _for_repeated_ids(side: Side, row: int, first_row: int) -> Advice:
+    """Advise by whether two rows of one id are the same sample, answered again, or two samples."""
+    columns = [side.images, side.queries, side.rows.roles.get("truth", side.images)]
+    if all(_fingerprint(column[row]) == _fingerprint(column[first_row]) for column in columns):
+        return {"repeats": "last"}
+    return {"field": {"id": NO_COLUMN}}
+
+
+def _fingerprint(value: Any) -> Hashable:
+    """Stand in for a cell. Pixels in memory are too large to compare, and stand for themselves."""
+    if getattr(value, "ndim", 0) > 1:
+        return id(value)
+    return repr(value)

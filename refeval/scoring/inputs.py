@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.columns import constant
+from refeval.core.columns import Packed, constant
 from refeval.core.config import Options, Source, options_from, strongest
 from refeval.core.errors import RefevalError, unknown_format
-from refeval.core.messages import first_few, quote, suggest
+from refeval.core.messages import count, first_few, quote, suggest
 from refeval.core.samples import Rows
 from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.sources import read_annotations, read_predictions
+from refeval.formats.bare_rows import GivenColumns, is_file_of_lines
 from refeval.formats.layouts import split_named_in
 from refeval.formats.masks import is_geometry
-from refeval.formats.roles import NO_COLUMN, merge_shards, prediction_rows, truth_rows
+from refeval.formats.roles import NO_COLUMN, ColumnError, merge_shards, prediction_rows, truth_rows
 from refeval.formats.sources import Reader, add_splits_from_file_names
 from refeval.formats.table import Table
 from refeval.formats.values import as_name, as_names, first_values, structure_in
@@ -27,6 +28,9 @@ from refeval.tasks.registry import TASKS, entry, make_task, vocabulary
 
 # The version of the rows that `eval` and `judge` write.
 ROW_FORMAT = 1
+# The settings that `read_inputs` acts on and that advice may hold.
+KEYS_OF_READING = {"columns", "truth_columns", "join", "rows"}
+_ROW_NUMBER = "row number"
 _ROWS_TO_INFER_FROM = 200
 
 
@@ -38,6 +42,7 @@ class Inputs(NamedTuple):
     fields: Mapping[str, str]
     dataset: str | None = None
     splits: Sequence[str] = ()
+    by_position: bool = False
 
 
 # Reading.
@@ -48,32 +53,116 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
     if predictions is None and not settings.predictions:
         remedy = "Name a file, as in `refeval score preds.jsonl`, or set `predictions` in a config."
         raise RefevalError("there is nothing to score", remedy=remedy)
+    has_truth = truth is not None or bool(settings.truth)
+    if settings.dataset and has_truth:
+        raise RefevalError("--truth and --dataset both name the truth", remedy="Leave out one.")
     reader = Reader(vocabulary(), settings.encoding)
 
     inputs = Inputs([], [], settings.field, splits=settings.split)
-    if predictions is not None:
-        inputs.predictions.append(reader.from_memory(predictions, "the predictions in memory"))
+    if predictions is None:
+        inputs.predictions.extend(_read_prediction_files(settings, reader, has_truth=has_truth))
     else:
-        for path in settings.predictions:
-            tables = read_predictions(path, reader._replace(skip=settings.truth), settings.rows)
-            inputs.predictions.extend(tables)
-        add_splits_from_file_names(inputs.predictions)
+        inputs.predictions.append(reader.from_memory(predictions, "the predictions in memory"))
 
     if settings.dataset:
-        if settings.truth or truth is not None:
-            raise RefevalError("--truth and --dataset both name the truth", remedy="Leave out one.")
         inputs = _with_dataset(inputs, settings)
-    elif truth is not None:
-        inputs.annotations.append(reader.from_memory(truth, "the truth in memory"))
+    elif truth is None:
+        inputs.annotations.extend(_read_annotation_files(settings, reader))
     else:
-        for path in settings.truth:
-            tables = read_annotations(
-                path, reader._replace(skip=settings.predictions), inputs.splits
-            )
-            inputs.annotations.extend(tables)
-        add_splits_from_file_names(inputs.annotations)
+        inputs.annotations.append(reader.from_memory(truth, "the truth in memory"))
 
     _pair_single_files(inputs, [*settings.predictions, *settings.truth])
+    if settings.join == "position":
+        inputs = _paired_by_position(inputs)
+    return with_fields(inputs, settings.field)
+
+
+def _read_prediction_files(
+    settings: ScoreSettings, reader: Reader, *, has_truth: bool
+) -> list[Table]:
+    values = ("prediction",) if has_truth or settings.dataset else ("prediction", "truth")
+    reader = reader._replace(
+        skip=settings.truth, given=GivenColumns(settings.columns, "columns", values)
+    )
+    tables = []
+    for path in settings.predictions:
+        if has_truth and _holds_lines(path, reader, settings):
+            tables.append(reader.read_lines(path, "prediction"))
+        else:
+            tables += read_predictions(path, reader, settings.rows)
+    add_splits_from_file_names(tables)
+    return tables
+
+
+def _read_annotation_files(settings: ScoreSettings, reader: Reader) -> list[Table]:
+    reader = reader._replace(
+        skip=settings.predictions,
+        given=GivenColumns(settings.truth_columns, "truth_columns", ("truth",)),
+    )
+    if settings.truth and all(_holds_lines(path, reader, settings) for path in settings.truth):
+        return [_side_by_side([reader.read_lines(path, "truth") for path in settings.truth])]
+    tables = []
+    for path in settings.truth:
+        tables += read_annotations(path, reader, settings.split)
+    add_splits_from_file_names(tables)
+    return tables
+
+
+def _holds_lines(path: Path, reader: Reader, settings: ScoreSettings) -> bool:
+    """Tell a file with a value on each line, and refuse it unless it may be joined by position."""
+    if reader.given.names or not is_file_of_lines(path, reader.encoding, reader.vocabulary):
+        return False
+    if settings.join != "position":
+        raise RefevalError(
+            "it has a value on each line and no ids, and the order of rows is not to be trusted",
+            where=path,
+            remedy="If both files are in the same order, use --set join=position.",
+            worth_trying=[{"join": "position"}],
+        )
+    return True
+
+
+def _side_by_side(tables: list[Table]) -> Table:
+    """Make one table of several files of lines, each of which has one reference for every row."""
+    first = tables[0]
+    for table in tables[1:]:
+        _require_same_size([first], [table])
+    if len(tables) > 1:
+        columns = [table.columns["truth"] for table in tables]
+        first.columns["truth"] = Packed(map(list, zip(*columns, strict=True)))
+    return first
+
+
+def _paired_by_position(inputs: Inputs) -> Inputs:
+    """Number the rows of both sides, and make those numbers their ids."""
+    if not inputs.annotations:
+        raise RefevalError("join=position is for two files", remedy="Give the other with --truth.")
+    _require_same_size(inputs.predictions, inputs.annotations)
+    for tables in (inputs.predictions, inputs.annotations):
+        first = 1
+        for table in tables:
+            table.columns[_ROW_NUMBER] = Packed(range(first, first + table.size))
+            first += table.size
+    return inputs._replace(by_position=True)
+
+
+def _require_same_size(tables: list[Table], others: list[Table]) -> None:
+    size = sum(table.size for table in tables)
+    other_size = sum(table.size for table in others)
+    if size != other_size:
+        raise RefevalError(
+            f"it has {count(size, 'row')} and {others[0].source} has {other_size:,}, "
+            "so they cannot be joined by position",
+            where=tables[0].source,
+            remedy="Give each sample one row in both, with a blank line where it has no answer.",
+        )
+
+
+def with_fields(inputs: Inputs, fields: Mapping[str, str]) -> Inputs:
+    """Give the inputs the columns that the user has named, and refuse any that is in no file."""
+    if inputs.by_position:
+        fields = {**fields, "id": _ROW_NUMBER, f"{TRUTH_SIDE}id": _ROW_NUMBER}
+    inputs = inputs._replace(fields=fields)
     _refuse_absent_fields(inputs)
     return inputs
 
@@ -146,6 +235,8 @@ def _refuse_absent_fields(inputs: Inputs) -> None:
             raise RefevalError(cause, remedy="Give that with --truth FILE.")
 
         can_be_lacking = role.removeprefix(TRUTH_SIDE) not in ("prediction", "truth")
+        if role == "truth" and inputs.annotations:
+            can_be_lacking = True
         if path == NO_COLUMN and can_be_lacking:
             continue
         if all(table.column(path) is None for table in tables):
@@ -251,12 +342,16 @@ def _infer_task(inputs: Inputs, options: Options) -> str:
         has_own_setting = not given_keys.isdisjoint(recognition.own_keys)
         merits[name] = (has_own_setting, recognition.fit(predictions, annotations))
 
-    # Where nothing speaks for any task, the first one says what is wrong with the rows.
-    if all(merit == (False, Fit.none) for merit in merits.values()):
-        first_task = next(iter(TASKS))
-        if first_task in problems:
-            raise problems[first_task]
+    # Where no task fits, the one that found the most says what is wrong with the rows.
+    if all(merit == (False, Fit.none) for merit in merits.values()) and problems:
+        likeliest = max(problems, key=lambda name: _sides_found(problems[name]))
+        if _sides_found(problems[likeliest]) or likeliest == next(iter(TASKS)):
+            raise problems[likeliest]
     return max(merits, key=merits.__getitem__)
+
+
+def _sides_found(problem: RefevalError) -> int:
+    return problem.sides_found if isinstance(problem, ColumnError) else 0
 
 
 # The columns.
@@ -301,12 +396,13 @@ def _fields_of_each_side(inputs: Inputs) -> tuple[dict[str, str], dict[str, str]
         else:
             fields[role] = path
     truth_fields = {role: path for role, path in fields.items() if role != "prediction"}
-    truth_fields |= only_for_truth
+    if fields.get("truth") == NO_COLUMN:  # It says that the predictions have none of their own.
+        del truth_fields["truth"]
 
     # A column that both files have is the truth there, and may well be the prediction here.
     if inputs.annotations and "truth" in _present_in(inputs.annotations[0], truth_fields):
-        fields.pop("truth", None)
-    return fields, truth_fields
+        fields.pop("truth")
+    return fields, truth_fields | only_for_truth
 
 
 def _present_in(table: Table, fields: Mapping[str, str]) -> dict[str, str]:

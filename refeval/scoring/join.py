@@ -1,6 +1,6 @@
 """Join predictions to their truth, which is in the same row or in annotations, to make Samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,12 +10,14 @@ from refeval.core.columns import ABSENT, Categories, Floats, Hashes, Indices, co
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
 from refeval.core.samples import Rows, Samples, Status, locate_across
+from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import stack
 from refeval.formats.values import is_nothing
 from refeval.formats.vocabulary import plain_name
 from refeval.scoring.ids import Ids, Side, made_up_ids, own_ids
 from refeval.scoring.join_keys import find_true_rows
-from refeval.scoring.settings import TRUTH_SIDE
+from refeval.scoring.repeats import without_repeats
+from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
 from refeval.tasks.protocol import Task, Truth
 
 # Two scripts may round a size differently.
@@ -30,21 +32,39 @@ class Joined(NamedTuple):
     samples: Samples
     settings: dict[str, Any]
     findings: list[Finding]
+    guesses: Mapping[str, Any]
+    """What was inferred about the truth, as settings that would read it in the same way again."""
     dataset: str | None = None
 
 
-def join_to_truth(task: Task, predictions: Rows, annotations: Rows | None) -> Joined:
+def join_to_truth(
+    task: Task, predictions: Rows, annotations: Rows | None, settings: ScoreSettings
+) -> Joined:
     """Give each prediction its truth. Annotations that nobody answered become missing samples."""
     predictions, annotations = task.arrange(predictions, annotations)
-    if annotations is not None:
-        return _join_to_annotations(task, Side(predictions), Side(annotations))
+    side = without_repeats(Side(predictions, settings.by), settings.repeats)
+    if annotations is None:
+        joined = _join_to_own_truth(task, side)
+    else:
+        joined = _join_to_annotations(task, side, Side(annotations))
 
-    side = Side(predictions)
+    ids_within = tuple(side.ids_within)
+    if ids_within:
+        joined.settings["ids_within"] = list(ids_within)
+    if settings.repeats != "keep":
+        joined.settings["repeats"] = settings.repeats
+    if settings.join == "position":
+        joined.settings["join"] = settings.join
+    samples = replace(joined.samples, fields=joined.settings["field"], ids_within=ids_within)
+    return joined._replace(samples=samples)
+
+
+def _join_to_own_truth(task: Task, side: Side) -> Joined:
     ids = own_ids(side)
-    truth = task.read_truth(predictions, side.sizes)
+    truth = task.read_truth(side.rows, side.sizes)
     samples = _as_samples(side, ids, truth)
     settings = {**truth.settings, "field": _fields(side, ids)}
-    return Joined(samples, settings, [*predictions.findings, *truth.findings])
+    return Joined(samples, settings, [*side.rows.findings, *truth.findings], _guesses(truth))
 
 
 def only_answered(joined: Joined) -> Joined:
@@ -70,10 +90,17 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
 
     # A truth beside the prediction wins. It is measured on the image that its own file describes.
     sizes_differ = np.abs(predictions.sizes - answered.sizes).max(axis=1) > _SAME_SIZE_PIXELS
+    guesses = _guesses(truth)
+    disagreements = []
     if predictions.has("truth"):
         sizes = _first_known(predictions.sizes, answered.sizes)
         truth = task.read_truth(predictions.rows, sizes)
-        answered = replace(answered, sizes=sizes, truths=truth.values, truth_hashes=truth.hashes)
+        own = replace(answered, sizes=sizes, truths=truth.values, truth_hashes=truth.hashes)
+        disagreements = _truth_differs(task, own, answered, annotations.rows.source)
+        answered = own
+        # A setting would hold for both files, so it stands for a guess only where they agree.
+        if guesses != _guesses(truth):
+            guesses = {}
     else:
         answered = replace(answered, sizes=_first_known(answered.sizes, predictions.sizes))
     if prediction_ids and not annotation_ids:
@@ -85,6 +112,7 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
         *annotations.rows.findings,
         *truth.findings,
         *true_rows.findings,
+        *disagreements,
     ]
     if sizes_differ.any():
         message = (
@@ -99,7 +127,23 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
         fields[TRUTH_SIDE + role] = path
     settings = {**truth.settings, "field": fields, "join": true_rows.key}
     missing = _unanswered(annotated, predictions, annotations, true_rows.rows)
-    return Joined(_stacked([answered, *missing]), settings, findings)
+    return Joined(_stacked([answered, *missing]), settings, findings, guesses)
+
+
+def _guesses(truth: Truth) -> Mapping[str, Any]:
+    return truth.settings if truth.guesses is None else truth.guesses
+
+
+def _truth_differs(task: Task, own: Samples, annotated: Samples, source: str) -> list[Finding]:
+    """Warn of the rows whose own truth is not that of the annotations."""
+    differ = task.differing_truths(own, annotated)
+    if not differ.any():
+        return []
+    message = (
+        f"In {int(differ.sum()):,} of {count(len(differ), 'row')} compared, the row's own truth is "
+        f"not that of {source}: {own.name_some(differ)}. The rows' own was used."
+    )
+    return [warning("truth-differs", message, {"field": {"truth": NO_COLUMN}})]
 
 
 def _own_truth_hashes(task: Task, predictions: Side) -> Hashes | None:
@@ -205,22 +249,23 @@ def _has_failed(reply: Any, error: Any) -> bool:
 def _unanswered(
     annotated: Samples, predictions: Side, annotations: Side, true_rows: Indices
 ) -> list[Samples]:
-    """Find the annotations that have no prediction. Each seed must answer them all."""
+    """Find the annotations that have no prediction. Each pass must answer them all."""
     expected = np.ones(len(annotated), dtype=bool)
     if annotations.rows.origin.holds_all_splits:
         splits = Categories.of(annotations.names("split")).codes
         expected = np.isin(splits, splits[true_rows])
 
     parts = []
-    for seed, rows in Categories.of(predictions.passes).rows_by_name().items():
+    for values, rows in Categories.of(predictions.passes).rows_by_name().items():
         is_missing = expected.copy()
         is_missing[true_rows[rows]] = False
         if not is_missing.any():
             continue
         part = annotated.take(np.flatnonzero(is_missing))
-        if seed:
-            part = replace(part, tags={**part.tags, "seed": constant(seed, len(part))})
-        parts.append(part)
+        tags = dict(part.tags)
+        for name, value in zip(predictions.pass_tags, values, strict=True):
+            tags[name] = constant(value, len(part))
+        parts.append(replace(part, tags=tags))
     return parts
 
 

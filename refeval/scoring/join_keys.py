@@ -262,7 +262,7 @@ class _Joiner:
 
         # Only a prediction that has a choice, or shares its candidate, needs a closer look.
         is_shared = (np.bincount(rows + 1)[rows + 1] > 1).tolist()
-        rivals: dict[tuple[str | None, tuple[int, ...]], list[int]] = defaultdict(list)
+        rivals: dict[tuple[Hashable, tuple[int, ...]], list[int]] = defaultdict(list)
         for row, true_rows in enumerate(candidates):
             if true_rows and (len(true_rows) > 1 or is_shared[row]):
                 rivals[self.predictions.passes[row], tuple(true_rows)].append(row)
@@ -282,6 +282,7 @@ class _Joiner:
                 "more often than the truth does",
                 where=locate(claimants[len(true_rows)]),
                 remedy="Keep one row for each sample.",
+                worth_trying=[{"repeats": "last"}],
             )
         if len({self.true_hashes[row] for row in true_rows}) == 1 or self.predictions.has("truth"):
             return
@@ -329,7 +330,9 @@ class _Joiner:
             "an id column nor both image and query, and the order of rows is not to be trusted",
             where=self.predictions.rows.source,
             remedy="Name the ids with --field id=COLUMN and --field truth.id=COLUMN, "
-            "or image and query likewise.",
+            "or image and query likewise. If the rows are in the same order, use "
+            "--set join=position.",
+            worth_trying=[{"join": "position"}],
         )
 
 

@@ -1,14 +1,15 @@
 """The settings of `score` that every task shares."""
 
 import codecs
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from refeval.core.config import Integer, Positive, Text, Texts, UserPath, UserPaths
+from refeval.core.config import ANY_CASE, Integer, Positive, Text, Texts, UserPath, UserPaths
 from refeval.core.messages import quote, suggest
 from refeval.datasets.catalogue import DataSettings
 from refeval.formats.roles import FIELDS
+from refeval.scoring.gates import Conditions
 
 # Starts the name of a field that is meant for the truth's file alone.
 TRUTH_SIDE = "truth."
@@ -42,6 +43,10 @@ class ScoreSettings(DataSettings):
     field: Annotated[dict[Text, Text], AfterValidator(_check_fields)] = {}
     rows: Text | None = None
     encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
+    columns: Texts = ()
+    truth_columns: Texts = ()
+    join: Annotated[Literal["auto", "position"], ANY_CASE] = "auto"
+    repeats: Annotated[Literal["keep", "last"], ANY_CASE] = "keep"
     partial: bool = False
 
     workers: Positive | None = None
@@ -51,6 +56,7 @@ class ScoreSettings(DataSettings):
     name: Text | None = None
     by: Texts = ()
     seed: Integer = 0
-    require: Texts = ()
+    require: Conditions = ()
     strict: bool = False
     out: UserPath | None = None
+    write_config: UserPath | None = None

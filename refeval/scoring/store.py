@@ -19,7 +19,13 @@ from refeval.core.samples import STATUS_NAMES, Outcomes, Samples
 from refeval.core.tallies import Tallies
 from refeval.formats.table import Table
 from refeval.formats.values import loads
-from refeval.runtime.files import replacing
+from refeval.runtime.files import (
+    first_line_has,
+    has_keys,
+    replacing,
+    require_free,
+    require_writable,
+)
 from refeval.runtime.progress import progress
 from refeval.scoring.summary import RULES_VERSION, count_statuses, signature_parts
 from refeval.tasks.registry import task_of_run
@@ -85,8 +91,20 @@ def refuse_to_overwrite(
             raise RefevalError(cause, where=path, remedy="Choose another folder.")
 
 
+def require_room_for_run(folder: Path) -> None:
+    """Raise an error unless a run can be saved in the folder, in place of no file but our own."""
+    require_writable(folder)
+    require_free(folder / SUMMARY_FILE, _is_summary)
+    require_free(folder / OUTCOMES_FILE, first_line_has("id", "truth", "status", "tally", "cause"))
+
+
+def _is_summary(start: bytes) -> bool:
+    return has_keys(start, "format", "name", "task", "dataset", "signature")
+
+
 def save_run(run: Run, folder: Path) -> None:
     """Write a run into a folder. Both files are complete before either takes its place."""
+    require_room_for_run(folder)  # A file may have come there while the run was scored.
     total = len(run.outcomes)
     with (
         replacing(folder / SUMMARY_FILE) as summary_file,
@@ -115,7 +133,7 @@ def load_run(path: str | PathLike[str]) -> Run:
     summary, details = _read_summary(file)
 
     outcomes_file = file.with_name(OUTCOMES_FILE)
-    outcomes = _read_outcomes(outcomes_file)
+    outcomes = _read_outcomes(outcomes_file, tuple(summary.settings.get("ids_within", ())))
     if count_statuses(outcomes.samples.statuses) != summary.counts:
         cause = f"its {len(outcomes):,} samples are not those that {SUMMARY_FILE} counts"
         raise RefevalError(cause, where=outcomes_file, remedy=_SCORE_AGAIN)
@@ -169,7 +187,7 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
     return summary, document
 
 
-def _read_outcomes(file: Path) -> Outcomes:
+def _read_outcomes(file: Path, ids_within: tuple[str, ...]) -> Outcomes:
     """Read `outcomes.jsonl` into columns, with only a few lines in memory at a time."""
     names = ("image", "query", "prediction", "truth", "reading", "cause")
     packed = {name: Packed() for name in names}
@@ -204,6 +222,7 @@ def _read_outcomes(file: Path) -> Outcomes:
         statuses=np.asarray(statuses),
         truth_hashes=np.zeros(len(ids), dtype=np.uint64),
         locate=lambda row: f"{file}, line {row + 1}",
+        ids_within=ids_within,
     )
     causes = Categories.of(packed["cause"])
     return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, causes)

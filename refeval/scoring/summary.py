@@ -18,17 +18,22 @@ from refeval.core.run import Estimate, Loss, Run, Slice
 from refeval.core.samples import STATUS_NAMES, Outcomes, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.table import find_column, find_key
-from refeval.formats.values import as_names, first_values
+from refeval.formats.values import as_names, first_values, is_nothing
 from refeval.scoring import checks
 from refeval.scoring.join import Joined
 from refeval.scoring.settings import ScoreSettings
 from refeval.stats.arrays import digest
-from refeval.stats.resampling import interval, resampled_sums
-from refeval.tasks.protocol import Scores, Task
-from refeval.tasks.recorded import with_harness_scores
+from refeval.stats.resampling import interval, resampled_sums, unseen_share
+from refeval.tasks.protocol import Metric, Scores, Task
+from refeval.tasks.recorded import with_recorded_scores
 
 # Raised when a correction changes what a signature's numbers mean.
 RULES_VERSION = "1"
+
+# Resamples that differ by less were only summed in another order.
+_NO_WIDTH = 1e-12
+# From this rate on, the bootstrap's lower end is often too high: it holds 85% of the time at 0.98.
+_MISSES_ARE_RARE = 0.9
 
 _NO_VALUE = "(none)"
 _SAME_VALUE = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -45,17 +50,20 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
     metrics = estimate(task, scores.tallies, groups, settings.seed)
 
     findings = [
-        *with_harness_scores(scores.findings, samples, metrics, task.tool_rules),
+        *with_recorded_scores(task, samples, scores, metrics),
         *checks.unanswered_samples(task, outcomes),
         *joined.findings,
         *checks.similar_slices(columns),
     ]
+    stated = {**scores.settings, **joined.settings, "seed": settings.seed}
+    if settings.split:
+        stated["split"] = list(settings.split)
     return Run(
         name=settings.name or _model_name(samples) or _file_name(settings.predictions),
         task=task.name,
         dataset=joined.dataset,
         signature=_signature(task, samples, scores, partial=settings.partial),
-        settings={**scores.settings, **joined.settings, "seed": settings.seed},
+        settings=stated,
         counts=count_statuses(samples.statuses),
         headline=scores.headline,
         metrics=metrics,
@@ -80,16 +88,42 @@ def count_statuses(statuses: Indices) -> dict[str, int]:
 def groups_of(samples: Samples) -> Indices:
     """Number the samples' images, the units of resampling. A sample without one stands alone."""
     images = Categories.of(samples.images)
-    if None not in images.names:
+    has_no_image = np.fromiter(map(is_nothing, images.names), dtype=bool)[images.codes]
+    if not has_no_image.any():
         return images.codes
-    has_no_image = images.codes == images.names.index(None)
     return np.where(has_no_image, len(images.names) + np.arange(len(samples)), images.codes)
 
 
 def estimate(task: Task, tallies: Tallies, groups: Indices, seed: int) -> dict[str, Estimate]:
     """Compute each metric, with its interval."""
     sums = Sums(tallies.names, resampled_sums(tallies, groups, seed))
-    return {name: estimate_of(values) for name, values in task.compute(sums).items()}
+    unseen = unseen_share(count_groups(groups))
+    metrics = {metric.name: metric for metric in task.metrics}
+    estimates = {}
+    for name, values in task.compute(sums).items():
+        estimates[name] = _widened(estimate_of(values), metrics[name], unseen)
+    return estimates
+
+
+def count_groups(groups: Indices) -> int:
+    """Count the distinct groups."""
+    return 1 + int(np.count_nonzero(np.diff(np.sort(groups))))
+
+
+def _widened(estimate: Estimate, metric: Metric, unseen: float) -> Estimate:
+    """Allow for a share of unseen images, which may have any score, where resampling cannot.
+
+    It draws only what was seen, and is too sure where all images score alike or misses are rare.
+    """
+    value, low, high = estimate.value, estimate.low, estimate.high
+    if value is None or low is None or high is None:
+        return estimate
+    lowest = value - unseen * (value - metric.lowest)
+    if high - low < _NO_WIDTH:
+        return Estimate(value, lowest, value + unseen * max(metric.highest - value, 0))
+    if metric.is_rate and value >= _MISSES_ARE_RARE:
+        return Estimate(value, min(low, lowest), high)
+    return estimate
 
 
 def estimate_of(values: Floats) -> Estimate:

@@ -25,6 +25,7 @@ MOST_BLOCKS = 2048
 
 # The ends of the customary 95% interval.
 _INTERVAL_QUANTILES = (0.025, 0.975)
+_Z = 1.959964
 # A permuted difference this close to the actual one is a tie. It is above the rounding error of
 # sums taken in another order, and below any difference that matters.
 _TIE_TOLERANCE = 1e-12
@@ -61,6 +62,16 @@ def interval(resampled: Floats) -> tuple[float, float] | None:
     positions = np.array(_INTERVAL_QUANTILES) * (len(ordered) - 1)
     low, high = np.interp(positions, np.arange(len(ordered)), ordered)
     return float(low), float(high)
+
+
+def unseen_share(group_count: int) -> float:
+    """Return the largest share of all groups that so many could have missed, by Wilson's bound."""
+    return _Z**2 / (group_count + _Z**2)
+
+
+def least_p_value(group_count: int) -> float:
+    """Return the lowest p-value that the permutation test can give on so many groups."""
+    return max(2 * 0.5**group_count, 1 / (RESAMPLES + 1))
 
 
 def differences(

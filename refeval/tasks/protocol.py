@@ -2,19 +2,19 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from refeval.core.columns import Categories, Floats, Hashes, Indices
+from refeval.core.columns import Categories, Flags, Floats, Hashes, Indices
 from refeval.core.config import Settings, Source, options_from, resolve
 from refeval.core.document import Section
-from refeval.core.messages import Finding
+from refeval.core.messages import Advice, Finding
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import first_values, structure_in
-from refeval.formats.vocabulary import Columns, Dialect
+from refeval.formats.vocabulary import Columns, Dialect, Tier
 from refeval.tasks.panels import Chart, Panel, Picture, Quote, Step
 
 # Enough values to outvote a few odd rows, and few enough to cost nothing.
@@ -64,6 +64,8 @@ class Metric(NamedTuple):
     lowest: float = 0.0
     scale: float = 100.0
     """What tables multiply it by."""
+    is_rate: bool = False
+    """Whether it is the share of the samples that are hits."""
 
 
 class Truth(NamedTuple):
@@ -74,6 +76,8 @@ class Truth(NamedTuple):
     """Equal for equal truths, however the file spelled them. They make up the signature."""
     settings: Mapping[str, Any] = {}
     findings: Sequence[Finding] = ()
+    guesses: Mapping[str, Any] | None = None
+    """The settings that would read the file in the same way again, if they are not `settings`."""
 
 
 class Batch(NamedTuple):
@@ -121,6 +125,29 @@ class Scores(NamedTuple):
     """For a truth that only `measure` has read."""
     details: Mapping[str, Any] = {}
     """Further keys of the summary, such as `classes`."""
+    guesses: Mapping[str, Any] = {}
+    """The settings that were inferred, spelled so that a config of them gives the same result."""
+
+
+class Rival(NamedTuple):
+    """Another way to read a sample of a run, and what that would score."""
+
+    code: str
+    """That of the warning, if it is clearly better."""
+    options: Advice
+    account: str
+    """How the run was read, and why that is in doubt. The options and both scores are added."""
+    tallies: Tallies
+    is_evident: bool = False
+    """Whether the file itself speaks for it, so that it need not score clearly better."""
+
+
+class Chance(NamedTuple):
+    """How to tell a model from answers that have nothing to do with their truths."""
+
+    metrics: Sequence[str]
+    factor: float
+    """A model scores over this many times what its shuffled answers do, in one of the metrics."""
 
 
 class Task(ABC):
@@ -160,6 +187,22 @@ class Task(ABC):
     brief_readings: ClassVar[tuple[str, ...]] = ()
     """The keys of a reading that `report --worst` prints, besides `error`."""
 
+    sample_size: ClassVar[int] = 256
+    """How many samples the checks score anew."""
+    trial_size: ClassVar[int] = 5000
+    """Advice is tried on all the samples up to so many, and else on a sample of this size."""
+    keys_after_join: ClassVar[tuple[str, ...]] = ()
+    """The settings that change neither the rows nor the truth. Trying them takes no new join."""
+    keys_after_measuring: ClassVar[tuple[str, ...]] = ()
+    """Those of them that only `conclude` reads, so that a `Scorer` can try them."""
+    chance: ClassVar[Chance | None] = None
+    explanations: ClassVar[tuple[str, ...]] = ()
+    """The codes of the task's findings that account for a low score better than chance does."""
+    recorded_totals: ClassVar[Mapping[str, Tier]] = {}
+    """For a metric, the keys under which a script stores it beside its rows."""
+    recorded_scores: ClassVar[Mapping[str, Tier]] = {}
+    """For a metric that is a mean over samples, the columns in which a script stores each one's."""
+
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
@@ -194,6 +237,30 @@ class Task(ABC):
     @abstractmethod
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         """Compute each metric from summed tallies; NaN where it is undefined."""
+
+    # Checking. `scoring.doubts` calls these with a sample of the run.
+
+    def for_checks(self) -> Self:
+        """Give the task that scores samples anew, which may leave out what is slow."""
+        return self
+
+    def score(self, samples: Samples) -> Scores:
+        """Measure and conclude a few samples in one step."""
+        measured = self.measure(Batch.of(samples, slice(None), self.batch_tags))
+        return self.conclude(samples, [measured])
+
+    def rivals(self, samples: Samples) -> Iterable[Rival]:
+        """Score the samples under the task's other settings, the plainest first."""
+        return []
+
+    def dropped(self, samples: Samples) -> list[Finding]:
+        """Tell of what the replies hold besides their answers, if it could change the score."""
+        return []
+
+    def differing_truths(self, own: Samples, annotated: Samples) -> Flags:
+        """Tell where the truth in the rows is not the annotations'. It may stop after some rows."""
+        differ: Flags = own.truth_hashes != annotated.truth_hashes
+        return differ
 
     # Comparing and reporting.
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats
 from refeval.core.messages import Finding, count, first_few, note, percent, quote, warning
-from refeval.core.samples import Samples
+from refeval.core.samples import Samples, input_dropped
 from refeval.tasks.caption import ptb
 from refeval.tasks.caption.ngrams import Layout
-from refeval.tasks.caption.texts import caption_in, is_list_of_words
+from refeval.tasks.caption.texts import MARKER, caption_in, is_list_of_words, references_in
 
 # CIDEr weighs an n-gram by log(items / items that have it). With one item, every weight is 0.
 MIN_ITEMS_FOR_CIDER = 2
@@ -42,15 +42,7 @@ _MIN_SAME_REPLIES = 4
 _MIN_FLAWED_SHARE = 0.2
 # Only a reply's start is searched for a box. Four numbers of ten characters fit, with brackets.
 _BOX_CHARS = 60
-# The longest name in a marker such as <|im_end|>. Qwen's `object_ref_start` has 16 characters.
-_MAX_MARKER_NAME = 20
 
-_MARKER = re.compile(
-    r"<(?:/?s|start|end|pad|[bes]os)>"
-    rf"|<\|\w{{1,{_MAX_MARKER_NAME}}}\|>"
-    r"|\[(?:CLS|SEP|PAD)\]",
-    re.IGNORECASE,
-)
 _FOUR_NUMBERS = re.compile(r"\A\W*+(?:[\d.]++[ ,()]++){3}[\d.]++\W*+\Z")
 
 
@@ -67,10 +59,6 @@ _BOX = _Flaw(
 )
 _WORD_LIST = _Flaw(
     "are lists of words, of which only the first is scored", "Join each list with spaces."
-)
-_MARKERS = _Flaw(
-    "hold a tokenizer's markers, such as <pad>, which count as words",
-    "Decode with skip_special_tokens=True.",
 )
 
 
@@ -106,12 +94,13 @@ def unspaced_scripts(samples: Samples, is_unspaced: Flags) -> Iterator[Finding]:
     message = (
         f"{items_are} in a script without spaces, such as Chinese: "
         f"{samples.name_some(is_unspaced)}. Each run of it is one token, so nearly equal captions "
-        "score 0. Use --set tokenizer=chars."
+        "score 0."
     )
+    advice = {"tokenizer": "chars"}
     if is_unspaced.mean() >= _UNSPACED_SHARE_TO_WARN:
-        yield warning("unsplit-script", message)
+        yield warning("unsplit-script", message, advice)
     else:
-        yield note("unsplit-script", message)
+        yield note("unsplit-script", message, advice)
 
 
 def long_replies(
@@ -162,10 +151,12 @@ def same_reply(samples: Samples, tokenized: Sequence[str]) -> Iterator[Finding]:
     yield warning("same-reply", message)
 
 
-def not_captions(samples: Samples) -> Iterator[Finding]:
-    """Warn if many predictions are boxes or lists of words, or hold a tokenizer's markers."""
+def not_captions(samples: Samples, *, markers_are_stripped: bool) -> Iterator[Finding]:
+    """Warn if many predictions are boxes or lists of words, or many texts hold markers."""
+    if not markers_are_stripped:
+        yield from _markers(samples)
     flaws = list(map(_find_flaw, samples.predictions))
-    for flaw in (_BOX, _WORD_LIST, _MARKERS):
+    for flaw in (_BOX, _WORD_LIST):
         times = flaws.count(flaw)
         if times < _MIN_FLAWED_SHARE * len(samples):
             continue
@@ -177,12 +168,41 @@ def not_captions(samples: Samples) -> Iterator[Finding]:
         yield warning("not-a-caption", message)
 
 
+def _markers(samples: Samples) -> Iterator[Finding]:
+    """Warn of a tokenizer's markers, such as `<pad>` or `startseq`, on either side."""
+    sides = {
+        "predictions": list(map(caption_in, samples.predictions)),
+        "references": [references[0] for references in samples.truths],
+    }
+    sentences = []
+    for side, texts in sides.items():
+        matches = list(map(MARKER.search, texts))
+        has_marker = np.array([match is not None for match in matches])
+        if has_marker.sum() >= _MIN_FLAWED_SHARE * len(samples):
+            example = min(match[0] for match in matches if match)
+            sentences.append(
+                f"{int(has_marker.sum()):,} of {len(samples):,} {side} hold a tokenizer's markers, "
+                f"such as {example}, which count as words: {samples.name_some(has_marker)}."
+            )
+    if sentences:
+        remedy = "Decode with skip_special_tokens=True, or have them taken out."
+        yield warning("not-a-caption", " ".join([*sentences, remedy]), {"strip_markers": True})
+
+
+def several_captions(samples: Samples) -> Iterator[Finding]:
+    """Warn of predictions that are lists of captions. They may be references, in the wrong file."""
+    has_several = np.zeros(len(samples), dtype=bool)
+    for row, reply in enumerate(samples.predictions):
+        has_several[row] = len(set(references_in(reply) or ())) > 1 and not is_list_of_words(reply)
+    if has_several.any():
+        what = "several captions as the prediction, of which only the first is scored"
+        yield input_dropped(what, has_several, samples.locate, "Keep the one that is the answer.")
+
+
 def _find_flaw(reply: Any) -> _Flaw | None:
     if is_list_of_words(reply):
         return _WORD_LIST
     caption = caption_in(reply)
-    if _MARKER.search(caption):
-        return _MARKERS
     if _FOUR_NUMBERS.search(caption[:_BOX_CHARS]):
         return _BOX
     return None

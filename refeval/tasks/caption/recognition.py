@@ -12,17 +12,31 @@ from refeval.tasks.grounding.recognition import has_boxes, is_box
 from refeval.tasks.protocol import Fit, Recognition, mostly
 from refeval.tasks.segmentation.recognition import is_mask
 
+
+def _is_caption(value: Any) -> bool:
+    """Tell a caption, or a list of them, from a word, a path and a reply with a box."""
+    texts = references_in(value) or [""]
+    has_words = " " in texts[0].strip() or not texts[0].isascii()
+    return has_words and not is_label_path(value) and not is_box(value)
+
+
 COLUMNS = Columns(
     readings=(
         combined(names("pred predicted generated model"), names("caption captions sentence"))
         + names("hypothesis hyp candidate")
     ),
     truths=(
-        combined(TRUE, names("caption captions")) + names("references reference refs gts answers")
+        combined((*TRUE, "reference"), names("caption captions"))
+        + names("references reference refs gts answers")
     ),
     either_side=(names("caption captions"), names("answer")),
     last_resort_truths=names("sentences sents sent sentence expression label"),
+    is_value=_is_caption,
+    truth_is_list=True,
 )
+RECORDED_TOTALS = {
+    name: (name,) for name in names("Bleu_1 Bleu_2 Bleu_3 Bleu_4 METEOR ROUGE_L CIDEr")
+}
 # Any other column of queries holds an expression, which a caption is never asked about.
 _PROMPT_COLUMNS = (None, "prompt", "question", "instruction")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 
 from refeval.core.columns import Categories, Computed, Flags, Floats, Packed
-from refeval.core.config import ANY_CASE, Positive, Settings, names_among
+from refeval.core.config import ANY_CASE, Positive, Settings, Text, names_among
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
@@ -18,11 +18,12 @@ from refeval.formats.values import as_names
 from refeval.stats.arrays import ratio
 from refeval.tasks.caption import checks, grouping, meteor, native, ngrams, ptb
 from refeval.tasks.caption.ngrams import Layout
-from refeval.tasks.caption.recognition import TOOL_RULES
-from refeval.tasks.caption.texts import caption_in, references_in
+from refeval.tasks.caption.recognition import RECORDED_TOTALS, TOOL_RULES
+from refeval.tasks.caption.references import joined_references, split_references, with_row_per_item
+from refeval.tasks.caption.texts import caption_in, references_in, without_markers
 from refeval.tasks.overlap import first_that_holds
 from refeval.tasks.panels import Bar, Bars, Chart, Panel, Picture, Quote
-from refeval.tasks.protocol import Batch, Metric, Scores, Task, Truth
+from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Task, Truth
 
 BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
 METRICS = (*BLEUS, "METEOR", "ROUGE_L", "CIDEr")
@@ -53,6 +54,9 @@ class CaptionSettings(Settings):
     engine: Annotated[Literal["refeval", "pycocoevalcap"], ANY_CASE] = "refeval"
     tokenizer: Annotated[Literal["ptb", "chars"], ANY_CASE] = "ptb"
     max_caption_chars: Positive = _MAX_CAPTION_CHARS
+    reference_separator: Text | None = None
+    reference_rows: bool = False
+    strip_markers: bool = False
 
 
 class Measured(NamedTuple):
@@ -79,6 +83,13 @@ class CaptionTask(Task):
     has_hits = False
     weighs_by_corpus = True
 
+    # The other metrics give any English sentence a fair score. By CIDEr, real captions score over
+    # ten times their shuffled ones.
+    chance = Chance(("CIDEr",), factor=2.5)
+    explanations = ("replies-too-long", "unsplit-script", "same-reply", "not-a-caption")
+    keys_after_join = ("tokenizer",)
+    recorded_totals = RECORDED_TOTALS
+
     def __init__(self, settings: CaptionSettings) -> None:
         """Choose the metrics, and how to share out the work, from the settings."""
         self.settings = settings
@@ -95,6 +106,7 @@ class CaptionTask(Task):
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         """Bring the annotations to a row for each item, and give the predictions matching ids."""
+        predictions = with_row_per_item(predictions, merge=self.settings.reference_rows)
         if annotations is None:
             return predictions, None
         annotations = grouping.one_row_per_item(annotations)
@@ -103,7 +115,7 @@ class CaptionTask(Task):
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Read each row's references, and raise an error for a row that has none."""
-        references = Packed(_read_references(rows))
+        references = Packed(_read_references(rows, self.settings))
         hashes = np.fromiter(map(_hash_references, references), dtype=np.uint64)
         return Truth(references, hashes)
 
@@ -118,7 +130,10 @@ class CaptionTask(Task):
         """Tokenize a batch's captions, and compute the statistics that need no other item."""
         groups = []
         for reply, references in zip(batch.predictions, batch.truths, strict=True):
-            groups.append([caption_in(reply), *references])
+            caption = caption_in(reply)
+            if self.settings.strip_markers:
+                caption = without_markers(caption)
+            groups.append([caption, *references])
         is_empty = np.array([not group[0] for group in groups])
 
         by_character = self.settings.tokenizer == "chars"
@@ -143,9 +158,9 @@ class CaptionTask(Task):
     def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
         """Add the statistics that need the whole corpus, and give each item's scores."""
         corpus = _concatenate(measured)
-        splits = Categories.of(as_names(samples.tags.get("split", [None] * len(samples))))
+        splits = _corpora(samples)
         statistics = corpus.statistics | self._corpus_statistics(corpus, splits)
-        findings = list(_findings(samples, corpus, statistics, splits))
+        findings = list(_findings(samples, corpus, statistics, splits, self.settings))
 
         # Only a finding needs CIDEr without its length penalty.
         statistics.pop("unpenalised", None)
@@ -181,6 +196,20 @@ class CaptionTask(Task):
         values["ROUGE_L"] = ratio(sums["ROUGE_L"], sums["samples"])
         values["CIDEr"] = ratio(sums["CIDEr"], sums["CIDEr-samples"])
         return {name: values[name] for name in self.settings.metrics}
+
+    def for_checks(self) -> Self:
+        """Give the task without METEOR and Java, which take long to start."""
+        metrics = ("Bleu_1", "ROUGE_L", "CIDEr")
+        return type(self)(self.settings.replace(engine="refeval", metrics=metrics))
+
+    def dropped(self, samples: Samples) -> list[Finding]:
+        """Tell of predictions that hold several captions."""
+        return list(checks.several_captions(samples))
+
+    def differing_truths(self, own: Samples, annotated: Samples) -> Flags:
+        """Tell which items have other references, whatever their case and punctuation."""
+        pairs = zip(own.truths, annotated.truths, strict=True)
+        return np.array([_letters(ours) != _letters(others) for ours, others in pairs])
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether each item has the same references in both runs, in any order."""
@@ -230,6 +259,9 @@ class CaptionTask(Task):
         }
         if self.settings.metrics != METRICS:
             applied["metrics"] = self.settings.metrics
+        for key in ("reference_separator", "reference_rows", "strip_markers"):
+            if getattr(self.settings, key):
+                applied[key] = getattr(self.settings, key)
         return applied
 
 
@@ -239,9 +271,26 @@ def _metric(name: str) -> Metric:
     return Metric(name)
 
 
-def _read_references(rows: Rows) -> Iterator[list[str]]:
+def _corpora(samples: Samples) -> Categories:
+    """Name each item's corpus: its split and, in a file of several systems, its system."""
+    names = [name for name in ("split", *samples.ids_within) if name in samples.tags]
+    if not names:
+        return Categories.of([None] * len(samples))
+    parts = zip(*(as_names(samples.tags[name]) for name in names), strict=True)
+    return Categories.of("/".join(filter(None, part)) for part in parts)
+
+
+def _letters(references: Sequence[str]) -> set[str]:
+    return {"".join(filter(str.isalnum, text.casefold())) for text in references}
+
+
+def _read_references(rows: Rows, settings: CaptionSettings) -> Iterator[list[str]]:
     for row, truth in enumerate(rows.roles["truth"]):
         references = references_in(truth)
+        if references:
+            references = split_references(references, settings.reference_separator)
+        if references and settings.strip_markers:
+            references = list(map(without_markers, references))
         if references:
             yield references
             continue
@@ -302,12 +351,18 @@ def _concatenate(batches: Sequence[Measured]) -> Measured:
 
 
 def _findings(
-    samples: Samples, corpus: Measured, statistics: Mapping[str, Floats], splits: Categories
+    samples: Samples,
+    corpus: Measured,
+    statistics: Mapping[str, Floats],
+    splits: Categories,
+    settings: CaptionSettings,
 ) -> Iterator[Finding]:
     layout = Layout(corpus.words.lengths, corpus.words.group_sizes)
     yield from checks.unspaced_scripts(samples, corpus.is_unspaced)
     yield from checks.long_replies(layout, statistics, ~corpus.is_empty)
-    yield from checks.not_captions(samples)
+    yield from checks.not_captions(samples, markers_are_stripped=settings.strip_markers)
+    if not settings.reference_separator:
+        yield from joined_references(samples)
     yield from checks.same_reply(samples, [group[0] for group in corpus.tokens])
     if "CIDEr" in statistics:
         yield from checks.corpus_size(splits)

@@ -11,6 +11,15 @@ from refeval.formats.values import is_nothing, structure_in, unwrapped
 _TEXT_KEYS = ("caption", "raw", "sent", "text", "content", "message", "choices", "answer")
 _THINKING_STARTS = re.compile(r"<(?:think|thinking)>|◁think▷", re.IGNORECASE)
 _THINKING_ENDS = re.compile(r"</(?:think|thinking)>|◁/think▷", re.IGNORECASE)
+# The longest name in a marker such as <|im_end|>. Qwen's `object_ref_start` has 16 characters.
+_MAX_MARKER_NAME = 20
+MARKER = re.compile(
+    r"<(?:/?s|start|end|stop|pad|[bes]os)>"
+    rf"|<\|\w{{1,{_MAX_MARKER_NAME}}}\|>"
+    r"|\[(?:CLS|SEP|PAD|start|end|[bes]os)\]"
+    r"|\b(?:start|end)(?:seq|_seq|sen|token)\b",
+    re.IGNORECASE,
+)
 
 # How many lists and objects may surround a caption. A whole chat completion with content parts
 # has six: `choices[0].message.content[0].text`.
@@ -43,6 +52,11 @@ def caption_in(reply: Any, depth: int = 0) -> str:
             if caption:
                 return caption
     return ""
+
+
+def without_markers(text: str) -> str:
+    """Take a tokenizer's markers, such as `<start>` and `endseq`, out of a text."""
+    return MARKER.sub(" ", text).strip()
 
 
 def is_list_of_words(reply: Any) -> bool:
@@ -95,7 +109,7 @@ def _parse_cell(value: Any) -> Any:
     """Parse a list of texts that a table stores as text. Any other JSON is the caption itself."""
     if not isinstance(value, str):
         return unwrapped(value)
-    if not value.startswith("["):
+    if not value.startswith(("[", "array([")):
         return value
     parsed = structure_in(value)
     if isinstance(parsed, list) and all(map(_holds_text, parsed)):

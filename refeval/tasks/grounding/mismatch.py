@@ -1,37 +1,34 @@
-"""Find out whether another reading of the same numbers would score far higher.
+"""Signs that the replies' numbers were misread, where no rival reading can be scored to show it.
 
-This looks at the truth, so it only makes findings. The score never takes its reading from here.
+Some of them look at the truth, so they only make findings. The score never takes its reading here.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from refeval.core.columns import Floats, Hashes
-from refeval.core.messages import Finding, note, percent, warning
+from refeval.core.columns import Flags, Floats
+from refeval.core.messages import Finding, count, note, percent, warning
 from refeval.tasks.grounding.answers import Answers
 from refeval.tasks.grounding.geometry import largest
 from refeval.tasks.grounding.hits import BoxScores, score_boxes
-from refeval.tasks.grounding.placing import GIVE_SIZES, SCALE_OVERSHOOT, Placed, place
+from refeval.tasks.grounding.placing import (
+    GIVE_SIZES,
+    SCALE_OVERSHOOT,
+    Placed,
+    is_beyond_edge,
+    place,
+)
 from refeval.tasks.grounding.settings import BoxSettings
-from refeval.tasks.grounding.spaces import QWEN_PATCH
 from refeval.tasks.grounding.syntaxes import Syntax
 from refeval.tasks.overlap import reaches
 
-# A rival reading is worth a warning if it gains this much accuracy. No right reading gains so much
-# by another.
-_FAR_HIGHER = 0.10
-# Among dozens of rivals one will win a few rows by luck. So the rows that it fixes must outnumber
-# those that it breaks by so many standard deviations, or else its boxes must reach this mean IoU.
+# Models flip a box or leave the image now and then. Past this share it is our reading that does.
+_MOST_FAULTY = 0.2
+_FEWEST_FAULTY = 3
+# The rows that another reading fixes must outnumber those that it breaks by so many standard
+# deviations, or it may be luck.
 _BEYOND_LUCK = 3
-_CLOSE_FIT = 0.85
-# Rivals are ranked on so many rows. Of those this near the best, the plainest is named.
-_ROWS_TO_RANK_ON = 256
-_AS_GOOD = 0.02
-# The sides of square inputs, and the budgets of patches, that models are usually run with.
-_INPUT_SIDES = (224, 336, 448, 512, 840, 896, 1024)
-_PATCH_BUDGETS = (256, 512, 1024, 1280)
 
 # Without image sizes, a scale shows in how far the replies reach, a few wild ones aside. They come
 # near its end, and the true boxes stay clear of that: below 1000's, or far above 100's.
@@ -44,7 +41,9 @@ _TRUTH_FAR_ABOVE_100 = 300
 _FEWEST_TO_FIT = 10
 _LOW_ACCURACY = 0.5
 _FITTED_GAIN = 2
-# Qwen2.5-VL's resize is worth a note if it gains this much ACC@0.9.
+# No right reading gains so much accuracy by another.
+_PLAIN_GAIN = 0.10
+# Qwen2.5-VL's resize is worth a finding if it gains this much ACC@0.9.
 _RESIZE_GAIN = 0.02
 
 
@@ -54,136 +53,56 @@ class Attempt:
 
     answers: Answers
     truths: Floats
-    truth_hashes: Hashes
     given: BoxSettings
     """The settings before any `auto` was decided."""
     placed: Placed
     scores: BoxScores
 
 
-class _Rival(NamedTuple):
-    """Another reading: some settings changed, or the columns of width and height swapped."""
-
-    changes: dict[str, Any]
-    swapped: bool = False
-
-    def score(self, answers: Answers, truths: Floats, given: BoxSettings) -> BoxScores:
-        if self.swapped:
-            answers = replace(answers, sizes=answers.sizes[:, ::-1])
-        placed = place(answers, given.replace(**self.changes))
-        return score_boxes(placed.boxes, truths, answers, given.center)
-
-    def as_flags(self) -> str:
-        flags = []
-        for key, value in self.changes.items():
-            if key == "coords":
-                flags.append(f"--coords {value}")
-            elif key == "input_size":
-                flags.append(f"--set input_size={value[0] if value else 'none'}")
-            else:
-                flags.append(f"--set {key}={value}")
-        if self.swapped:
-            flags.append("width and height swapped")
-        return " ".join(flags)
-
-
 def mismatch_findings(attempt: Attempt) -> list[Finding]:
     """Give the first finding that explains a low score by how the numbers were read, if any."""
     if not attempt.answers.read.any():
         return []
-    for check in (_better_rival, _scale_by_reach, _scale_by_fit, _qwen_resize):
+    for check in (_impossible_boxes, _scale_by_reach, _scale_by_fit, _qwen_resize):
         finding = check(attempt)
         if finding:
             return [finding]
     return []
 
 
-# With image sizes, each rival can be scored.
-
-
-def _better_rival(attempt: Attempt) -> Finding | None:
-    answers = attempt.answers
-    scores = attempt.scores
-    if (answers.read & ~scores.hits).mean() < _FAR_HIGHER:
-        return None
-    rival = _best_rival(attempt)
-    if not (rival.changes or rival.swapped):
-        return None
-    rival_scores = rival.score(answers, attempt.truths, attempt.given)
-    if not _is_far_higher(rival_scores, attempt):
-        return None
-
-    used = attempt.placed.settings
+def as_read(used: BoxSettings) -> str:
+    """Start a sentence with how the replies were read."""
     padding = "" if used.pad == "none" else ", padded"
-    remedy = "If that is how the model answers, add it."
-    if rival.swapped:
-        remedy = (
-            "Many scripts store the height first; "
-            "name each with --field width=COLUMN and height=COLUMN."
-        )
+    return f"Read as {used.coords} ({used.prediction_format}{padding})"
+
+
+def plain_fault(answers: Answers, placed: Placed) -> str | None:
+    """Say what is wrong with many of the placed answers, whatever the truth is."""
+    read = int(answers.read.sum())
+    faults = {
+        "have their corners flipped": placed.flipped,
+        "lie outside their image": is_beyond_edge(placed.boxes, answers.sizes),
+    }
+    for fault, rows in faults.items():
+        faulty = int(rows.sum())
+        if faulty >= _FEWEST_FAULTY and faulty > _MOST_FAULTY * read:
+            return f"{faulty:,} of {count(read, 'answer')} {fault}"
+    return None
+
+
+def _impossible_boxes(attempt: Attempt) -> Finding | None:
+    fault = plain_fault(attempt.answers, attempt.placed)
+    if not fault:
+        return None
     message = (
-        f"Read as {used.coords} ({used.prediction_format}{padding}), "
-        f"{scores.headline} is {percent(scores.accuracy)}; "
-        f"with {rival.as_flags()} it would be {percent(rival_scores.accuracy)}. {remedy}"
+        f"{as_read(attempt.placed.settings)}, {fault}. "
+        "Check --coords, the setting prediction_format, and the image sizes."
     )
     return warning("coords-mismatch", message)
 
 
-def _best_rival(attempt: Attempt) -> _Rival:
-    """Rank the rivals on some rows. The truths' hashes pick those, so that order has no say."""
-    read = attempt.answers.read
-    highest_hash = np.sort(attempt.truth_hashes[read])[:_ROWS_TO_RANK_ON][-1]
-    rows = np.flatnonzero(read & (attempt.truth_hashes <= highest_hash))
-    answers = attempt.answers.take(rows)
-    truths = attempt.truths[rows]
-
-    rivals = _rivals(attempt.placed.settings)
-    merits = np.zeros(len(rivals))
-    for number, rival in enumerate(rivals):
-        scores = rival.score(answers, truths, attempt.given)
-        merits[number] = (scores.accuracy + scores.ious.mean()) / 2
-    among_the_best = merits >= merits.max() - _AS_GOOD
-    return rivals[int(among_the_best.argmax())]
-
-
-def _rivals(used: BoxSettings) -> list[_Rival]:
-    """List the readings to try, the plainest first. The very first changes nothing."""
-    pixels: dict[str, Any] = {"coords": "pixels"}
-    if used.input_size:
-        pixels["input_size"] = None
-    spaces = [{}, pixels]
-    for coords in ("0-1000", "0-1", "0-100", "qwen2.5-vl"):
-        spaces.append({"coords": coords})
-
-    rivals = [_Rival(space) for space in spaces]
-    rivals += [_Rival(space, swapped=True) for space in spaces]
-    for box_format in ("xyxy", "yxyx", "xywh", "cxcywh"):
-        if box_format != used.prediction_format:
-            rivals += [_Rival(space | {"prediction_format": box_format}) for space in spaces]
-    for pad in ("none", "center", "corner"):
-        if pad != used.pad:
-            rivals += [_Rival(space | {"pad": pad}) for space in spaces]
-    for side in _INPUT_SIDES:
-        rivals.append(_Rival({"coords": "pixels", "input_size": (side, side)}))
-    for patches in _PATCH_BUDGETS:
-        rivals.append(_Rival({"coords": "qwen2.5-vl", "max_pixels": patches * QWEN_PATCH**2}))
-    return rivals
-
-
-def _is_far_higher(rival: BoxScores, attempt: Attempt) -> bool:
-    """Tell whether a rival's scores beat the attempt's by much, and by more than luck."""
-    scores = attempt.scores
-    if rival.accuracy - scores.accuracy < _FAR_HIGHER:
-        return False
-    fixed = (rival.hits & ~scores.hits).sum()
-    broken = (scores.hits & ~rival.hits).sum()
-    if fixed - broken >= _BEYOND_LUCK * np.sqrt(fixed + broken):
-        return True
-    return bool(rival.ious[attempt.answers.read].mean() >= _CLOSE_FIT)
-
-
 def _qwen_resize(attempt: Attempt) -> Finding | None:
-    """Note Qwen2.5-VL's resize, which hardly moves ACC@0.5 and so is no mismatch."""
+    """Tell of Qwen2.5-VL's resize where it hardly moves ACC@0.5, and so is no plain mismatch."""
     answers = attempt.answers
     inferred_pixels = attempt.given.coords == "auto" and attempt.placed.settings.coords == "pixels"
     if not inferred_pixels or answers.usual_syntax is not Syntax.bbox_2d:
@@ -191,16 +110,23 @@ def _qwen_resize(attempt: Attempt) -> Finding | None:
     if np.isnan(answers.sizes).any():
         return None
 
-    resized = _Rival({"coords": "qwen2.5-vl"}).score(answers, attempt.truths, attempt.given)
-    as_read = reaches(attempt.scores.ious, 0.9).mean()
-    as_resized = reaches(resized.ious, 0.9).mean()
-    if as_resized - as_read < _RESIZE_GAIN:
+    placed = place(answers, attempt.given.replace(coords="qwen2.5-vl"))
+    resized = score_boxes(placed.boxes, attempt.truths, answers, attempt.given.center)
+    hits = reaches(attempt.scores.ious, 0.9)
+    resized_hits = reaches(resized.ious, 0.9)
+    is_plain_mismatch = resized.accuracy - attempt.scores.accuracy >= _PLAIN_GAIN
+    if resized_hits.mean() - hits.mean() < _RESIZE_GAIN or is_plain_mismatch:
         return None
-    message = (
-        "If the model is Qwen2.5-VL, it answers in pixels of its resized image: "
-        f"with --coords qwen2.5-vl, ACC@0.9 is {percent(as_resized)}, not {percent(as_read)}."
-    )
-    return note("resize-likely", message)
+    message = "If the model is Qwen2.5-VL, it answers in pixels of its resized image."
+    if _is_beyond_luck(resized_hits, hits):
+        return warning("resize-likely", message, {"coords": "qwen2.5-vl"})
+    return note("resize-likely", message, {"coords": "qwen2.5-vl"})
+
+
+def _is_beyond_luck(hits: Flags, other_hits: Flags) -> bool:
+    fixed = (hits & ~other_hits).sum()
+    broken = (other_hits & ~hits).sum()
+    return bool(fixed - broken >= _BEYOND_LUCK * np.sqrt(fixed + broken))
 
 
 # Without image sizes, no other space can be scored.
@@ -252,7 +178,8 @@ def _scale_by_fit(attempt: Attempt) -> Finding | None:
     across, down = np.median(attempt.truths[rows, 2:] / boxes[rows, 2:], axis=0)
     scaled = boxes * [across, down, across, down]
     fitted = score_boxes(scaled, attempt.truths, attempt.answers, attempt.given.center)
-    if not _is_far_higher(fitted, attempt) or fitted.accuracy < _FITTED_GAIN * scores.accuracy:
+    needed = max(_FITTED_GAIN * scores.accuracy, scores.accuracy + _PLAIN_GAIN)
+    if fitted.accuracy < needed or not _is_beyond_luck(fitted.hits, scores.hits):
         return None
     message = (
         f"Read as pixels, {scores.headline} is {percent(scores.accuracy)}; "

@@ -6,7 +6,7 @@ import numpy as np
 
 from refeval.core.columns import Flags, Floats
 from refeval.tasks.grounding.answers import Answers
-from refeval.tasks.grounding.geometry import BoxFormat, in_order, per_corner, to_corners
+from refeval.tasks.grounding.geometry import BoxFormat, in_order, is_flipped, per_corner, to_corners
 from refeval.tasks.grounding.settings import BoxSettings
 from refeval.tasks.grounding.spaces import (
     GENERIC_SPACES,
@@ -44,6 +44,12 @@ _LEAST_BEYOND_EDGE = 0.15
 # But not if more than this share passes 1000 too. Those are pixels of an enlarged image.
 _MOST_PAST_1000 = 0.02
 
+# One digit too many makes a number about ten times as large. No image is three times as large as
+# nine in ten of the others, in a file whose space is in doubt.
+_USUAL_REACH_QUANTILE = 0.9
+_RUNAWAY_FACTOR = 3
+_FEWEST_TO_SHOW_A_RUNAWAY = 3
+
 # Among replies in 0-1, one with a larger value is in another space. Below it lie wild ratios.
 _WILDEST_RATIO = 5
 
@@ -58,6 +64,8 @@ class Placed(NamedTuple):
     strays: Flags
     """Replies that are not in the file's space: ratios among larger values, or the reverse."""
     stray_coords: str
+    flipped: Flags
+    """Boxes whose second corner, as it was read, lies left of or above their first."""
 
 
 def place(answers: Answers, settings: BoxSettings) -> Placed:
@@ -79,16 +87,24 @@ def place(answers: Answers, settings: BoxSettings) -> Placed:
     boxes = _on_image(corners, answers, decided, pad)
 
     # Some rows have a space of their own.
-    strays, stray_coords = _find_strays(answers, settings, coords)
+    strays, stray_coords = _find_strays(answers, coords, is_named=settings.coords != "auto")
     for chosen, own_coords in ((strays, stray_coords), (answers.on_grid, "0-1")):
         rows = np.flatnonzero(chosen)
         if len(rows):
             own_settings = decided.replace(coords=own_coords)
             boxes[rows] = _on_image(corners[rows], answers.take(rows), own_settings, pad)
 
+    flipped = is_flipped(boxes)
     if settings.flipped == "ordered":
         boxes = in_order(boxes)
-    return Placed(boxes, decided, strays, stray_coords)
+    return Placed(boxes, decided, strays, stray_coords, flipped)
+
+
+def is_beyond_edge(boxes: Floats, sizes: Floats) -> Flags:
+    """Tell which boxes pass their image's edge by more than a model's pixels do."""
+    beyond = boxes > per_corner(_EDGE_FACTOR * sizes + _EDGE_PIXELS)
+    any_side: Flags = beyond[:, 0] | beyond[:, 1] | beyond[:, 2] | beyond[:, 3]
+    return any_side
 
 
 def _place_each_by_its_values(answers: Answers, settings: BoxSettings) -> Placed:
@@ -122,20 +138,34 @@ def _choose_coords(answers: Answers, settings: BoxSettings) -> str:
         return "0-1"
     if tagged:
         past_scale = answers.largest > SCALE_OVERSHOOT * (SPACES[tagged].extent or 0)
-        if _share(past_scale, among=answers.read) <= _MOST_PAST_TAGGED_SCALE:
+        if (
+            _share(past_scale, among=_without_runaways(answers, answers.read))
+            <= _MOST_PAST_TAGGED_SCALE
+        ):
             return tagged
     return _pixels_or_thousandths(answers, answers.beyond_ratios)
 
 
 def _pixels_or_thousandths(answers: Answers, rows: Flags) -> str:
     """Choose 0-1000 for rows whose values often pass the image's edge, yet hardly ever 1000."""
-    beyond = answers.numbers > per_corner(_EDGE_FACTOR * answers.sizes + _EDGE_PIXELS)
-    beyond_edge = beyond[:, 0] | beyond[:, 1] | beyond[:, 2] | beyond[:, 3]
-    if _share(beyond_edge, among=rows) < _LEAST_BEYOND_EDGE:
+    rows = _without_runaways(answers, rows)
+    if _share(is_beyond_edge(answers.numbers, answers.sizes), among=rows) < _LEAST_BEYOND_EDGE:
         return "pixels"
     if _share(answers.largest > SCALE_OVERSHOOT * 1000, among=rows) > _MOST_PAST_1000:
         return "pixels"
     return "0-1000"
+
+
+def _without_runaways(answers: Answers, rows: Flags) -> Flags:
+    """Leave out the rows in which a model went on writing digits. They show no space."""
+    reaches = answers.largest[rows]
+    if len(reaches) < _FEWEST_TO_SHOW_A_RUNAWAY:
+        return rows
+    # The second highest of a few rows, and the ninth decile of many.
+    rank = int(_USUAL_REACH_QUANTILE * (len(reaches) - 1))
+    usual_reach = np.partition(reaches, rank)[rank]
+    kept: Flags = rows & (answers.largest <= _RUNAWAY_FACTOR * usual_reach)
+    return kept
 
 
 def _share(chosen: Flags, *, among: Flags) -> float:
@@ -150,12 +180,12 @@ def _choose_format(answers: Answers, settings: BoxSettings, coords: str) -> BoxF
     return SPACES[coords].box_format
 
 
-def _find_strays(answers: Answers, settings: BoxSettings, coords: str) -> tuple[Flags, str]:
-    """Find the replies that have left the file's space, and the space that they are in."""
+def _find_strays(answers: Answers, coords: str, *, is_named: bool) -> tuple[Flags, str]:
+    """Find the replies that have left the file's space, `coords`, and the one they are in."""
     none = np.zeros_like(answers.read)
     extent = SPACES[coords].extent
     # A generic space that the user names is taken at its word. In 0-100, small values are ordinary.
-    if settings.coords in GENERIC_SPACES or extent == 100:
+    if (is_named and coords in GENERIC_SPACES) or extent == 100:
         return none, coords
 
     if extent == 1:
@@ -166,9 +196,8 @@ def _find_strays(answers: Answers, settings: BoxSettings, coords: str) -> tuple[
     else:
         strays = answers.like_ratios
         stray_coords = "0-1"
-    if answers.is_majority(
-        strays
-    ):  # Then the space that was named is wrong, as a finding will say.
+    # If most replies stray, the space that was named is wrong, as a finding will say.
+    if answers.is_majority(strays):
         return none, stray_coords
     return strays, stray_coords
 

@@ -49,6 +49,10 @@ def _box_columns(owners: Tier) -> Tier:
     return tuple(columns)
 
 
+def _has_answer(reply: Any) -> bool:
+    return not _is_mask(structure_in(reply)) and read_answer(reply)[0] >= FIRST_READ
+
+
 COLUMNS = Columns(
     readings=_box_columns(PREDICTED) + names("extracted_answer parsed_answer detections"),
     truths=_box_columns(TRUE),
@@ -60,7 +64,15 @@ COLUMNS = Columns(
         names("answer"),
     ),
     last_resort_truths=names("label labels reference"),
+    is_value=_has_answer,
+    sizes=names(
+        "img_size image_size imgsize original_size orig_size ori_size image_resolution resolution "
+        "screen_size image_dims image_dimensions"
+    ),
 )
+# Where scripts record their own scores. A bare `iou` beside the rows is usually a threshold.
+RECORDED_TOTALS = {"IoU": names("miou mean_iou avg_iou average_iou iou_mean")}
+RECORDED_SCORES = {"IoU": names("iou")}
 # Where a detector's script keeps the scores of its candidates.
 SCORE_COLUMNS = names("scores pred_scores confidences logits")
 
@@ -73,11 +85,7 @@ def is_box(value: Any) -> bool:
 def has_boxes(predictions: Rows) -> bool:
     """Tell whether enough of the first replies hold a box or a point. With no replies, they do."""
     replies = first_values(predictions.roles["prediction"], _REPLIES_TO_TEST)
-    with_answer = 0
-    for reply in replies:
-        if not _is_mask(structure_in(reply)) and read_answer(reply)[0] >= FIRST_READ:
-            with_answer += 1
-    return with_answer * _REPLIES_PER_BOX >= len(replies)
+    return sum(map(_has_answer, replies)) * _REPLIES_PER_BOX >= len(replies)
 
 
 def _is_mask(value: Any) -> bool:

@@ -9,7 +9,7 @@ from refeval.core.columns import Flags, Floats
 from refeval.core.messages import Finding, count, percent
 from refeval.core.samples import Samples
 from refeval.datasets.harnesses import RECORDED
-from refeval.formats.table import find_column, find_key
+from refeval.formats.table import find_column
 from refeval.formats.values import as_numbers, structure_in
 from refeval.formats.vocabulary import plain_name
 from refeval.tasks.grounding.answers import Answers
@@ -18,12 +18,13 @@ from refeval.tasks.grounding.recognition import COLUMNS
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.syntaxes import FIRST_READ
 from refeval.tasks.overlap import HIT_IOU, reaches
-from refeval.tasks.recorded import differ, recorded_score_finding
+from refeval.tasks.recorded import differ, recorded_score_finding, recorded_total
 
 # Where scripts record each row's hit, and the whole file's accuracy.
-_HIT_COLUMNS = ("correct", "is_correct", "hit", "accuracy", "acc")
+_HIT_COLUMNS = ("correct", "is_correct", "correctness", "hit", "accuracy", "acc")
 _BOX_HIT_COLUMNS = (f"{RECORDED}ACC@0.5", *_HIT_COLUMNS, "acc@0.5", "iou")
 _TOTAL_KEYS = ("acc@0.5", "accuracy@0.5", "precision@1", "accuracy", "acc")
+_HIT_OF_WORD = {"correct": 1, "hit": 1, "wrong": 0, "incorrect": 0, "miss": 0, "wrong_format": 0}
 # Scripts compute in float32.
 _FLOAT32_ERROR = 1e-6
 
@@ -44,7 +45,11 @@ def recorded_findings(samples: Samples, answers: Answers, scores: BoxScores) -> 
         recorded: float | None = float((recorded_hits[compared] > 0).mean())
         reasons = _explain(samples, answers, scores, differing)
     else:
-        recorded = _recorded_total(samples.header, computed)
+        # A script's total may count the rows that it has no answer for, or leave them out.
+        recorded = recorded_total(samples.header, _TOTAL_KEYS, computed)
+        computed = scores.accuracy
+        if recorded_total(samples.header, _TOTAL_KEYS, computed) is None:
+            recorded = None
         reasons = "Its rows hold no verdicts that account for the difference."
     if recorded is None or not differ(computed, recorded):
         return []
@@ -62,6 +67,8 @@ def _recorded_hits(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats |
         if column is None:
             continue
         values = as_numbers(column)
+        if np.isinf(values).any():
+            values = as_numbers([_HIT_OF_WORD.get(str(cell).lower(), cell) for cell in column])
         filled = values[~np.isnan(values)]
         if not len(filled):
             continue
@@ -70,28 +77,6 @@ def _recorded_hits(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats |
         if ((filled == 0) | (filled == 1)).all():
             return values
     return None
-
-
-def _recorded_total(header: Mapping[str, Any], computed: float) -> float | None:
-    """Find the file's accuracy, as a share. None if it has none, or has ours with fewer digits."""
-    keys = [find_key(header, name) for name in _TOTAL_KEYS]
-    key = next(filter(None, keys), None)
-    if key is None:
-        return None
-    total = float(as_numbers([header[key]])[0])
-    if not 0 <= total <= 100:
-        return None
-
-    is_percentage = total > 1
-    decimals = len(f"{total:g}".partition(".")[2])
-    if not is_percentage:
-        decimals = max(decimals, 2)  # 0.5 is 0.50, and is no rounding of 0.54.
-    rounding = 0.5001 * 10**-decimals
-    if abs(total - computed) <= rounding or abs(total - 100 * computed) <= rounding:
-        return None
-    if is_percentage:
-        return total / 100
-    return total
 
 
 def _explain(samples: Samples, answers: Answers, scores: BoxScores, differing: Flags) -> str:

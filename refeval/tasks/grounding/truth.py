@@ -15,6 +15,7 @@ from refeval.formats.replies import after_thinking
 from refeval.formats.values import is_nothing, structure_in, unwrapped
 from refeval.formats.vocabulary import plain_name
 from refeval.stats.arrays import hash_rows
+from refeval.tasks.grounding.dropped import dropped_from_truths
 from refeval.tasks.grounding.geometry import (
     BoxFormat,
     in_order,
@@ -41,11 +42,11 @@ from refeval.tasks.protocol import Truth
 
 _ROWS_AT_A_TIME = 8192
 # Annotations have a few bad boxes. More than this share of them means that they are being misread.
-_MOST_BAD_BOXES = 0.05
+MOST_BAD_BOXES = 0.05
 # In a small file one or two flipped boxes pass that share, and may still be slips.
 _FEWEST_FLIPPED = 3
 # Annotators draw a pixel or two past the edge.
-_EDGE_FACTOR = 1.02
+EDGE_FACTOR = 1.02
 # Real boxes in x, y, width, height look flipped two times in three. So many different boxes away
 # from the origin, none of them flipped, would happen by chance in one file of 243.
 _FEWEST_TO_SHOW_CORNERS = 5
@@ -53,12 +54,15 @@ _FEWEST_TO_SHOW_CORNERS = 5
 
 def read_true_boxes(rows: Rows, sizes: Floats, truth_format: Literal["auto", BoxFormat]) -> Truth:
     """Read each row's true box as corners, in pixels or in 0-1 as the file has it."""
-    findings: list[Finding] = []
-    numbers, syntaxes = _read_numbers(rows)
+    numbers, syntaxes, findings = _read_numbers(rows)
     # Only a bare list of four numbers leaves its format open.
     are_corners = syntaxes != Syntax.array
+    guesses = None
     if truth_format == "auto" and are_corners.any():
-        findings += _convert_model_spaces(numbers, syntaxes)
+        converted = _convert_model_spaces(numbers, syntaxes)
+        findings += converted
+        if converted:  # Only `auto` reads a truth in a model's space.
+            guesses = {"truth_format": "auto"}
     in_ratios = bool(largest(numbers).max() <= LARGEST_RATIO)
     frames = np.ones_like(sizes) if in_ratios else sizes
 
@@ -73,7 +77,7 @@ def read_true_boxes(rows: Rows, sizes: Floats, truth_format: Literal["auto", Box
     # Annotations have two decimals. Rounding to them drops the noise of float32 and of x + width.
     steps_per_unit = 1e5 if in_ratios else 100
     hashes = hash_rows(np.round(boxes * steps_per_unit).astype(np.int64))
-    return Truth(boxes, hashes, {"truth_format": box_format}, findings)  # type: ignore[arg-type]
+    return Truth(boxes, hashes, {"truth_format": box_format}, findings, guesses)  # type: ignore[arg-type]
 
 
 def read_true_box(value: Any) -> tuple[list[float], Syntax] | None:
@@ -104,8 +108,9 @@ def names_sizes(column: str) -> bool:
 # Reading.
 
 
-def _read_numbers(rows: Rows) -> tuple[Floats, Indices]:
-    """Read four numbers from each row, and their syntax."""
+def _read_numbers(rows: Rows) -> tuple[Floats, Indices, list[Finding]]:
+    """Read four numbers from each row, and their syntax. Warn of what else the rows hold."""
+    texts = {}
     numbers = np.empty((rows.size, 4), order="F")
     syntaxes = np.full(rows.size, Syntax.array, dtype=np.int8)
     for start in range(0, rows.size, _ROWS_AT_A_TIME):
@@ -119,7 +124,9 @@ def _read_numbers(rows: Rows) -> tuple[Floats, Indices]:
             if box is None:
                 raise _not_a_box(value, rows, row)
             numbers[row], syntaxes[row] = box
-    return numbers, syntaxes
+            if syntaxes[row] != Syntax.array or not str(value).startswith("["):
+                texts[row] = after_thinking(str(value))
+    return numbers, syntaxes, dropped_from_truths(texts, rows.size, rows.locate)
 
 
 def _as_matrix(values: list[Any]) -> Floats | None:
@@ -185,8 +192,8 @@ def _choose_format(
     bad_as_corners = flipped | _is_outside(numbers, frames)
     has_negative_size = (numbers[:, 2] < 0) | (numbers[:, 3] < 0)
     bad_as_sizes = has_negative_size | _is_outside(to_corners(numbers, "xywh"), frames)
-    corners_fit = bad_as_corners.mean() <= _MOST_BAD_BOXES
-    sizes_fit = bad_as_sizes.mean() <= _MOST_BAD_BOXES
+    corners_fit = bad_as_corners.mean() <= MOST_BAD_BOXES
+    sizes_fit = bad_as_sizes.mean() <= MOST_BAD_BOXES
 
     # A name such as `truth` means corners. Only many boxes that cannot be corners overrule it.
     if "box" not in name:
@@ -227,11 +234,12 @@ def _format_unknown(rows: Rows, verdict: str) -> RefevalError:
         remedy=(
             "Use --set truth_format=xyxy for corners, or truth_format=xywh for x, y, width, height."
         ),
+        worth_trying=[{"truth_format": "xyxy"}, {"truth_format": "xywh"}],
     )
 
 
 def _is_outside(boxes: Floats, frames: Floats) -> Flags:
-    beyond = boxes > _EDGE_FACTOR * per_corner(frames)
+    beyond = boxes > EDGE_FACTOR * per_corner(frames)
     outside: Flags = beyond[:, 2] | beyond[:, 3]
     return outside
 
@@ -242,7 +250,7 @@ def _signs_of_misreading(
     """Warn if many true boxes, as they were read, leave their image or are flipped."""
     findings = []
     outside = _is_outside(boxes, frames) & (largest(boxes) > LARGEST_RATIO)
-    if outside.mean() > _MOST_BAD_BOXES:
+    if outside.mean() > MOST_BAD_BOXES:
         message = (
             f"Read as {box_format}, {int(outside.sum()):,} of "
             f"{count(len(boxes), 'true box', 'true boxes')} reach outside their image. "
@@ -252,11 +260,11 @@ def _signs_of_misreading(
         findings.append(warning("truth-outside-image", message))
 
     flipped = is_flipped(numbers)
-    many_are_flipped = flipped.sum() >= _FEWEST_FLIPPED and flipped.mean() > _MOST_BAD_BOXES
+    many_are_flipped = flipped.sum() >= _FEWEST_FLIPPED and flipped.mean() > MOST_BAD_BOXES
     if box_format == "xyxy" and many_are_flipped:
         message = (
             f"Read as corners, {int(flipped.sum()):,} of {len(boxes):,} true boxes are flipped. "
             "If they are x, y, width, height, use --set truth_format=xywh."
         )
-        findings.append(warning("truth-flipped", message))
+        findings.append(warning("truth-flipped", message, {"truth_format": "xywh"}))
     return findings

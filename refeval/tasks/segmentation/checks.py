@@ -9,16 +9,16 @@ import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, first_few, note, percent, warning
+from refeval.core.messages import Advice, Finding, count, first_few, note, percent, warning
 from refeval.core.samples import Samples
 from refeval.datasets import voc
 from refeval.datasets.classes import Classes
 from refeval.formats.images import is_label_path
 from refeval.formats.labels.folders import labels_under
-from refeval.stats.arrays import mean_of_defined
+from refeval.stats.arrays import mean_of_defined, ratio
 from refeval.tasks.segmentation.miou import PerClass, class_ious, pooled_miou
 from refeval.tasks.segmentation.overlaps import inversion_findings
-from refeval.tasks.segmentation.settings import Absent
+from refeval.tasks.segmentation.settings import Absent, SemanticSettings
 
 # SBD's labels have no void, so a sound set may lack it in most. In train_aug, the 1,464 labels
 # from VOC's train list are 14% of 10,582. Below this share, a converter has dropped it.
@@ -28,6 +28,14 @@ _LEAST_VOID_SHARE = 0.1
 _LEAST_SHIFT_GAIN = 0.1
 # They must also multiply it by this, since a weak model may just confuse neighbouring classes.
 _LEAST_SHIFT_FACTOR = 2
+
+# Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
+_LEAST_RENUMBERING_GAIN = 0.03
+# It is chosen to fit, so it must rest on several classes, each found this well under another
+# number, and this many times as well as either of the two is under its own.
+_FEWEST_RENUMBERED = 2
+_LEAST_RENUMBERED_IOU = 0.25
+_LEAST_RENUMBERED_FACTOR = 5
 
 # Pooled and per-image mIoU nearly always differ a little. From five points on, quoting one for
 # the other misleads.
@@ -129,30 +137,78 @@ def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
     return note("classes-inferred", message)
 
 
-def numbering_findings(confusion: Indices, offset: int) -> list[Finding]:
+def numbering_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
     """Warn if the predictions would score far higher with their classes numbered another way."""
     if len(confusion) == 2:
-        return _two_class_findings(confusion)
+        return _two_class_findings(confusion, settings)
     miou = pooled_miou(confusion)
     needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
+    renumbering = _best_renumbering(confusion)
+    renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
+
     for step in (-1, 1):
         shifted_miou = pooled_miou(_shifted(confusion, step))
-        if shifted_miou >= needed:
-            message = (
-                f"The predictions seem to be off by one class: mIoU is {percent(miou)}, and with "
-                f"--set prediction_offset={offset + step} it would be {percent(shifted_miou)}."
-            )
-            return [warning("off-by-one", message)]
+        if shifted_miou >= max(needed, renumbered_miou - _LEAST_RENUMBERING_GAIN):
+            message = "The predictions seem to be off by one class."
+            advice = {"prediction_offset": settings.prediction_offset + step}
+            return [warning("off-by-one", message, advice)]
+    if renumbering and renumbered_miou >= miou + _LEAST_RENUMBERING_GAIN:
+        message = (
+            f"The predictions seem to number {count(len(renumbering), 'class', 'classes')} "
+            "otherwise than the labels do."
+        )
+        return [warning("numbering-mismatch", message, _as_advice(renumbering, settings))]
     return []
 
 
-def _two_class_findings(confusion: Indices) -> list[Finding]:
+def _best_renumbering(confusion: Indices) -> dict[int, int]:
+    """Map predicted classes one to one to the true classes that they overlap best.
+
+    Only the cycles of that assignment are kept in which a class is found well that is now missed.
+    """
+    shared = confusion[:, :-1]
+    unions = confusion.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+    ious = ratio(shared, unions, 0.0)
+    own = np.maximum(np.diag(ious)[:, None], np.diag(ious))
+    is_telling = (ious >= _LEAST_RENUMBERED_IOU) & (ious > _LEAST_RENUMBERED_FACTOR * own)
+    # A model takes one class for another. It does not take each of two for some other.
+    if is_telling.any(axis=1).sum() < _FEWEST_RENUMBERED:
+        return {}
+
+    from scipy.optimize import linear_sum_assignment
+
+    # On a tie, a class keeps its number.
+    true, predicted = linear_sum_assignment(ious + 1e-9 * np.eye(len(ious)), maximize=True)
+    target_of = dict(zip(predicted.tolist(), true.tolist(), strict=True))
+    renumbering: dict[int, int] = {}
+    for index in predicted[is_telling[true, predicted]].tolist():
+        while index not in renumbering:
+            renumbering[index] = target_of[index]
+            index = target_of[index]
+    return dict(sorted(renumbering.items()))
+
+
+def _renumbered(confusion: Indices, renumbering: dict[int, int]) -> Indices:
+    renumbered = confusion.copy()
+    renumbered[:, list(renumbering.values())] = confusion[:, list(renumbering)]
+    return renumbered
+
+
+def _as_advice(renumbering: dict[int, int], settings: SemanticSettings) -> Advice:
+    """Spell a renumbering of classes as one of the values in the files."""
+    if settings.prediction_map or settings.prediction_offset:
+        return {}  # The user has begun to renumber, and two steps would be hard to follow.
+    return {"prediction_map": {str(value): index for value, index in renumbering.items()}}
+
+
+def _two_class_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
     as_background, as_object, as_void = confusion.T
     if as_background.any() and as_void.any() and not as_object.any():
         message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
-        return [warning("only-background", message)]
+        return [warning("only-background", message, {"task": "mask"})]
     swapped = np.column_stack([as_object, as_background, as_void])
-    return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped))
+    advice = _as_advice({0: 1, 1: 0}, settings)
+    return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped), advice)
 
 
 def _shifted(confusion: Indices, step: int) -> Indices:
@@ -174,7 +230,7 @@ def absent_class_findings(confusion: Indices, classes: Classes) -> list[Finding]
         message = (
             "The labels hold only 0 and void. If 255 marks the object, score them with --task mask."
         )
-        return [warning("only-background", message)]
+        return [warning("only-background", message, {"task": "mask"})]
 
     unlabelled = np.flatnonzero(~in_labels).tolist()
     absent = [index for index in unlabelled if index not in classes.ignore]

@@ -9,7 +9,7 @@ import numpy as np
 
 from refeval.core.columns import Flags, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, note
+from refeval.core.messages import Advice, Finding, note
 from refeval.datasets.classes import (
     BUILT_IN,
     MOST_CLASSES,
@@ -92,6 +92,7 @@ def classes_by_values(pairs: ValuePairs, settings: SemanticSettings) -> Classes:
     """Make numbered classes, from 0 to the highest value that is not void."""
     truths = _mapped(pairs.truths, settings.label_map or {})
     predictions = pairs.predictions[pairs.predictions != NO_PREDICTION]
+    predictions = _mapped(predictions, settings.prediction_map or {})
     values = set(truths.tolist())
     values.update((predictions + settings.prediction_offset).tolist())
 
@@ -119,11 +120,15 @@ def with_overrides(classes: Classes, settings: SemanticSettings) -> Classes:
 
 
 def to_cells(
-    pairs: ValuePairs, classes: Classes, offset: int, sources: Sources, findings: list[Finding]
+    pairs: ValuePairs,
+    classes: Classes,
+    settings: SemanticSettings,
+    sources: Sources,
+    findings: list[Finding],
 ) -> Cells:
     """Turn pairs of values into pairs of classes. A value that is no class raises an error."""
     true = true_classes(pairs.truths, classes, sources.truths[0], findings)
-    predicted = predicted_classes(pairs.predictions, classes, offset, findings)
+    predicted = predicted_classes(pairs.predictions, classes, settings, findings)
     _require_classes("truth", true, pairs.samples, classes, sources)
     _require_classes("prediction", predicted, pairs.samples, classes, sources)
 
@@ -153,11 +158,14 @@ def true_classes(
 
 
 def predicted_classes(
-    values: Indices, classes: Classes, offset: int, findings: list[Finding]
+    values: Indices, classes: Classes, settings: SemanticSettings, findings: list[Finding]
 ) -> Classified:
     """Give the class of each value of a prediction, and whether it stands for none."""
+    offset = settings.prediction_offset
     answered = values != NO_PREDICTION
-    if _takes_label_ids(classes) and _has_label_id(values):
+    if settings.prediction_map:
+        values = _mapped(values, settings.prediction_map)
+    elif _takes_label_ids(classes) and _has_label_id(values):
         values = _as_train_ids(values, "predictions", findings)
 
     # A void outside the classes is a mark, not a number to shift.
@@ -208,7 +216,9 @@ def _require_classes(
     cause = f"it holds the value {value}, and the classes are 0 to {class_count - 1}"
     if classes.ignore:
         cause += f", with {', '.join(map(str, classes.ignore))} ignored"
+    advice: list[Advice] = []
     if role == "prediction" and value == class_count:
+        advice = [{"prediction_offset": -1}]
         remedy = (
             "If the predictions count from 1, use --set prediction_offset=-1. "
             "Otherwise check --classes."
@@ -219,4 +229,4 @@ def _require_classes(
         remedy = "Check --classes, or name the void with --set ignore=VALUE."
     files = sources.truths if role == "truth" else sources.predictions
     where = place_of(files[sample], role, sources.ids[sample])
-    raise RefevalError(cause, where=where, remedy=remedy)
+    raise RefevalError(cause, where=where, remedy=remedy, worth_trying=advice)

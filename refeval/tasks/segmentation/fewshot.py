@@ -25,7 +25,7 @@ from refeval.formats.masks import Mask
 from refeval.formats.pixels import histogram
 from refeval.stats.arrays import mean_of_defined, ratio
 from refeval.tasks.panels import Chart, Maps, Panel
-from refeval.tasks.protocol import Batch, Metric, Scores, Truth
+from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.checks import Rescored, void_findings
 from refeval.tasks.segmentation.episode_rows import arrange
 from refeval.tasks.segmentation.loading import (
@@ -81,6 +81,9 @@ class FewShotTask(PixelTask):
     batch_size = 48
     samples_per_worker = 100
     batch_tags = ("class",)
+    # Objects tend to lie in the middle, so another episode's mask scores something too.
+    chance = Chance(("mIoU",), factor=1.5)
+    recorded_totals = {"mIoU": ("miou",), "FB-IoU": ("fb_iou",)}
     slice_by = ("fold", "seed")
     metrics = (Metric("mIoU"), Metric("FB-IoU"))
 
@@ -146,6 +149,7 @@ class FewShotTask(PixelTask):
             headline="mIoU",
             settings=rules,
             rules=rules,
+            guesses={"benchmark": benchmark},
             findings=findings,
             truth_hashes=overlaps.hashes,
             details={"classes": _class_rows(samples, sums, benchmark)},

@@ -3,15 +3,16 @@
 import os
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from refeval.core.columns import Hashes, Indices
+from refeval.core.columns import Flags, Hashes, Indices
 from refeval.core.config import ANY_CASE
 from refeval.core.errors import RefevalError
-from refeval.core.samples import Rows
+from refeval.core.samples import Rows, Samples
 from refeval.formats.images import is_label_path
 from refeval.formats.labels.label import LabelError, Legend, NotLabelsError
 from refeval.formats.labels.reader import as_indices, read_label
@@ -26,6 +27,8 @@ _COLOUR_CHANNELS = (3, 4)
 # With a side this short, an array that has the shape of a colour image is taken for a batch of
 # very narrow labels, as a test or an example has them.
 _LARGEST_TINY_SIDE = 16
+# Two programs draw one polygon a little differently.
+_SAME_MASK_IOU = 0.8
 
 
 class PixelTask(Task):
@@ -33,6 +36,24 @@ class PixelTask(Task):
 
     reads_files = True
     takes_arrays = True
+    sample_size = 64
+    trial_size = 1500
+    explanations: ClassVar[tuple[str, ...]] = (
+        "masks-inverted",
+        "masks-empty",
+        "only-background",
+        "class-not-in-label",
+    )
+
+    def differing_truths(self, own: Samples, annotated: Samples) -> Flags:
+        """Score the annotations' first masks against the rows' own, however each is written."""
+        rows = np.arange(min(len(own), self.sample_size))
+        sample = replace(own, predictions=annotated.truths).take(rows)
+        try:
+            scores = self.prepare(sample).score(sample)
+        except RefevalError:  # The run itself will say what is wrong with the rows' own.
+            return np.zeros(len(rows), dtype=bool)
+        return scores.item_scores < _SAME_MASK_IOU
 
     def split_batch(
         self, predictions: Any, truths: Any, columns: Mapping[str, Any]
@@ -118,7 +139,7 @@ def refuse_other_size(
     remedy = "Save predictions at the truth's size, or have them scaled with --set resize=nearest."
     if predicted == true[::-1]:
         remedy += " Are width and height swapped?"
-    raise RefevalError(cause, where=where, remedy=remedy)
+    raise RefevalError(cause, where=where, remedy=remedy, worth_trying=[{"resize": "nearest"}])
 
 
 @lru_cache(maxsize=1024)

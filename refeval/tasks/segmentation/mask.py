@@ -19,7 +19,7 @@ from refeval.formats.values import as_numbers, is_nothing, structure_in
 from refeval.stats.arrays import ratio
 from refeval.tasks.overlap import accuracy_curve, reaches
 from refeval.tasks.panels import Chart, Maps, Panel
-from refeval.tasks.protocol import Batch, Metric, Scores, Truth
+from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.loading import PixelTask, Resize, place_of, provisional_hashes
 from refeval.tasks.segmentation.overlaps import (
     GIVE_SIZE,
@@ -38,6 +38,7 @@ from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
 _THRESHOLDS = {"P@0.5": 0.5, "P@0.6": 0.6, "P@0.7": 0.7, "P@0.8": 0.8, "P@0.9": 0.9}
 # A made-up image holds the pixel of the polygons' highest coordinate, and one to spare.
 _CANVAS_MARGIN = 2
+_RECORDED_TOTALS = {"cIoU": ("ciou", "oiou", "overall_iou"), "gIoU": ("giou", "miou", "mean_iou")}
 # The shape of a drawing that has no object and no size.
 _BLANK_SHAPE = (3, 4)
 
@@ -57,7 +58,14 @@ class MaskTask(PixelTask):
     unit = "expressions"
     batch_size = 64
     samples_per_worker = 1000
-    metrics = tuple(map(Metric, ("cIoU", "gIoU", *_THRESHOLDS, "N_acc", "T_acc")))
+    chance = Chance(("P@0.5", "gIoU"), factor=2.5)
+    recorded_totals = _RECORDED_TOTALS
+    recorded_scores = {"gIoU": ("iou",)}
+    metrics = (
+        Metric("cIoU"),
+        Metric("gIoU"),
+        *(Metric(name, is_rate=True) for name in (*_THRESHOLDS, "N_acc", "T_acc")),
+    )
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Take each row's true mask as it is written, and `[]` for a row marked `no_target`."""

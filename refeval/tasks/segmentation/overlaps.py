@@ -8,7 +8,7 @@ import numpy as np
 
 from refeval.core.columns import ABSENT, Categories, Computed, Flags, Floats, Hashes, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, first_few, percent, warning
+from refeval.core.messages import Advice, Finding, first_few, percent, warning
 from refeval.core.samples import Outcomes, Samples, Status
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend, UnreadableError
 from refeval.formats.masks import (
@@ -302,7 +302,9 @@ def same_true_areas(baseline: Outcomes, other: Outcomes) -> bool:
     return True
 
 
-def inversion_findings(metric: str, score: float, inverted_score: float) -> list[Finding]:
+def inversion_findings(
+    metric: str, score: float, inverted_score: float, advice: Advice | None = None
+) -> list[Finding]:
     """Warn if a metric would be far higher with object and background swapped."""
     is_good = inverted_score >= _LEAST_INVERTED_SCORE
     is_far_higher = inverted_score >= _LEAST_INVERSION_FACTOR * score
@@ -312,4 +314,4 @@ def inversion_findings(metric: str, score: float, inverted_score: float) -> list
         f"{metric} is {percent(score)}; with object and background swapped in the predictions it "
         f"would be {percent(inverted_score)}. Save the object as 1 or 255, and the background as 0."
     )
-    return [warning("masks-inverted", message)]
+    return [warning("masks-inverted", message, advice)]

@@ -8,17 +8,29 @@ from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows
 from refeval.formats.masks import is_geometry, is_pixels
 from refeval.formats.table import find_column
-from refeval.formats.values import first_values
+from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names
 from refeval.tasks.protocol import Fit, Recognition, mostly
 
 _PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path file label")
+
+
+def is_mask(value: Any) -> bool:
+    """Tell whether a value is pixels, run lengths or polygons."""
+    return is_pixels(value) or is_geometry(value)
+
+
+def _is_mask_in_a_cell(cell: Any) -> bool:
+    return is_mask(structure_in(cell))
+
+
 COLUMNS = Columns(
     readings=combined(PREDICTED, _PIXELS),
     truths=combined(TRUE, _PIXELS),
     either_side=(names("segmentation mask masks mask_path rle polygon polygons"),),
     last_resort_truths=names("label label_path annotation seg_map"),
     holds_replies=False,
+    is_value=_is_mask_in_a_cell,
 )
 CLASS_COLUMNS = names("class class_id class_name cls category category_id")
 
@@ -29,11 +41,6 @@ _IMAGES_TO_TEST = 20
 # The end of an id such as `2007_000033__01`, which names an image and a class. HSNet writes
 # the class with two digits, so other numbers after `__` are no sign of an episode.
 _EPISODE_ID = re.compile(r"__\d\d(__\d+)?\Z")
-
-
-def is_mask(value: Any) -> bool:
-    """Tell whether a value is pixels, run lengths or polygons."""
-    return is_pixels(value) or is_geometry(value)
 
 
 def _semantic_fit(predictions: Rows, truth: Rows) -> Fit:

@@ -26,7 +26,7 @@ from refeval.formats.labels.label import UNKNOWN_LEGEND, unpack
 from refeval.formats.pixels import Pixels, histogram
 from refeval.stats.arrays import ratio
 from refeval.tasks.panels import Chart, Maps, Panel
-from refeval.tasks.protocol import Batch, Metric, Scores, Truth
+from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation import checks, reporting
 from refeval.tasks.segmentation.confusion import (
     Cells,
@@ -55,6 +55,14 @@ class SemanticTask(PixelTask):
     settings: SemanticSettings
     batch_size = 48
     samples_per_worker = 100
+    keys_after_join = keys_after_measuring = ("prediction_offset", "prediction_map")
+    # The background is right in any image, so a weak model is not far above its shuffled score.
+    chance = Chance(("mIoU",), factor=1.25)
+    explanations = (*PixelTask.explanations, "off-by-one", "numbering-mismatch")
+    recorded_totals = {
+        "mIoU": ("miou", "mean_iou"),
+        "pixel_acc": ("pixel_acc", "pixel_accuracy", "aacc"),
+    }
 
     def __init__(self, settings: SemanticSettings, inferred: Classes | None = None) -> None:
         """Take the classes of the settings, or else the inferred ones, or leave them open."""
@@ -137,6 +145,7 @@ class SemanticTask(PixelTask):
             headline="mIoU",
             settings=rules | self._other_settings(),
             rules=rules,
+            guesses={"classes": classes.name},
             findings=findings,
             truth_hashes=per_class.hashes(shapes),
             details={
@@ -172,7 +181,7 @@ class SemanticTask(PixelTask):
     ) -> Cells:
         pairs = all_pairs(measured)
         classes = self.classes or classes_by_values(pairs, self.settings)
-        return to_cells(pairs, classes, self.settings.prediction_offset, sources, findings)
+        return to_cells(pairs, classes, self.settings, sources, findings)
 
     def _findings(
         self, samples: Samples, cells: Cells, per_class: PerClass, confusion: Indices
@@ -187,7 +196,7 @@ class SemanticTask(PixelTask):
             findings += checks.void_findings(samples, cells.has_void, rescore)
         return [
             *findings,
-            *checks.numbering_findings(confusion, settings.prediction_offset),
+            *checks.numbering_findings(confusion, settings),
             *checks.averaging_findings(samples, per_class, confusion, classes, settings.absent),
             *checks.absent_class_findings(confusion, classes),
         ]
@@ -225,7 +234,7 @@ class SemanticTask(PixelTask):
         """Give the settings that are no rule, where they differ from their defaults."""
         defaults = SemanticSettings()
         changed = {}
-        for name in ("metrics", "prediction_offset", "label_map"):
+        for name in ("metrics", "prediction_map", "prediction_offset", "label_map"):
             value = getattr(self.settings, name)
             if value != getattr(defaults, name):
                 changed[name] = value
@@ -259,7 +268,7 @@ class SemanticTask(PixelTask):
         label = reporting.reduced(label).astype(np.int64)
         answer = fitted(answer, label.shape, "nearest", "").astype(np.int64)
         true = true_classes(label, self.classes, outcome.truth, [])
-        predicted = predicted_classes(answer, self.classes, self.settings.prediction_offset, [])
+        predicted = predicted_classes(answer, self.classes, self.settings, [])
         return reporting.class_maps(true.indices, predicted.indices, true.is_void, names)
 
 

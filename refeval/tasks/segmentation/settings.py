@@ -21,6 +21,7 @@ class SemanticSettings(Settings):
     classes: ClassSet | None = None
     ignore: IgnoredValues | None = None
     label_map: LabelMap | None = None
+    prediction_map: LabelMap | None = None
     prediction_offset: Integer = 0
     list: UserPath | None = None
     resize: Resize = "none"

@@ -1,0 +1,93 @@
+"""Files that name no columns: tables without a header, and files with one text on each line."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from refeval.core.errors import RefevalError
+from refeval.core.messages import as_flags, quote
+from refeval.formats.images import is_image_name, is_label_path
+from refeval.formats.text import open_blocks
+from refeval.formats.vocabulary import Vocabulary
+
+# A column's name is seldom longer, and a caption seldom shorter.
+_MOST_WORDS_IN_A_NAME = 3
+# So many rows below the first say what each column holds.
+_ROWS_TO_COMPARE = 5
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+
+
+class GivenColumns(NamedTuple):
+    """The names that the user gave to a file's columns, and the setting that takes them."""
+
+    names: Sequence[str] = ()
+    key: str = "columns"
+    values: Sequence[str] = ("prediction", "truth")
+    """What the file has to hold besides ids."""
+
+
+def starts_with_a_sample(rows: Sequence[Sequence[Any]], vocabulary: Vocabulary) -> bool:
+    """Tell whether a table's first row is of the same kind as those below it, and so no header."""
+    first, *below = rows[: 1 + _ROWS_TO_COMPARE]
+    kinds = list(map(_kind_of, first))
+    if vocabulary.roles_among(first) or set(kinds) <= {"name", "empty"}:
+        return False
+    for place, kind in enumerate(kinds):
+        kinds_below = {_kind_of(row[place]) for row in below if place < len(row)}
+        # A short caption looks like a name. But no name stands above numbers in a row of data.
+        is_alike = kind in kinds_below or not kinds_below or kind == "empty"
+        if not is_alike and not {kind, *kinds_below} <= {"name", "sentence", "empty"}:
+            return False
+    return True
+
+
+def no_header(rows: Sequence[Sequence[Any]], source: object, given: GivenColumns) -> RefevalError:
+    """Make the error for a table without a header, with the likeliest names for its columns."""
+    first = rows[0]
+    key_name = "image" if is_image_name(str(first[0]).strip()) else "id"
+    names = list(given.values)
+    if len(first) > len(names):
+        names.insert(0, key_name)
+    names += [f"other{place}" for place in range(len(names) + 1, len(first) + 1)]
+    advice = {given.key: names}
+    return RefevalError(
+        f"it has no header: its first row, {quote(list(first), 70)}, is a sample",
+        where=source,
+        remedy=f"Name its columns in their order, as in {as_flags(advice)}.",
+        worth_trying=[advice],
+    )
+
+
+def is_file_of_lines(path: Path, encoding: str | None, vocabulary: Vocabulary) -> bool:
+    """Tell whether a file has a caption or a box on each line, with no id and no header."""
+    is_table = not _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes)
+    if is_table or not path.is_file() or is_label_path(str(path)):
+        return False
+    try:
+        with open_blocks(path, encoding, []) as blocks:
+            start = next(blocks, b"").decode(errors="replace")
+    except RefevalError:  # It is no text. Its own reader will say what it is.
+        return False
+
+    first_line = start.strip().partition("\n")[0].strip()
+    cells = re.split(r"[,;|]", first_line)
+    is_json = bool(re.match(r'\[?\s*\{\s*("|$)|\[$', first_line))
+    has_key = "\t" in first_line or is_image_name(cells[0].strip())
+    return bool(first_line) and not (is_json or has_key or vocabulary.roles_among(cells))
+
+
+def _kind_of(cell: Any) -> str:
+    text = str(cell).strip()
+    if not text:
+        return "empty"
+    if _NUMBER.fullmatch(text):
+        return "number"
+    if text.startswith(("[", "(")):
+        return "list"
+    if is_image_name(text):
+        return "file"
+    if len(text.split()) > _MOST_WORDS_IN_A_NAME:
+        return "sentence"
+    return "name"

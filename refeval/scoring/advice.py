@@ -1,0 +1,191 @@
+"""Test advice before it is given: score the run under it, and put the result into the message.
+
+Advice is made whole. If following it leads to more advice, that is added and tried too, so that
+one step ends at the promised number.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from refeval.core.errors import RefevalError
+from refeval.core.messages import Advice, Finding, as_flags, count, merged_advice, warnings_first
+from refeval.core.run import Run
+from refeval.scoring.doubts import CHANCE
+from refeval.tasks.registry import task_of_run
+
+# Each trial joins the files again, so a file with many odd columns must not try them all.
+_MOST_TRIALS = 12
+_MOST_CHOICES_SHOWN = 3
+# Another metric is shown beside the headline if it moves this much, and twice as far.
+_TELLING_CHANGE = 0.02
+
+
+class Trial(NamedTuple):
+    """A run under other settings, and whether it is of a sample only."""
+
+    run: Run
+    is_sampled: bool = False
+
+
+Rescore = Callable[[Advice], Trial]
+"""Scores the same inputs with some more settings, or raises a RefevalError."""
+
+
+def with_tested_advice(run: Run, rescore: Rescore) -> Run:
+    """Try each finding's options. Those that work come first, and the others are taken off."""
+    tester = _Tester(rescore)
+    advised: list[tuple[Finding, _Result]] = []
+    others = []
+    for finding in run.findings:
+        result = tester.whole(finding.options) if finding.options else None
+        if result and not result.is_at_chance:
+            advised.append((finding, result))
+        elif not (result and _is_about_reading(finding)):
+            others.append(replace(finding, options={}))
+    if not advised:
+        return replace(run, findings=others)
+
+    advised.sort(key=lambda pair: (pair[0].level != "warning", -pair[1].merit))
+    best = advised[0][1]
+    findings: list[Finding] = []
+    told: list[Advice] = []
+    for finding, result in advised:
+        # Two accounts of one misreading would only differ in words, or contradict each other.
+        if _is_about_reading(finding) and finding.code not in best.codes and _has_reading(findings):
+            continue
+        message = finding.message
+        if result.options not in told:
+            message += f" {_promise(run, result)}"
+        told.append(result.options)
+        findings.append(replace(finding, message=message, options=result.options))
+    for finding in others:
+        if finding.code in best.codes or not _is_about_reading(finding):
+            findings.append(finding)
+    return replace(run, findings=warnings_first(findings))
+
+
+def add_tested_advice(error: RefevalError, rescore: Rescore) -> None:
+    """Try what might get past an error, and add to its message what each would score."""
+    tester = _Tester(rescore)
+    results: list[_Result] = []
+    for advice in error.worth_trying:
+        result = tester.whole(advice)
+        is_new = result and all(result.options != other.options for other in results)
+        if result and is_new and not result.is_at_chance:
+            results.append(result)
+    if not results:
+        return
+    results.sort(key=lambda result: -result.merit)
+    accounts = []
+    for result in results[:_MOST_CHOICES_SHOWN]:
+        run = result.trial.run
+        score = f"{run.headline} would be {_figure(result.trial, run.headline)}"
+        accounts.append(f"With {as_flags(result.options)}, {score}.")
+    error.options = results[0].options
+    error.args = (" ".join([str(error), *accounts]),)
+
+
+class _Result(NamedTuple):
+    """Whole advice, and what it leads to."""
+
+    options: Advice
+    trial: Trial
+
+    @property
+    def codes(self) -> set[str]:
+        """The codes of the findings that remain."""
+        return {finding.code for finding in self.trial.run.findings}
+
+    @property
+    def is_at_chance(self) -> bool:
+        return CHANCE in self.codes or not self.trial.run.counts["scored"]
+
+    @property
+    def merit(self) -> float:
+        run = self.trial.run
+        return run.metrics[run.headline].value or 0.0
+
+
+class _Tester:
+    """Scores each piece of advice once, up to a limit."""
+
+    def __init__(self, rescore: Rescore) -> None:
+        self._rescore = rescore
+        self._outcomes: dict[str, Trial | RefevalError] = {}
+
+    def whole(self, advice: Advice) -> _Result | None:
+        """Follow advice, and any that it leads to. None if it ends in an error."""
+        outcome = self._try(advice)
+        if outcome is None:
+            return None
+        if isinstance(outcome, RefevalError):
+            return self._best_of(advice, outcome.worth_trying)
+
+        warnings = [finding for finding in outcome.run.findings if finding.level == "warning"]
+        more = [finding.options for finding in warnings if finding.options]
+        further = self._best_of(advice, more[:1])
+        if further and not further.is_at_chance:
+            return further
+        return _Result(advice, outcome)
+
+    def _best_of(self, advice: Advice, additions: Sequence[Advice]) -> _Result | None:
+        results = []
+        for addition in additions:
+            longer = merged_advice(advice, addition)
+            # Advice that takes back a part of itself could go round in circles.
+            if longer != advice and merged_advice(longer, advice) == longer:
+                results.append(self.whole(longer))
+        return max(filter(None, results), key=lambda result: result.merit, default=None)
+
+    def _try(self, advice: Advice) -> Trial | RefevalError | None:
+        key = as_flags(dict(sorted(advice.items())))
+        if key not in self._outcomes and len(self._outcomes) < _MOST_TRIALS:
+            try:
+                self._outcomes[key] = self._rescore(advice)
+            except RefevalError as error:
+                self._outcomes[key] = error
+        return self._outcomes.get(key)
+
+
+def _is_about_reading(finding: Finding) -> bool:
+    """Tell the findings that guess from a low score that something was misread."""
+    return finding.code in (CHANCE, "coords-mismatch", "column-mismatch")
+
+
+def _has_reading(findings: Sequence[Finding]) -> bool:
+    return any(map(_is_about_reading, findings))
+
+
+def _promise(run: Run, result: _Result) -> str:
+    """Say what the run scores, and what it would score under the advice."""
+    trial = result.trial
+    as_it_is = Trial(run)
+    headline = trial.run.headline
+    flags = as_flags(result.options)
+    if headline not in run.metrics:
+        return f"With {flags}, {headline} would be {_figure(trial, headline)}."
+
+    promise = (
+        f"{headline} is {_figure(as_it_is, headline)}; "
+        f"with {flags} it would be {_figure(trial, headline)}"
+    )
+    if trial.run.counts["total"] != run.counts["total"] and not trial.is_sampled:
+        promise += f", on {count(trial.run.counts['total'], 'sample')}"
+    changes = {}
+    for name in run.metrics.keys() & trial.run.metrics.keys():
+        changes[name] = (trial.run.metrics[name].value or 0) - (run.metrics[name].value or 0)
+    telling = max(sorted(changes), key=changes.__getitem__)
+    if changes[telling] >= max(_TELLING_CHANGE, 2 * abs(changes[headline])):
+        promise += f", and {telling} {_figure(trial, telling)}, not {_figure(as_it_is, telling)}"
+    return f"{promise}."
+
+
+def _figure(trial: Trial, name: str) -> str:
+    value = trial.run.metrics[name].value
+    if value is None:
+        return "undefined"
+    scale = next(metric.scale for metric in task_of_run(trial.run).metrics if metric.name == name)
+    if trial.is_sampled:
+        return f"about {value * scale:.1f}"
+    return f"{value * scale:.2f}"

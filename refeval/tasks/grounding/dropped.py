@@ -1,0 +1,94 @@
+"""What a reply or a truth holds besides its box: an angle, a page, or further boxes."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from refeval.core.columns import Flags
+from refeval.core.messages import Finding, count, note
+from refeval.core.samples import Locate, Samples, input_dropped
+from refeval.formats.replies import after_thinking, answer_block
+from refeval.formats.values import as_names, as_numbers
+from refeval.formats.vocabulary import plain_name, side_named
+
+# GeoChat's `|<90>`, or a key such as `"angle": 30`, with any value but 0.
+_ANGLE = re.compile(r"""(?i)(?:\| ?<|\b(?:angle|rotation|theta)["']? ?[:=] ?)-?0*+\.?0*+[1-9]""")
+_PAGE = re.compile(
+    r"""(?i)\b(?:page|frame)(?:_(?:id|idx|index|no|num|number))?["']? ?[:=] ?["']?\d"""
+)
+_WORDS_FOR_ANGLES = {"angle", "rotation", "theta"}
+_WORDS_FOR_PAGES = {"page", "frame"}
+_NUMBER = r"-?\d{1,9}+(?:\.\d{1,20}+)?+"
+_BOX = re.compile(
+    "|".join(
+        [
+            rf"\[\s*+{_NUMBER}(?:,\s*+{_NUMBER}){{3}}\s*+\]",
+            rf"\({_NUMBER}, ?{_NUMBER}\), ?\({_NUMBER}, ?{_NUMBER}\)(?=<)",
+            r"(?:<(?:loc_?)?\d{1,4}>){4}",
+            r"(?:<patch_index_\d{1,4}>){2}",
+        ]
+    )
+)
+_ONLY_BOXES = "refeval scores upright boxes on one image, so score these rows with another tool."
+
+
+def dropped_from_replies(samples: Samples) -> list[Finding]:
+    """Tell of the angles, pages and further boxes in the replies and in the columns beside them."""
+    answers = [_answer_part(reply) for reply in samples.predictions]
+    has_angle = _have(_ANGLE, answers)
+    has_page = _have(_PAGE, answers)
+    for name, column in samples.tags.items():
+        words = set(plain_name(name).split("_"))
+        if side_named(name) and words & _WORDS_FOR_ANGLES:
+            angles = as_numbers(column)
+            has_angle |= np.isfinite(angles) & (angles != 0)
+        elif side_named(name) == "prediction" and words & _WORDS_FOR_PAGES:
+            has_page |= np.array([page is not None for page in as_names(column)])
+
+    findings = []
+    for what, rows in (("an angle", has_angle), ("a page or a frame", has_page)):
+        if rows.any():
+            what = f"{what} in the answer, which is not scored"
+            findings.append(input_dropped(what, rows, samples.locate, _ONLY_BOXES))
+
+    # That the first answer counts is the benchmark's rule, so this is only a note.
+    has_several = np.array(list(map(_has_several_boxes, answers)))
+    if has_several.any():
+        message = (
+            f"{int(has_several.sum()):,} of {count(len(samples), 'reply', 'replies')} that were "
+            f"looked at hold several boxes: {samples.name_some(has_several)}. "
+            "Only the top-scored or else the first is the answer."
+        )
+        findings.append(note("input-dropped", message))
+    return findings
+
+
+def dropped_from_truths(texts: dict[int, str], size: int, locate: Locate) -> list[Finding]:
+    """Warn of the angles and further boxes in those truths, by row, that are no plain lists."""
+    tests: dict[str, Callable[[str], object]] = {
+        "an angle in the truth, which is not scored": _ANGLE.search,
+        "a second true box, which is not scored": _has_several_boxes,
+    }
+    findings = []
+    for what, test in tests.items():
+        rows = np.zeros(size, dtype=bool)
+        rows[[row for row, text in texts.items() if test(text)]] = True
+        if rows.any():
+            remedy = "The box task takes one upright true box for each row."
+            findings.append(input_dropped(what, rows, locate, remedy))
+    return findings
+
+
+def _answer_part(reply: Any) -> str:
+    text = str(reply)
+    return answer_block(text) or after_thinking(text)
+
+
+def _have(pattern: re.Pattern[str], texts: Iterable[str]) -> Flags:
+    return np.array([bool(pattern.search(text)) for text in texts])
+
+
+def _has_several_boxes(text: str) -> bool:
+    return len({"".join(box.split()) for box in _BOX.findall(text)}) > 1

@@ -169,8 +169,11 @@ def compare(options: Options, console: Console) -> int:
     RUNS are folders that --out wrote, or files of predictions. --require bounds the difference.
     """
     from refeval.commands.compare import compare_with
+    from refeval.core.config import unused_setting
     from refeval.report.comparison import comparison_view
 
+    if console.display.images:
+        console.say_findings([unused_setting("images", "a comparison has no pictures")])
     comparison = compare_with(options)
     return console.show(comparison_view(comparison), passed=comparison.passed)
 

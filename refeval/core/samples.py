@@ -105,7 +105,7 @@ def input_dropped(
 ) -> Finding:
     """Warn that the chosen rows hold something that is not read, and could change the score."""
     message = (
-        f"{int(rows.sum()):,} of {count(len(rows), 'row')} hold {what}. "
+        f"In {int(rows.sum()):,} of {count(len(rows), 'row')} looked at there is {what}. "
         f"The first is {locate(int(rows.argmax()))}. {remedy}"
     )
     return warning("input-dropped", message, options)

@@ -16,6 +16,9 @@ _MOST_WORDS_IN_A_NAME = 3
 # So many rows below the first say what each column holds.
 _ROWS_TO_COMPARE = 5
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
+_FILE = r"[^\s,;|#]{1,300}\.(?i:jpe?g|png|webp|bmp|tiff?|gif|avi|mp4|mkv|webm)(?:#\d)?"
+_FILE_NAME = re.compile(_FILE)
+_KEY_AND_SEPARATOR = re.compile(rf"{_FILE}([\t,;|# :])")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
 
 
@@ -46,7 +49,7 @@ def starts_with_a_sample(rows: Sequence[Sequence[Any]], vocabulary: Vocabulary) 
 def no_header(rows: Sequence[Sequence[Any]], source: object, given: GivenColumns) -> RefevalError:
     """Make the error for a table without a header, with the likeliest names for its columns."""
     first = rows[0]
-    key_name = "image" if is_image_name(str(first[0]).strip()) else "id"
+    key_name = "image" if is_image_name(str(first[0]).strip().partition("#")[0]) else "id"
     names = list(given.values)
     if len(first) > len(names):
         names.insert(0, key_name)
@@ -74,8 +77,14 @@ def is_file_of_lines(path: Path, encoding: str | None, vocabulary: Vocabulary) -
     first_line = start.strip().partition("\n")[0].strip()
     cells = re.split(r"[,;|]", first_line)
     is_json = bool(re.match(r'\[?\s*\{\s*("|$)|\[$', first_line))
-    has_key = "\t" in first_line or is_image_name(cells[0].strip())
+    has_key = "\t" in first_line or bool(key_separator(first_line))
     return bool(first_line) and not (is_json or has_key or vocabulary.roles_among(cells))
+
+
+def key_separator(line: str) -> str | None:
+    """Give the character after a line's key, if it starts with a file's name: `1.jpg#a dog`."""
+    match = _KEY_AND_SEPARATOR.match(line)
+    return match[1] if match else None
 
 
 def _kind_of(cell: Any) -> str:
@@ -86,7 +95,7 @@ def _kind_of(cell: Any) -> str:
         return "number"
     if text.startswith(("[", "(")):
         return "list"
-    if is_image_name(text):
+    if _FILE_NAME.fullmatch(text):
         return "file"
     if len(text.split()) > _MOST_WORDS_IN_A_NAME:
         return "sentence"

@@ -3,13 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import count, quote
-from refeval.formats.bare_rows import GivenColumns, no_header, starts_with_a_sample
+from refeval.formats.bare_rows import GivenColumns, key_separator, no_header, starts_with_a_sample
 from refeval.formats.table import Table, check_columns
 from refeval.formats.text import line_too_long, whole_lines
 from refeval.formats.values import DECIMAL_COMMA
@@ -64,6 +64,9 @@ def read_csv(table: Table, blocks: Iterator[bytes], given: GivenColumns) -> None
     """Find the header in a file's UTF-8 blocks, and add the rows below it to the table."""
     lines = decode_lines(blocks, table.source)
     first_lines = list(islice(lines, LINES_TO_FIND_HEADER))
+    if len(given.names) == 2 and _is_key_and_text(first_lines):
+        _add_keys_and_texts(table, chain(first_lines, lines), given.names)
+        return
     if given.names:
         header = _Header(0, _separator_for(first_lines, given, table.source))
     else:
@@ -122,11 +125,35 @@ def _find_header(lines: list[str], source: str, vocabulary: Vocabulary) -> _Head
 
 def _refuse_bare_rows(lines: list[str], table: Table, given: GivenColumns) -> None:
     """Refuse a file that starts with a sample, which would be lost if it were read as a header."""
+    lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS_BY_RARITY, key=lambda separator: _count_split(lines, separator))
-    rows = [_split(line, separator) for line in lines if line.strip()]
+    rows = [_split(line, separator) for line in lines]
+    after_key = key_separator(lines[0])
+    # Where the rest of each line is one text, its commas are no separators.
+    if after_key and (after_key != separator or len(set(map(len, rows))) > 1):
+        rows = [line.strip().split(after_key, 1) for line in lines]
     has_known_names = any(len(table.vocabulary.roles_among(row)) > 1 for row in rows)
     if not has_known_names and len(rows[0]) > 1 and starts_with_a_sample(rows, table.vocabulary):
         raise no_header(rows, table.source, given)
+
+
+def _is_key_and_text(lines: list[str]) -> bool:
+    """Tell lines that are a file's name and a text as it is, with no quotes around it."""
+    separator = key_separator(lines[0])
+    return bool(separator) and not any(f'{separator}"' in line for line in lines)
+
+
+def _add_keys_and_texts(table: Table, lines: Iterator[str], names: Sequence[str]) -> None:
+    """Add rows of two cells, of which the second is all that follows the first separator."""
+    separator = None
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    while batch := list(islice(numbered, _ROWS_AT_A_TIME)):
+        separator = separator or key_separator(batch[0][1]) or ""
+        rows = []
+        for _number, line in batch:
+            key, _, text = line.partition(separator)
+            rows.append({names[0]: key.strip(), names[1]: text.strip()})
+        table.add_rows(rows, [number for number, _ in batch])
 
 
 def _separator_for(lines: list[str], given: GivenColumns, source: str) -> str:

@@ -48,7 +48,9 @@ def as_utf8(
         remedy = "Save the rows as JSON Lines, JSON or CSV."
         raise RefevalError("it is binary data, not a table", where=source, remedy=remedy)
     if encoding is None:
-        remedy = "Name its encoding, as in --set encoding=gbk, or save it as UTF-8."
+        remedy = (
+            "Name its encoding, as in --set encoding=gbk or encoding=cp1252, or save it as UTF-8."
+        )
         raise RefevalError("it is not UTF-8 text", where=source, remedy=remedy)
     if encoding == "cp1252" and not named:
         message = (
@@ -92,7 +94,8 @@ def _choose_encoding(sample: bytes, candidates: list[str], named: str | None) ->
 def _cells_beyond_ascii(start: bytes, *, goes_on: bool) -> bytes:
     """Take the cells that show an encoding. The library looks at few places, and may miss them."""
     *cells, last = re.split(rb'[",;\t\r\n]', start)
-    sample = b" ".join(cell for cell in cells if not cell.isascii())
+    # Each comes once, since `été` thirty times would look garbled.
+    sample = b" ".join(cell for cell in dict.fromkeys(cells) if not cell.isascii())
     if sample or goes_on:  # The last cell may end within a character.
         return sample
     return last

@@ -143,6 +143,8 @@ class _RowFinder:
 
         # Keys without digits are names of parts, not ids. The one part that holds more is the rows.
         parts = [value for value in document.values() if isinstance(value, list | Mapping)]
+        lists_of_objects = [part for part in parts if _is_list_of_objects(part)]
+        parts = lists_of_objects or parts
         has_ids = any(character.isdigit() for character in "".join(map(str, document)))
         if not has_ids and len(parts) == 1 and not any(map(_is_number, parts[0])):
             return self.bare_rows(parts[0], source)
@@ -214,6 +216,10 @@ class _RowFinder:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float)
+
+
+def _is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
 
 
 def _flattened(batches: list[Any]) -> list[Any]:

@@ -82,6 +82,8 @@ def prediction_rows(
             finder.find("truth", columns.either_side)
 
     finder.find_by_words("prediction")
+    if truth_elsewhere:
+        finder.find_by_values("prediction")
     or_truth = ", or give the annotations with --truth FILE"
     if truth_elsewhere or finder.has("truth"):
         finder.require("prediction", "Name it with --field prediction=COLUMN.")
@@ -107,6 +109,7 @@ def truth_rows(table: Table, fields: Mapping[str, str], columns: Columns) -> Row
     finder.find("truth", tiers)
     finder.find("truth", tiers, nested=True)
     finder.find_by_words("truth")
+    finder.find_by_values("truth")
     finder.require("truth", "Name it with --field truth=COLUMN.")
     return _make_rows(finder, columns)
 
@@ -184,8 +187,7 @@ class _Finder:
         if not self.has(role):
             listed = first_few(map(str, self.table.columns), 20)
             cause = f"no column holds the {role}; the columns are {listed}"
-            other_side = "truth" if role == "prediction" else "prediction"
-            candidates = [path for path in self._with_values() if side_named(path) != other_side]
+            candidates = [path for path in self._with_values() if self._may_be(path, role)]
             raise self._error(cause, remedy, role, candidates)
 
     def find(self, role: str, tiers: Iterable[Tier], *, nested: bool = False) -> None:
@@ -211,6 +213,17 @@ class _Finder:
             if side_named(path) == role or is_series_of_truths:
                 firsts.setdefault(stem if role == "truth" else path, path)
         self._assign_if_one(role, self._distinct(list(firsts.values())))
+
+    def find_by_values(self, role: str) -> None:
+        """In a file of one side, give its role the only column whose values could be that."""
+        if role in self.settled:
+            return
+        candidates = self._with_values()
+        if len(candidates) == 1 and self._may_be(candidates[0], role):
+            self.assign(role, candidates[0])
+
+    def _may_be(self, path: str, role: str) -> bool:
+        return side_named(path) in (role, None)
 
     def further_truths(self) -> list[str]:
         """List the free columns that continue the truth's name, such as `reference_2`."""
@@ -337,6 +350,10 @@ def _find_prediction(finder: _Finder, columns: Columns, nested: bool) -> None:
     if len(present) > 1:
         if "prediction" in with_free_text:
             with_free_text = ["prediction"]
+        # Where none has, the one that is not called raw is what the script made of the other.
+        processed = [name for name in present if not name.startswith("raw_")]
+        if not with_free_text and len(processed) == 1:
+            tiers.insert(0, tuple(processed))
         tiers.insert(0, tuple(with_free_text))
     finder.find("prediction", tiers, nested=nested)
 

@@ -113,13 +113,17 @@ class Table:
         kept: list[Row] = []
         for row in rows:
             # This loop sees every row of every file, so it only looks for the first word.
+            starts_blank = False
             for value in row.values():
                 if not _is_blank(value):
                     break
+                starts_blank = True
             else:
                 value = None
             if type(value) is str and _is_word_for_totals(value) and self._is_totals(row):
                 self._drop_row(self.size + len(kept), value.strip())
+            elif starts_blank and value is not None and self._is_bare_figures(row):
+                self._drop_row(self.size + len(kept), str(value).strip())
             else:
                 kept.append(row)
         return kept
@@ -132,6 +136,9 @@ class Table:
         """
         filled = [name for name in row if not _is_blank(row[name])]
         word_column, *other_columns = filled
+        is_unanswered = not other_columns and any(cell is None for cell in row.values())
+        if is_unanswered and self.vocabulary.roles_among([word_column]) == {"id"}:
+            return False
         in_words = [name for name in other_columns if not _is_number(row[name])]
         if self.vocabulary.roles_among(in_words) & _SAMPLE_ROLES:
             return False
@@ -140,6 +147,14 @@ class Table:
             return False
         has_empty_cell = len(filled) < max(len(row), len(self.columns))
         return has_empty_cell or not (in_words or word_is_a_value)
+
+    def _is_bare_figures(self, row: Row) -> bool:
+        """Tell totals without a word: figures, beside an empty id and an empty answer or truth."""
+        filled = [name for name in row if not _is_blank(row[name])]
+        if self.vocabulary.roles_among(filled) or not all(_is_number(row[name]) for name in filled):
+            return False
+        roles = self.vocabulary.roles_among(row)
+        return bool(roles & {"id", "image"} and roles & _SAMPLE_ROLES)
 
     def _drop_row(self, row: int, word: str) -> None:
         self.leave_out(self.locate(row), word)

@@ -47,8 +47,8 @@ CERTAIN_TRUTH = names("ground_truth groundtruth gt gold target solution gt_answe
 # A name that is in no list may still say whose its column is, by one of its words.
 _WORDS_OF_SIDES = {
     "prediction": names(
-        "pred preds predict predicted prediction predictions generated generation gen output "
-        "outputs response reply hypothesis hyp candidate parsed extracted model"
+        "pred preds predict predicted prediction predictions generated generation gen out "
+        "output outputs response reply hypothesis hyp candidate parsed extracted model"
     ),
     "truth": names(
         "gt gts true truth ground groundtruth target ref refs reference references gold actual "

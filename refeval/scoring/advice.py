@@ -19,6 +19,7 @@ _MOST_TRIALS = 12
 _MOST_CHOICES_SHOWN = 3
 # Another metric is shown beside the headline if it moves this much, and twice as far.
 _TELLING_CHANGE = 0.02
+_HIGH_HEADLINE = 0.5
 
 
 class Trial(NamedTuple):
@@ -39,9 +40,9 @@ def with_tested_advice(run: Run, rescore: Rescore) -> Run:
     others = []
     for finding in run.findings:
         result = tester.whole(finding.options) if finding.options else None
-        if result and not result.is_at_chance:
+        if result and _is_worth_giving(result, finding, _merit(run)):
             advised.append((finding, result))
-        elif not (result and _is_about_reading(finding)):
+        elif not (result and _is_about_reading(finding)):  # Else the trial has refuted it.
             others.append(replace(finding, options={}))
     if not advised:
         return replace(run, findings=others)
@@ -78,12 +79,13 @@ def add_tested_advice(error: RefevalError, rescore: Rescore) -> None:
         return
     results.sort(key=lambda result: -result.merit)
     accounts = []
+    results = [result for result in results if result.merit] or results
     for result in results[:_MOST_CHOICES_SHOWN]:
         run = result.trial.run
-        score = f"{run.headline} would be {_figure(result.trial, run.headline)}"
-        accounts.append(f"With {as_flags(result.options)}, {score}.")
+        score = f"{run.headline} {_figure(result.trial, run.headline)}"
+        accounts.append(f"{as_flags(result.options)} gives {score}")
     error.options = results[0].options
-    error.args = (" ".join([str(error), *accounts]),)
+    error.args = (f"{error} Tried: {'; '.join(accounts)}.",)
 
 
 class _Result(NamedTuple):
@@ -103,8 +105,7 @@ class _Result(NamedTuple):
 
     @property
     def merit(self) -> float:
-        run = self.trial.run
-        return run.metrics[run.headline].value or 0.0
+        return _merit(self.trial.run)
 
 
 class _Tester:
@@ -123,11 +124,12 @@ class _Tester:
             return self._best_of(advice, outcome.worth_trying)
 
         warnings = [finding for finding in outcome.run.findings if finding.level == "warning"]
-        more = [finding.options for finding in warnings if finding.options]
-        further = self._best_of(advice, more[:1])
-        if further and not further.is_at_chance:
-            return further
-        return _Result(advice, outcome)
+        result = _Result(advice, outcome)
+        for finding in warnings:
+            further = self._best_of(advice, [finding.options])
+            if further and _is_worth_giving(further, finding, result.merit):
+                return further
+        return result
 
     def _best_of(self, advice: Advice, additions: Sequence[Advice]) -> _Result | None:
         results = []
@@ -151,6 +153,21 @@ class _Tester:
 def _is_about_reading(finding: Finding) -> bool:
     """Tell the findings that guess from a low score that something was misread."""
     return finding.code in (CHANCE, "coords-mismatch", "column-mismatch")
+
+
+def _is_worth_giving(result: _Result, finding: Finding, merit: float) -> bool:
+    """Tell whether advice has held up. Another reading must beat chance, and raise the headline.
+
+    A headline that is high already need only stay so. Boxes that are merely larger raise neither.
+    """
+    if not _is_about_reading(finding):
+        return True
+    stays_high = result.merit >= max(merit - _TELLING_CHANGE, _HIGH_HEADLINE)
+    return not result.is_at_chance and (result.merit > merit or stays_high)
+
+
+def _merit(run: Run) -> float:
+    return run.metrics[run.headline].value or 0.0
 
 
 def _has_reading(findings: Sequence[Finding]) -> bool:

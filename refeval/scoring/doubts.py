@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Floats, Indices, take
+from refeval.core.columns import Flags, Floats, Indices, take
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, merged_advice, percent, warning
 from refeval.core.samples import Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.roles import holds_values
-from refeval.formats.vocabulary import side_named
+from refeval.formats.vocabulary import side_named, stem_of
 from refeval.tasks.protocol import Rival, Scores, Task
 from refeval.tasks.registry import entry
 
@@ -48,6 +48,7 @@ _MANY_SHARED_TRUTHS = 0.2
 
 CHANCE = "no-better-than-chance"
 _OTHER_COLUMN = "column-mismatch"
+_NEVER_A_SIDE = ("split", "seed", "error", "prompt", "question", "query", "problem")
 
 
 def sample_rows(samples: Samples, size: int) -> Indices:
@@ -62,6 +63,8 @@ def sample_rows(samples: Samples, size: int) -> Indices:
 
 def doubts(task: Task, samples: Samples, scores: Scores, named: Sequence[str]) -> list[Finding]:
     """Run the checks on a scored run. `named` are the roles whose columns the user has chosen."""
+    if scores.truth_hashes is not None:
+        samples = replace(samples, truth_hashes=scores.truth_hashes)
     rows = sample_rows(samples, task.sample_size)
     if not len(rows):
         return []
@@ -77,11 +80,13 @@ def doubts(task: Task, samples: Samples, scores: Scores, named: Sequence[str]) -
 def other_columns(task: Task, samples: Samples, side: str) -> list[str]:
     """List the tags that could hold one side, `prediction` or `truth`, by name and by value."""
     columns = entry(task.name).recognition.columns
-    other_side = "truth" if side == "prediction" else "prediction"
+    # Any sentence could be a caption, so there the name must say it. A box is rarer.
+    sides = [side] if columns.truth_is_list else [side, None]
+    own_series = stem_of(samples.fields.get("truth") or samples.fields.get("truth.truth") or "")
     names = []
     for name, column in samples.tags.items():
-        is_prompt = name in ("split", "seed", "error", "prompt", "question", "query", "problem")
-        if not is_prompt and side_named(name) != other_side and holds_values(column, columns):
+        is_candidate = side_named(name) in sides and name not in _NEVER_A_SIDE
+        if is_candidate and stem_of(name) != own_series and holds_values(column, columns):
             names.append(name)
     return names
 
@@ -139,7 +144,7 @@ class _Checker:
                 options = merged_advice(plain.options, rival.options)
                 variants.append(plain._replace(options=options, tallies=rival.tallies))
 
-            is_a_copy = any(self._overall(each.tallies)[0] >= _TOO_GOOD for each in variants)
+            is_a_copy = any(self._overall(each.tallies).max() >= _TOO_GOOD for each in variants)
             if side_named(path) == side or not is_a_copy:
                 yield from variants
 
@@ -183,8 +188,7 @@ class _Checker:
         if round(after[0], 9) >= _CLOSE_FIT:
             return True
         changes = self._by_row(tallies) - self._by_row(self.as_read)
-        is_beyond_luck = changes.sum(axis=1) >= _BEYOND_LUCK * np.linalg.norm(changes, axis=1)
-        return bool((is_large & is_beyond_luck).any())
+        return bool((is_large & _is_beyond_luck(changes, _BEYOND_LUCK)).any())
 
     # Chance.
 
@@ -225,14 +229,18 @@ class _Checker:
                 scores = self.task.score(replace(ordered, predictions=moved))
             except RefevalError:  # As where each mask has its own image's size.
                 return None
-            results.append(self._overall(scores.tallies))
+            results.append(scores.tallies)
 
         names = [metric.name for metric in self.task.metrics]
         telling = [names.index(name) for name in self.task.chance.metrics]
-        actual = results[0][telling]
-        shuffled = np.mean(results[1:], axis=0)[telling]
-        luck = _ABOVE_CHANCE * np.sqrt(len(rows) * shuffled + 0.5) / len(rows)
-        is_above = (actual > self.task.chance.factor * shuffled) & (actual - shuffled >= luck)
+        in_own_rows, *in_other_rows = results
+        actual = self._overall(in_own_rows)[telling]
+        shuffled = np.mean(list(map(self._overall, in_other_rows)), axis=0)[telling]
+        changes = self._by_row(in_own_rows) - np.mean(
+            list(map(self._by_row, in_other_rows)), axis=0
+        )
+        is_above = actual > self.task.chance.factor * shuffled
+        is_above &= _is_beyond_luck(changes[telling], _ABOVE_CHANCE)
         if is_above.any() or actual.max() > _HIGHEST_BY_CHANCE:
             return None
         shown = int(np.argmax(actual + shuffled > 0))
@@ -251,7 +259,7 @@ class _Checker:
                 tallies = self.task.score(replace(self.sample, predictions=moved)).tallies
                 if self._is_clearly_better(tallies):
                     gains = self._overall(tallies) - self._overall(self.as_read)
-                    best = int(gains.argmax())
+                    best = int(np.argmax(gains >= _AS_GOOD * gains.max()))
                     return (
                         f"Each answer seems to belong to the row {place} it: moved there, "
                         f"{self.task.metrics[best].name} would be about "
@@ -259,6 +267,12 @@ class _Checker:
                         "Mend the script that puts answers and truths together."
                     )
         return None
+
+
+def _is_beyond_luck(changes: Floats, deviations: float) -> Flags:
+    """Tell for each metric whether its rows' changes add up to more than random signs would."""
+    is_beyond: Flags = changes.sum(axis=1) >= deviations * np.linalg.norm(changes, axis=1)
+    return is_beyond
 
 
 def _as_finding(rival: Rival) -> Finding:

@@ -19,7 +19,7 @@ from refeval.formats.layouts import split_named_in
 from refeval.formats.masks import is_geometry
 from refeval.formats.roles import NO_COLUMN, ColumnError, merge_shards, prediction_rows, truth_rows
 from refeval.formats.sources import Reader, add_splits_from_file_names
-from refeval.formats.table import Table
+from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_name, as_names, first_values, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, plain_name
 from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
@@ -360,6 +360,9 @@ def _sides_found(problem: RefevalError) -> int:
 def find_columns(inputs: Inputs, columns: Columns) -> tuple[Rows, Rows | None]:
     """Sort both sides' columns by role, merge their shards, and keep the wanted splits."""
     fields, truth_fields = _fields_of_each_side(inputs)
+    shared_id = _only_shared_id(inputs)
+    if shared_id and "id" not in fields and "id" not in truth_fields:
+        fields["id"] = truth_fields["id"] = shared_id
     shards = []
     for table in inputs.predictions:
         own_fields = _present_in(table, fields)
@@ -403,6 +406,21 @@ def _fields_of_each_side(inputs: Inputs) -> tuple[dict[str, str], dict[str, str]
     if inputs.annotations and "truth" in _present_in(inputs.annotations[0], truth_fields):
         fields.pop("truth")
     return fields, truth_fields | only_for_truth
+
+
+def _only_shared_id(inputs: Inputs) -> str | None:
+    """Find the column, such as `study_id`, on which alone two files without known keys can join."""
+    if not inputs.annotations:
+        return None
+    predictions = inputs.predictions[0]
+    if predictions.vocabulary.roles_among(predictions.columns) & {"id", "image"}:
+        return None
+    shared = []
+    for name in map(str, predictions.columns):
+        is_id = plain_name(name).rpartition("_")[2] in ("id", "key", "token", "name")
+        if is_id and find_key(inputs.annotations[0].columns, name) is not None:
+            shared.append(name)
+    return shared[0] if len(shared) == 1 else None
 
 
 def _present_in(table: Table, fields: Mapping[str, str]) -> dict[str, str]:

@@ -13,8 +13,9 @@ import numpy as np
 from refeval.core.columns import Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.join import UNPAIRED, join
-from refeval.core.messages import Finding, count, first_few, note, quote
+from refeval.core.messages import Advice, Finding, count, first_few, note, quote
 from refeval.formats.layouts import split_named_in
+from refeval.formats.values import as_names
 from refeval.formats.vocabulary import COUNTERS, EXPRESSION_IDS, OBJECT_IDS
 from refeval.scoring.ids import Side
 from refeval.scoring.queries import narrow_by_query, queries_differ
@@ -332,8 +333,31 @@ class _Joiner:
             remedy="Name the ids with --field id=COLUMN and --field truth.id=COLUMN, "
             "or image and query likewise. If the rows are in the same order, use "
             "--set join=position.",
-            worth_trying=[{"join": "position"}],
+            worth_trying=self._columns_that_share_ids() or [{"join": "position"}],
         )
+
+    def _columns_that_share_ids(self) -> list[Advice]:
+        """Name the pairs of columns, one of each file, in which the same distinct texts stand."""
+        advice: list[Advice] = []
+        for column, ids in _distinct_texts(self.predictions).items():
+            for true_column, true_ids in _distinct_texts(self.annotations).items():
+                if 2 * len(ids & true_ids) > min(len(ids), len(true_ids)):
+                    advice.append({"field": {"id": column, "truth.id": true_column}})
+        return advice
+
+
+def _distinct_texts(side: Side) -> dict[str, set[str | None]]:
+    """Give the values of each column that could hold ids: they differ, and are not mere counts."""
+    columns = {**side.rows.tags}
+    if "image" in side.rows.roles:
+        columns[side.rows.paths["image"]] = side.rows.roles["image"]
+    found = {}
+    for name, column in columns.items():
+        values = set(as_names(column))
+        is_a_count = str(side.size - 1) in values and "1" in values
+        if len(values) == side.size and not is_a_count:
+            found[name] = values
+    return found
 
 
 def _counts_rows(side: Side, column: str) -> bool:

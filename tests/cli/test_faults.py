@@ -47,7 +47,11 @@ def test_a_disk_that_fills_up_leaves_the_earlier_run_whole():
     )
     assert done.returncode == 2
     assert_says(done.stderr, "outcomes.jsonl", "cannot write", "free space")
-    assert sorted(path.name for path in Path("run").iterdir()) == ["outcomes.jsonl", "run.json"]
+    assert sorted(path.name for path in Path("run").iterdir()) == [
+        "config.yaml",
+        "outcomes.jsonl",
+        "run.json",
+    ]
     assert refeval.load_run("run").summary() == earlier
 
 

@@ -137,3 +137,9 @@ def test_ascii_is_read_without_importing_charset_normalizer():
         "read_lines(pathlib.Path('ids.txt')); assert 'charset_normalizer' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("word", ["été", "é", "€", "°", "×"])
+def test_a_short_word_in_many_rows_is_windows_1252(word):
+    text = "".join(f"{number},{word}\n" for number in range(30))
+    assert read(text.encode("cp1252")) == (text, ["encoding-guessed"])

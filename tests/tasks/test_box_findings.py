@@ -47,7 +47,7 @@ def test_a_model_that_is_just_bad_raises_no_mismatch():
         scene | {"prediction": other["prediction"]}
         for scene, other in zip(SCENES, SCENES[::-1], strict=True)
     ]
-    assert warnings(score(shuffled, coords="pixels")) == []
+    assert warnings(score(shuffled, coords="pixels")) == ["no-better-than-chance"]
 
 
 @pytest.mark.parametrize(
@@ -178,6 +178,6 @@ def test_swapped_image_sides_are_noticed():
         for each in box_rows(60)
     ]
     assert (
-        "with width and height swapped it would be 100.00"
+        "with --field height=width --field width=height it would be 100.00"
         in findings(score(rows))["coords-mismatch"].message
     )

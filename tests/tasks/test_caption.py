@@ -233,4 +233,5 @@ def test_what_is_no_caption_is_pointed_out(prediction, words):
         )
 
     assert words in found(prediction)["not-a-caption"].message
-    assert found(["a red car", "a car", "car"]) == found("buses 1, 2, 3, 4") == {}
+    assert list(found(["a red car", "a car", "car"])) == ["input-dropped"]
+    assert found("buses 1, 2, 3, 4") == {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats
 from refeval.core.messages import Finding, count, first_few, note, percent, quote, warning
-from refeval.core.samples import Samples, input_dropped
+from refeval.core.samples import Samples
 from refeval.tasks.caption import ptb
 from refeval.tasks.caption.ngrams import Layout
 from refeval.tasks.caption.texts import MARKER, caption_in, is_list_of_words, references_in
@@ -190,13 +190,16 @@ def _markers(samples: Samples) -> Iterator[Finding]:
 
 
 def several_captions(samples: Samples) -> Iterator[Finding]:
-    """Warn of predictions that are lists of captions. They may be references, in the wrong file."""
+    """Note the predictions that are lists of captions, such as a beam's."""
     has_several = np.zeros(len(samples), dtype=bool)
     for row, reply in enumerate(samples.predictions):
         has_several[row] = len(set(references_in(reply) or ())) > 1 and not is_list_of_words(reply)
     if has_several.any():
-        what = "several captions as the prediction, of which only the first is scored"
-        yield input_dropped(what, has_several, samples.locate, "Keep the one that is the answer.")
+        message = (
+            f"Of {count(len(samples), 'prediction')} looked at, {int(has_several.sum()):,} hold "
+            f"several captions: {samples.name_some(has_several)}. Only the first is scored."
+        )
+        yield note("input-dropped", message)
 
 
 def _find_flaw(reply: Any) -> _Flaw | None:

@@ -36,7 +36,7 @@ from refeval.tasks.grounding.recognition import (
     USUAL_COORDS,
 )
 from refeval.tasks.grounding.recorded import recorded_findings
-from refeval.tasks.grounding.rivals import other_readings, truths_in_other_formats
+from refeval.tasks.grounding.rivals import other_readings
 from refeval.tasks.grounding.settings import PROTOCOL_KEYS, BoxSettings
 from refeval.tasks.grounding.sizes import with_size_in_order
 from refeval.tasks.grounding.spaces import GENERIC_SPACES, LARGEST_RATIO, RATIOS_OR_PIXELS
@@ -138,25 +138,19 @@ class BoxTask(Task):
         return {metric.name: ratio(sums[metric.name], sums["samples"]) for metric in self.metrics}
 
     def rivals(self, samples: Samples) -> Iterator[Rival]:
-        """Score the same numbers in each other space, order and padding, and the truth's too."""
+        """Score the same numbers in each other space, order and padding."""
         attempt = self._attempt(samples, [self.measure(Batch.of(samples, slice(None), ()))])
         answers = attempt.answers
         if not answers.read.any():
             return
         used = attempt.placed.settings
         fault = plain_fault(answers, attempt.placed)
-        account = f"{as_read(used)}, {fault or 'the replies fit far worse than in another way'}."
+        account = f"{as_read(used)}, {fault or 'the replies seem to be misplaced'}."
 
         for reading in other_readings(answers, attempt.given, used, samples.fields):
             scores = self._scores(samples, reading.answers, reading.placed, attempt.truths)
             is_evident = bool(fault) and not plain_fault(reading.answers, reading.placed)
             yield Rival("coords-mismatch", reading.options, account, _tallies(scores), is_evident)
-
-        if self.settings.truth_format == "auto":
-            for truth_format, truths in truths_in_other_formats(attempt.truths).items():
-                tallies = _tallies(self._scores(samples, answers, attempt.placed, truths))
-                account = f"The true boxes fit the replies far better as {truth_format}."
-                yield Rival("coords-mismatch", {"truth_format": truth_format}, account, tallies)
 
     def dropped(self, samples: Samples) -> list[Finding]:
         """Tell of angles, pages and further boxes in the replies."""

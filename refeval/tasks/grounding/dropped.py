@@ -57,8 +57,8 @@ def dropped_from_replies(samples: Samples) -> list[Finding]:
     has_several = np.array(list(map(_has_several_boxes, answers)))
     if has_several.any():
         message = (
-            f"{int(has_several.sum()):,} of {count(len(samples), 'reply', 'replies')} that were "
-            f"looked at hold several boxes: {samples.name_some(has_several)}. "
+            f"Of {count(len(samples), 'reply', 'replies')} looked at, {int(has_several.sum()):,} "
+            f"hold several boxes: {samples.name_some(has_several)}. "
             "Only the top-scored or else the first is the answer."
         )
         findings.append(note("input-dropped", message))

@@ -58,8 +58,8 @@ COLUMNS = Columns(
     truths=_box_columns(TRUE),
     either_side=(
         names(
-            "bbox box boxes bboxes bounding_box bbox_2d box_2d bbox_xyxy bbox_xywh box_xyxy "
-            "box_xywh x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"
+            "bbox box boxes bboxes bounding_box bbox_2d box_2d 2d_box 2d_bbox bbox_xyxy bbox_xywh "
+            "box_xyxy box_xywh x1,y1,x2,y2 xmin,ymin,xmax,ymax x_min,y_min,x_max,y_max x,y,w,h"
         ),
         names("answer"),
     ),

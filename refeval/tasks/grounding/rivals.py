@@ -1,4 +1,7 @@
-"""The other ways in which the same numbers could be meant: space, order, padding and size."""
+"""The other ways in which the same numbers could be meant: space, order, padding and size.
+
+The truth's format is not among them. Read as sizes, true boxes grow, and catch any click.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.columns import Floats
 from refeval.core.messages import Advice
 from refeval.tasks.grounding.answers import Answers
-from refeval.tasks.grounding.geometry import in_order, to_corners
 from refeval.tasks.grounding.placing import Placed, place
 from refeval.tasks.grounding.settings import BoxSettings
 from refeval.tasks.grounding.spaces import QWEN_PATCH
@@ -55,12 +56,6 @@ def other_readings(
         for space in spaces:
             placed = place(swapped, given.replace(**space))
             yield Reading({"field": swapped_fields, **_as_options(space)}, placed, swapped)
-
-
-def truths_in_other_formats(truths: Floats) -> dict[str, Floats]:
-    """Give the true boxes as they would be if their corners were sizes, and the reverse."""
-    as_sizes = np.hstack([truths[:, :2], truths[:, 2:] - truths[:, :2]])
-    return {"xywh": to_corners(truths, "xywh"), "xyxy": in_order(as_sizes)}
 
 
 def _spaces(used: BoxSettings, *, has_sizes: bool, in_unit_frame: bool) -> list[dict[str, Any]]:

@@ -30,12 +30,15 @@ _LEAST_SHIFT_GAIN = 0.1
 _LEAST_SHIFT_FACTOR = 2
 
 # Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
-_LEAST_RENUMBERING_GAIN = 0.03
-# It is chosen to fit, so it must rest on several classes, each found this well under another
-# number, and this many times as well as either of the two is under its own.
+_LEAST_RENUMBERING_GAIN = 0.02
+# It is chosen to fit, so it must rest on several classes. Each is found under another number, and
+# this many times as well as either of the two classes is under its own.
 _FEWEST_RENUMBERED = 2
-_LEAST_RENUMBERED_IOU = 0.25
-_LEAST_RENUMBERED_FACTOR = 5
+_LEAST_RENUMBERED_FACTOR = 3
+# Over many images, a low IoU shows that. In a few, a model may well take each cow for a horse.
+_MANY_IMAGES = 10
+_LEAST_IOU_IN_MANY = 0.05
+_LEAST_IOU_IN_FEW = 0.5
 
 # Pooled and per-image mIoU nearly always differ a little. From five points on, quoting one for
 # the other misleads.
@@ -137,13 +140,18 @@ def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
     return note("classes-inferred", message)
 
 
-def numbering_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
-    """Warn if the predictions would score far higher with their classes numbered another way."""
+def numbering_findings(
+    confusion: Indices, images: Indices, settings: SemanticSettings
+) -> list[Finding]:
+    """Warn if the predictions would score far higher with their classes numbered another way.
+
+    `images` counts, for each class, the labels that have it.
+    """
     if len(confusion) == 2:
         return _two_class_findings(confusion, settings)
     miou = pooled_miou(confusion)
     needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
-    renumbering = _best_renumbering(confusion)
+    renumbering = _best_renumbering(confusion, images)
     renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
 
     for step in (-1, 1):
@@ -161,7 +169,7 @@ def numbering_findings(confusion: Indices, settings: SemanticSettings) -> list[F
     return []
 
 
-def _best_renumbering(confusion: Indices) -> dict[int, int]:
+def _best_renumbering(confusion: Indices, images: Indices) -> dict[int, int]:
     """Map predicted classes one to one to the true classes that they overlap best.
 
     Only the cycles of that assignment are kept in which a class is found well that is now missed.
@@ -170,8 +178,13 @@ def _best_renumbering(confusion: Indices) -> dict[int, int]:
     unions = confusion.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
     ious = ratio(shared, unions, 0.0)
     own = np.maximum(np.diag(ious)[:, None], np.diag(ious))
-    is_telling = (ious >= _LEAST_RENUMBERED_IOU) & (ious > _LEAST_RENUMBERED_FACTOR * own)
-    # A model takes one class for another. It does not take each of two for some other.
+    is_common = images >= _MANY_IMAGES
+    least_ious = np.where(is_common, _LEAST_IOU_IN_MANY, _LEAST_IOU_IN_FEW)[:, None]
+    is_telling = (ious >= least_ious) & (ious > _LEAST_RENUMBERED_FACTOR * own)
+    is_misplaced = is_telling.any(axis=1)
+    # Rare classes are evidence only if most of the classes are misplaced.
+    if 2 * is_misplaced.sum() <= np.count_nonzero(images):
+        is_telling &= is_common[:, None]
     if is_telling.any(axis=1).sum() < _FEWEST_RENUMBERED:
         return {}
 

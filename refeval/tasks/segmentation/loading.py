@@ -36,7 +36,7 @@ class PixelTask(Task):
 
     reads_files = True
     takes_arrays = True
-    sample_size = 64
+    sample_size = 128
     trial_size = 1500
     explanations: ClassVar[tuple[str, ...]] = (
         "masks-inverted",

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from refeval.core.columns import Floats, Indices
-from refeval.core.config import Option, Source, options_from, resolve
+from refeval.core.config import Option, Source, options_from, resolve, unused_setting
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding
@@ -191,12 +191,14 @@ class SemanticTask(PixelTask):
         findings = []
         if not settings.classes:
             findings.append(checks.inferred_classes_note(classes, by_names=bool(self.classes)))
+        if settings.fold is None and "background_is_base" in settings.model_fields_set:
+            findings.append(unused_setting("background_is_base", "no fold is given"))
         if _is_voc(classes, samples.ids):
             rescore = partial(self._rescore, samples, cells)
             findings += checks.void_findings(samples, cells.has_void, rescore)
         return [
             *findings,
-            *checks.numbering_findings(confusion, settings),
+            *checks.numbering_findings(confusion, _count_images(per_class, confusion), settings),
             *checks.averaging_findings(samples, per_class, confusion, classes, settings.absent),
             *checks.absent_class_findings(confusion, classes),
         ]
@@ -298,6 +300,11 @@ def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
     return Tallies(len(outcomes), true_entries).slice(0, len(outcomes))
 
 
+def _count_images(per_class: PerClass, confusion: Indices) -> Indices:
+    """Count the labels that have each class."""
+    return np.bincount(per_class.classes[per_class.true > 0], minlength=len(confusion))
+
+
 def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:
     """Give the scores of each class that is not ignored, with None for those that are undefined."""
     shared = np.diag(confusion)
@@ -309,7 +316,7 @@ def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> li
         "precision": ratio(shared, predicted),
         "Dice": ratio(2 * shared, true + predicted),
         "pixels": true,
-        "images": np.bincount(per_class.classes[per_class.true > 0], minlength=len(true)),
+        "images": _count_images(per_class, confusion),
     }
     rows = []
     for index, name in enumerate(classes.names):

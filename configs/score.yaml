@@ -10,6 +10,10 @@ name: example
 # field:
 #   prediction: result.text
 #   width: size.0
+#   truth: none        # use the annotations' truth, not the rows' own
+# columns: [id, prediction, truth]  # for a table without a header
+# join: position       # the predictions and the truth are in the same order
+# repeats: last        # a run was appended to another
 
 # How the model's numbers map to the image.
 coords: auto        # or pixels, 0-1, 0-100, 0-1000, or a model: qwen2.5-vl, gemini, ...
@@ -22,6 +26,11 @@ by: [width]         # more slices; split is always given
 require:            # exit 1 unless each holds
   - ACC@0.5>=80%
   - testA:ACC@0.5.low>=0.7
+  - n>=300
+  - unparsed<=2%
+  # - "*:ACC@0.5>=0.7"           # in every split; an absent one fails
+  # - signature=truth:7864c938   # the same truth as before
 strict: false       # true: a warning fails too
 format: table
 # out: ../runs/example
+# write_config: ../pinned.yaml  # this run's settings, with each guess as it was made

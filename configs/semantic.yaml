@@ -10,3 +10,4 @@ absent: skip               # which classes count in mIoU_image: skip, label or o
 metrics: all               # adds mIoU_class, mIoU_torchmetrics and Boundary_IoU
 # fold: 0                  # base, novel and harmonic means of a PASCAL-5i fold
 # resize: nearest          # scale predictions to their label's size
+# prediction_map: {1: 2, 2: 1}  # the model numbers its classes otherwise

@@ -32,6 +32,7 @@ _COMPARISONS = {
 }
 _BOUND = re.compile(r"([-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?) ?(%?)")
 _SIGNATURE = re.compile(r"\s*signature\s*==?(.*)", re.DOTALL)
+_COPY_THE_SIGNATURE = "Copy a run's signature, or some of its parts: --require 'signature=box|v:1'."
 # A value is rounded to so many decimals, so that 17 of 20 meets 0.85 however the sums fell.
 _DECIMALS = 12
 
@@ -100,16 +101,19 @@ def parse_requirement(text: str) -> Requirement:
     signature = _SIGNATURE.fullmatch(text)
     if signature:
         parts = [part.strip() for part in signature[1].split("|")]
-        return Requirement(text, None, "signature", signature=parts)
+        requirement = Requirement(text, None, "signature", signature=parts)
+        if not all(parts):
+            raise requirement.error("a part of the signature is empty", _COPY_THE_SIGNATURE)
+        return requirement
 
     parts = re.split(r"(>=|<=|>|<|==)", text)
     written_bound = _BOUND.fullmatch(parts[-1].strip())
     if len(parts) != 3 or not written_bound:
-        raise RefevalError(
-            "this is not a metric, a comparison and a number",
-            where=f"--require {quote(text)}",
-            remedy="Write it in quotes, or the shell takes the `>`: --require 'METRIC>=0.85'.",
-        )
+        remedy = "Write it in quotes, or the shell takes the `>`: --require 'METRIC>=0.85'."
+        if len(parts) == 1 and "=" in text.rpartition(":")[2]:
+            remedy = f"The comparisons are {', '.join(_COMPARISONS)}."
+        cause = "this is not a metric, a comparison and a number"
+        raise RefevalError(cause, where=f"--require {quote(text)}", remedy=remedy)
     subject, comparison, _ = parts
 
     slice_name, _, name = subject.rpartition(":")
@@ -135,6 +139,8 @@ def validate(requirements: Sequence[Requirement], metrics: Sequence[Metric]) -> 
             _validate_on_metric(requirement, known[name])
         elif name in _COUNTS:
             _validate_on_count(requirement)
+        elif name == "signature" and not requirement.signature:
+            raise requirement.error("the signature is no number", _COPY_THE_SIGNATURE)
         elif not requirement.signature:
             remedy = suggest(name, [*known, *_COUNTS])
             raise requirement.error(f"unknown metric {quote(name)}", remedy)

@@ -28,6 +28,8 @@ SIGNIFICANT = 0.05
 _SMALLEST_CHANGE = 1e-9
 # These settings say where things were, or what to report. They change no sample's score.
 _NO_PART_OF_READING = ("field", "ids_within", "join", "labels", "list", "metrics", "seed", "split")
+# These say who was asked and how, and not how the replies were read.
+_SETTINGS_OF_ASKING = ("generation_config", "limit", "mode", "model")
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def settings_differ(runs: Sequence[Run]) -> list[Finding]:
 
 def _how_it_was_read(run: Run) -> dict[str, Any]:
     """Give the settings that decide a run's score, but for those in its signature."""
-    left_out = {*signature_parts(run.signature), *_NO_PART_OF_READING}
+    left_out = {*signature_parts(run.signature), *_NO_PART_OF_READING, *_SETTINGS_OF_ASKING}
     reading = {}
     for key, value in as_json(run.settings).items():
         if key not in left_out:

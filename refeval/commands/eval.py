@@ -40,6 +40,7 @@ from refeval.endpoint.questions import Choice, Part, Question, parts_of, questio
 from refeval.endpoint.session import Session, open_session
 from refeval.endpoint.settings import EndpointSettings, as_mapping
 from refeval.runtime.files import replacing, require_free
+from refeval.runtime.progress import announce
 from refeval.tasks.registry import setting_names
 
 _PREDICTIONS_FILE = "predictions.jsonl"
@@ -167,6 +168,8 @@ def eval_with(options: Options) -> Run | DryRun:
     folder = settings.folder_for(*sizes, mode)
     to_ask = questions(parts, mode, settings.prompt)
     if settings.dry_run:
+        if scorer.settings.write_config:
+            announce("A dry run writes no config. Leave out --dry-run to have it.")
         return _dry_run(to_ask, sizes, folder / "dry-run")
 
     scorer.require_room(folder / _PREDICTIONS_FILE)

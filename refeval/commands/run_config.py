@@ -1,5 +1,6 @@
 """Write the config that repeats a run: its inputs, its settings, and each guess as it was made."""
 
+import json
 import os
 import re
 import zlib
@@ -146,6 +147,7 @@ def write_config(config: Config, path: Path) -> None:
 
     from refeval.formats.yaml_files import CONFIG_VERSION
 
+    require_free(path, _is_as_we_wrote_it, "--write-config")  # The run may have just written there.
     document = {"version": CONFIG_VERSION, "written_by": f"refeval {__version__}"}
     document |= _as_written(config, path.parent.resolve())
     text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=100).encode()
@@ -163,6 +165,9 @@ def _as_written(value: Any, folder: Path) -> Any:
         for key, item in value.items():
             if not _SECRET_NAME.search(str(key)):
                 written[str(key)] = _as_written(item, folder)
+        # A config's scalars are read as text, and only JSON keeps a server's `[1]` from `["1"]`.
+        if isinstance(written.get("extra_body"), Mapping):
+            written["extra_body"] = json.dumps(written["extra_body"], ensure_ascii=False)
         return written
     if isinstance(value, list | tuple):
         return [_as_written(item, folder) for item in value]

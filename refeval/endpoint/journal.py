@@ -100,7 +100,10 @@ def _check_format(header: bytes, path: Path) -> None:
     try:
         version = json.loads(header)["format"]
     except (ValueError, LookupError, TypeError):
-        remedy = "Choose another folder with --out."
-        raise RefevalError("it is no journal of refeval's", where=path, remedy=remedy) from None
-    if version != FORMAT:
+        version = None
+    if isinstance(version, int) and version > FORMAT:
         raise unknown_format(version, FORMAT, path)
+    # A user's row may have a `format` too, but has more besides.
+    if version != FORMAT or len(json.loads(header)) > 1 or not header.endswith(b"\n"):
+        remedy = "Choose another folder with --out."
+        raise RefevalError("it is no journal of refeval's", where=path, remedy=remedy)

@@ -83,3 +83,18 @@ def test_an_episode_list():
 def test_a_label_backup():
     assert fix_labels("voc", undo=True).counts == {"restored": 1, "removed": 1, "spared": 0}
     assert pixels("voc/SegmentationClassAug/damaged.png") == [[0, 1, 0], [0, 1, 0]]
+
+
+def test_the_config_of_a_run():
+    summary = cli_json("score", "-c", "pinned/config.yaml")
+    # One reply is the true box in thousandths of the image, and the other lies apart from it.
+    assert (summary["settings"]["coords"], list(summary["slices"])) == ("0-1000", ["kind"])
+    assert summary["gates"] == [
+        {"require": "n==2", "value": 2, "passed": True},
+        {"require": "ACC@0.5>=50%", "value": 0.5, "passed": True},
+    ]
+
+
+def test_the_config_of_a_run_is_known_for_ours():
+    score("pinned/replies.jsonl", name="later", out="pinned")
+    assert "name: later" in Path("pinned/config.yaml").read_text()

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,17 @@ def guesses_of(task: Task, inputs: Inputs, joined: Joined, scores: Scores) -> Co
         if key in task.settings_type.known_keys():
             guesses[key] = value
     return guesses
+
+
+def without_disputed(guesses: Config, findings: Sequence[Finding]) -> Config:
+    """Leave out the columns that a finding advises against. A named one is not checked again."""
+    fields = dict(guesses.get("field", {}))
+    for finding in findings:
+        for role in finding.options.get("field", {}):
+            fields.pop(role, None)
+    if "field" not in guesses:
+        return guesses
+    return guesses | {"field": fields}
 
 
 def _fields_to_name(inputs: Inputs, fields: Mapping[str, str]) -> dict[str, str]:

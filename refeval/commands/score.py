@@ -14,6 +14,7 @@ from refeval.commands.run_config import (
     guesses_of,
     require_room_for_config,
     save_config_beside_run,
+    without_disputed,
     write_config,
 )
 from refeval.core.config import (
@@ -114,7 +115,7 @@ def compute_run(
             add_tested_advice(error, partial(_rescore, job))
             raise
         run = with_tested_advice(run, partial(_rescore, job))
-    return run, guesses_of(task, inputs, joined, scores)
+    return run, without_disputed(guesses_of(task, inputs, joined, scores), run.findings)
 
 
 def require_room(settings: ScoreSettings) -> None:

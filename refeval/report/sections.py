@@ -85,7 +85,9 @@ def _column(role: str, path: str) -> str:
 def _assignments(settings: Mapping[str, Any]) -> str:
     parts = []
     for key, value in settings.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and key.endswith("_map"):
+            parts.append(f"{key}={','.join(f'{old}:{new}' for old, new in value.items())}")
+        elif isinstance(value, Mapping):
             parts.append(_assignments(value))
         elif isinstance(value, list | tuple):
             parts.append(f"{key}={','.join(map(str, value))}")

@@ -216,7 +216,9 @@ def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requir
 
 def is_absent_split(requirement: Requirement, run: Run) -> bool:
     """Tell whether a requirement is on a split that the run should have, and lacks."""
-    return requirement.slice_name in [f"split={split}" for split in _absent_splits(run)]
+    name = requirement.slice_name or ""
+    is_a_slice = any(name in parts for parts in run.slices.values())
+    return not is_a_slice and name.removeprefix("split=") in _absent_splits(run)
 
 
 def _absent_splits(run: Run) -> list[str]:

@@ -30,8 +30,8 @@ from refeval.tasks.recorded import with_recorded_scores
 # Raised when a correction changes what a signature's numbers mean.
 RULES_VERSION = "1"
 
-# Resamples that differ by less were only summed in another order.
-_NO_WIDTH = 1e-12
+# Resamples that differ by less than this share of their value differ only in roundings.
+_NO_WIDTH = 1e-9
 # From this rate on, the bootstrap's lower end is often too high: it holds 85% of the time at 0.98.
 _MISSES_ARE_RARE = 0.9
 
@@ -119,7 +119,7 @@ def _widened(estimate: Estimate, metric: Metric, unseen: float) -> Estimate:
     if value is None or low is None or high is None:
         return estimate
     lowest = value - unseen * (value - metric.lowest)
-    if high - low < _NO_WIDTH:
+    if high - low <= _NO_WIDTH * abs(high):
         return Estimate(value, lowest, value + unseen * max(metric.highest - value, 0))
     if metric.is_rate and value >= _MISSES_ARE_RARE:
         return Estimate(value, min(low, lowest), high)

@@ -335,3 +335,9 @@ def test_a_dry_run_says_that_it_writes_no_config():
         result = cli(*eval_command(server.url, "--dry-run", "--write-config", "pinned.yaml"))
     assert (result.exit_code, Path("pinned.yaml").exists()) == (0, False)
     assert "writes no config" in result.stderr
+
+
+def test_a_config_does_not_silence_the_warning_about_a_column(again):
+    save("preds.jsonl", [row(str(ELSEWHERE), id=number, pred_box=TRUTH) for number in range(20)])
+    assert "column-mismatch" in notes(cli_json("score", "preds.jsonl", "--out", "run"))
+    assert "column-mismatch" in notes(again("score"))

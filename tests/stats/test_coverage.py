@@ -129,3 +129,9 @@ def test_few_images_matter_only_to_a_gate_against_regression_and_then_fail_stric
     command = ["compare", save("a.jsonl", rows(5, 5)), save("b.jsonl", rows(5, 5)), "--strict"]
     assert cli(*command).exit_code == 0
     assert cli(*command, "--fail-on-regression", "IoU").exit_code == 1
+
+
+def test_two_exact_captions_do_not_prove_a_perfect_bleu():
+    texts = ["a dog runs on grass", "two cats sleep on a sofa"]
+    run = score([{"prediction": text, "references": [text]} for text in texts], metrics="Bleu_1")
+    assert run.metrics["Bleu_1"].low == pytest.approx(wilson(2, 2)[0])

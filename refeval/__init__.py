@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from refeval.commands.scorer import Scorer
     from refeval.core.run import Run
     from refeval.scoring.store import load_run
+    from refeval.tasks.grounding.reward import Reward
 
 __all__ = [
     "RefevalError",
+    "Reward",
     "Run",
     "Scorer",
     "TaskConfig",
@@ -32,6 +34,7 @@ __all__ = [
 
 # Imported on first use, so that `refeval --help` does not wait for numpy.
 _HOMES = {
+    "Reward": "refeval.tasks.grounding.reward",
     "Run": "refeval.core.run",
     "Scorer": "refeval.commands.scorer",
     "TaskConfig": "refeval.commands.eval",

@@ -68,9 +68,9 @@ def tasks() -> Iterable[str]:
 
 def spaces() -> Iterable[str]:
     """List the values of `--coords`."""
-    from refeval.tasks.grounding.spaces import SPACES
+    from refeval.tasks.grounding.spaces import MIXED_SPACES, OTHER_NAMES, SPACES
 
-    return ["auto", *SPACES]
+    return ["auto", *SPACES, *MIXED_SPACES, *OTHER_NAMES]
 
 
 def class_sets() -> Iterable[str]:

@@ -87,14 +87,14 @@ SCORING = {
     "data_dir": DATA_DIR,
     "task": value(
         "NAME",
-        "box, caption, mask, semantic, fewshot or judge. Default: inferred.",
+        "box, multibox, point, caption, mask, semantic, fewshot or judge. Default: inferred.",
         among=completion.tasks,
     ),
     "coords": COORDS,
     "protocol": value(
         "NAME",
-        "Score boxes by the rules of evalscope or lmms-eval, faults included.",
-        among=("evalscope", "lmms-eval"),
+        "Score boxes by the rules of evalscope, lmms-eval, ref-l4 or grec, faults included.",
+        among=("evalscope", "lmms-eval", "ref-l4", "grec"),
     ),
     "classes": value(
         "SET",
@@ -103,7 +103,7 @@ SCORING = {
     ),
     "list": ID_LIST,
     "episodes": value("FILE", "Few-shot episodes to expect: our list or HSNet's."),
-    "metrics": values("NAMES", "Which caption or semantic metrics to give, or all."),
+    "metrics": values("NAMES", "Which box, caption or semantic metrics to give, or all."),
     "field": values(
         "NAME=PATH",
         "Which column is the id, prediction, truth, image, query, width, height or split. "

@@ -6,9 +6,11 @@ someone asks for it.
 
 import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +36,8 @@ IN_MEMORY = "(in memory)"
 _LARGEST_SHOWN_ARRAY = 64
 # A longer tag is a payload (a second reply, an inlined image), not a label to show or filter by.
 _LONGEST_TAG = 400
+# COCO's fullest image has 93.
+_MOST_OBJECTS = 100
 
 Locate = Callable[[int], str]
 """Names a row for a message: `preds.jsonl, line 12`."""
@@ -128,6 +132,32 @@ STATUS_NAMES = [status.name for status in Status]
 
 
 @dataclass(frozen=True)
+class Annotations:
+    """Every truth in the annotations, be it a sample's or not, to be looked up by its image."""
+
+    images: Sequence[str | None]
+    truths: Sequence[Any]
+    hashes: Hashes
+
+    def in_images(self, images: Iterable[str | None]) -> tuple[Indices, Sequence[Any]]:
+        """List the different truths of each image, and for each of them its image's position."""
+        rows_of_each = [self._rows_by_image.get(image, {}).values() for image in images]
+        lengths = np.fromiter(map(len, rows_of_each), dtype=np.intp)
+        rows = np.fromiter(chain.from_iterable(rows_of_each), dtype=np.intp)
+        return np.repeat(np.arange(len(lengths)), lengths), take(self.truths, rows)
+
+    @cached_property
+    def _rows_by_image(self) -> dict[str | None, dict[int, int]]:
+        found: dict[str | None, dict[int, int]] = {}
+        for row, (image, truth_hash) in enumerate(zip(self.images, self.hashes.tolist())):  # noqa: B905
+            rows = found.setdefault(image, {})
+            if len(rows) < _MOST_OBJECTS:
+                rows[truth_hash] = row
+        # So many are no image's objects: the name stands for something else, such as "N/A".
+        return {image: rows for image, rows in found.items() if image and len(rows) < _MOST_OBJECTS}
+
+
+@dataclass(frozen=True)
 class Samples:
     """Predictions joined to their truth, a column for each of their parts."""
 
@@ -152,6 +182,8 @@ class Samples:
     """For each role, as `--field` names it, its column."""
     ids_within: tuple[str, ...] = ()
     """The tags, such as `system`, for each value of which the samples come once more."""
+    annotations: Annotations | None = None
+    """None where the rows carry their own truth and no annotations are given."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -73,10 +73,18 @@ def _karpathy(document: Any) -> list[Row]:
 
 def _mdetr(document: Any) -> list[Row]:
     """Read MDETR's layout, which is COCO's with one "image" for each expression."""
-    objects = {annotation["image_id"]: annotation for annotation in document["annotations"]}
+    boxes_by_image: dict[Any, list[Any]] = {}
+    for annotation in document["annotations"]:
+        boxes = boxes_by_image.setdefault(annotation["image_id"], [])
+        # gRefCOCO gives an expression without a target a stand-in.
+        if annotation.get("category_id") != -1 and not annotation.get("empty"):
+            boxes.append(annotation["bbox"])
+    has_sets = any(len(boxes) != 1 for boxes in boxes_by_image.values())
+
     rows: list[Row] = []
     for image in document["images"]:
-        box = objects[image["id"]]["bbox"]
+        boxes = boxes_by_image[image["id"]]
+        box = boxes if has_sets else boxes[0]
         row = {
             "id": image["id"],
             "image": image["file_name"],
@@ -86,6 +94,10 @@ def _mdetr(document: Any) -> list[Row]:
             "bbox_xywh": box,
             "object_id": f"{image['file_name']}:{box}",
         }
+        if has_sets:
+            row["no_target"] = not boxes
+        if "caption_quality" in image:  # Ref-L4's cleaned copies mark faulty annotations with 0.
+            row["caption_quality"] = image["caption_quality"]
         rows.append(row)
     return rows
 

@@ -1,4 +1,4 @@
-"""Read RefCOCO's original pickles, or the hub's Parquet shards, as a row for each expression."""
+"""Read RefCOCO's and gRefCOCO's own files, or the hub's shards, as a row for each expression."""
 
 import io
 import pickle
@@ -23,7 +23,7 @@ HUB_COLUMNS = ["question_id", "image", "question", "answer", "segmentation", "bb
 # Few, since each holds its image.
 _OBJECTS_AT_A_TIME = 16
 # In order of preference: papers use unc's splits of RefCOCO and RefCOCO+, and umd's of RefCOCOg.
-_REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p")
+_REFS_FILES = ("refs(unc).p", "refs(umd).p", "refs(google).p", "grefs(unc).json", "grefs(unc).p")
 _KEYS_OF_A_REF = ("ref_id", "ann_id", "category_id", "split")
 
 
@@ -33,7 +33,7 @@ _KEYS_OF_A_REF = ("ref_id", "ann_id", "category_id", "split")
 def find_refs(path: Path) -> Path | None:
     """Find the refs file at a path: the file itself, in the folder, or in a `refcoco*` below it."""
     if not path.is_dir():
-        return path if path.name.startswith("refs(") else None
+        return path if path.name.startswith(("refs(", "grefs(")) else None
 
     subfolders = sorted(folder for folder in path.glob("refcoco*") if folder.is_dir())
     refs_files = []
@@ -78,6 +78,7 @@ class _Annotation(msgspec.Struct):
     bbox: list[float]
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
     """Left unparsed, since most objects have no expression."""
+    iscrowd: Any = 0
 
 
 class _Instances(msgspec.Struct):
@@ -88,7 +89,7 @@ class _Instances(msgspec.Struct):
 
 
 def _read_refs(refs_file: Path, instances_file: Path) -> Iterator[Row]:
-    refs = _load_pickle(refs_file)
+    refs = _load_refs(refs_file)
     with explaining_os_errors("read", instances_file):
         instances = msgspec.json.decode(instances_file.read_bytes(), type=_Instances)
     images = {image["id"]: image for image in instances.images}
@@ -96,22 +97,38 @@ def _read_refs(refs_file: Path, instances_file: Path) -> Iterator[Row]:
 
     for ref in refs:
         image = images[ref["image_id"]]
-        annotation = annotations[ref["ann_id"]]
         row = {key: ref[key] for key in _KEYS_OF_A_REF if key in ref}
-        row |= {
-            "image": image["file_name"],
-            "width": image["width"],
-            "height": image["height"],
-            "bbox_xywh": annotation.bbox,
-            "segmentation": msgspec.json.decode(annotation.segmentation),
-        }
+        row |= {"image": image["file_name"], "width": image["width"], "height": image["height"]}
+        if refs_file.name.startswith("grefs("):
+            row |= _targets(ref, annotations)
+        else:
+            annotation = annotations[ref["ann_id"]]
+            row["bbox_xywh"] = annotation.bbox
+            row["segmentation"] = msgspec.json.decode(annotation.segmentation)
         for sentence in ref["sentences"]:
             yield {"sent_id": sentence["sent_id"], "sent": sentence["sent"]} | row
 
 
-def _load_pickle(path: Path) -> Any:
+def _targets(ref: Row, annotations: dict[int, _Annotation]) -> Row:
+    """Give the boxes of a gRefCOCO expression's objects, and the parts of their one mask."""
+    ids = ref["ann_id"] if isinstance(ref["ann_id"], list) else [ref["ann_id"]]
+    if ref.get("no_target"):
+        ids = []
+    objects = [annotations[number] for number in ids if number != -1]
+    parts = []
+    for annotation in objects:
+        if not annotation.iscrowd:  # gRefCOCO's own loader leaves crowds out of its masks.
+            segmentation = msgspec.json.decode(annotation.segmentation) or []
+            parts += segmentation if isinstance(segmentation, list) else [segmentation]
+    boxes = [annotation.bbox for annotation in objects]
+    return {"bbox_xywh": boxes, "segmentation": parts, "no_target": not objects}
+
+
+def _load_refs(path: Path) -> Any:
     with explaining_os_errors("read", path):
         content = path.read_bytes()
+    if path.suffix == ".json":
+        return msgspec.json.decode(content)
     try:
         return _DataOnlyUnpickler(io.BytesIO(content), encoding="utf-8", errors="replace").load()
     except Exception as error:  # A damaged pickle raises nearly anything.

@@ -30,7 +30,7 @@ def read_annotations(path: Path, reader: Reader, splits: Sequence[str] = ()) -> 
 
     `splits` spares reading the others, where the layout keeps them apart.
     """
-    if path.is_dir() or path.suffix in (".p", ".parquet"):
+    if path.is_dir() or path.suffix in (".p", ".parquet") or path.name.startswith("grefs("):
         from refeval.datasets import refcoco
 
         refs = refcoco.find_refs(path)

@@ -19,6 +19,7 @@ _FINAL_ANSWER = re.compile(
 _PREAMBLE_END = re.compile(
     r"</(?i:think|thinking|thought|reasoning)>|◁/think▷|ASSISTANT:|[>\n]assistant\n"
 )
+_THINKING_START = re.compile(r"<(?i:think|thinking|thought|reasoning)>|◁think▷")
 
 
 def answer_block(reply: str) -> str:
@@ -60,6 +61,24 @@ def other_regions(reply: str) -> list[str]:
     if thinking_end:
         return [*announced, said, *mentioned, reply]
     return [*announced, reply]
+
+
+def answer_alone(reply: str) -> str:
+    """Return a reply's answer block or else what follows its thinking, and never the thinking.
+
+    Of thinking that never ends, only the opening tag is left, which shows that it was cut off.
+    """
+    said = after_thinking(reply)
+    is_json = said.lstrip().startswith(("[", "{", "```"))  # Then a tag is a part of a label.
+    if not is_json and ("<answer>" in said or "<ANSWER>" in said):
+        return answer_block(said)
+    if _THINKING_START.search(said):
+        return "<think>"
+    # Untagged reasoning may end where the answer is announced.
+    markers = [marker for marker in _FINAL_ANSWER.finditer(said) if marker["announces"]]
+    if markers and not is_json:
+        return said[markers[-1].end() :]
+    return said.rpartition("\nAction:")[2]
 
 
 def after_thinking(reply: str) -> str:

@@ -14,7 +14,7 @@ from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, first_few, quote
 from refeval.core.samples import Origin, Rows, input_dropped, locate_across
-from refeval.formats.images import is_label_path
+from refeval.formats.images import is_image_name, is_label_path
 from refeval.formats.table import Table, like, stack
 from refeval.formats.values import (
     as_name,
@@ -165,7 +165,9 @@ class _Finder:
         self.columns = columns
         self.named = set(fields)
         self.paths = {role: path for role, path in fields.items() if path != NO_COLUMN}
-        self.settled = set(fields)
+        if table.dialect:
+            self.paths = {**table.dialect.fields, **self.paths}
+        self.settled = {*fields, *self.paths}
 
         # The paths that go by each plain name: of the columns, and of the keys inside them.
         self._outer: dict[str, list[str]] = {}
@@ -413,7 +415,9 @@ def _make_rows(finder: _Finder, columns: Columns) -> Rows:
         column = table.column(path)
         if column is None:
             continue
-        if role in ("prediction", "truth") and not columns.holds_replies and not table.files:
+        may_be_file = role in ("prediction", "truth") and not columns.holds_replies
+        may_be_file |= role == "truth" and columns.truth_may_be_file
+        if may_be_file and not table.files:
             column = like(column, (_whole_path(value, table.folder) for value in column))
         roles[role] = column
     if "split" in roles:
@@ -447,7 +451,7 @@ def _make_rows(finder: _Finder, columns: Columns) -> Rows:
 
 def _whole_path(value: Any, folder: Path) -> Any:
     """Make a path absolute: from its table's folder or, failing that, the working one."""
-    if not is_label_path(value):
+    if not (is_label_path(value) or (isinstance(value, str) and is_image_name(value))):
         return value
     if os.sep == "/":
         value = str(value).replace("\\", "/")

@@ -67,11 +67,12 @@ IDS = (*EXPRESSION_IDS, *SAMPLE_IDS, *COUNTERS, *OBJECT_IDS)
 CONTEXT: dict[str, Tier] = {
     "image": names(
         "image image_path img_path image_file image_name image_file_name image_filename file_name "
-        "filename img img_name img_file image_url images image_id img_id imgid"
+        "filename img img_name img_file img_filename rgb_path image_url images image_id img_id "
+        "imgid"
     ),
     "query": names(
         "query expression referring_expression ref_exp refexp expr sentence sent sents phrase "
-        "question problem instruction prompt caption text description"
+        "question problem instruction prompt prompt_to_evaluate caption text description"
     ),
     "width": names(
         "width image_width img_width image_w img_w orig_width original_width w "
@@ -110,6 +111,8 @@ class Columns(NamedTuple):
     """Columns that hold an image's width and height, in an order that their name leaves open."""
     truth_is_list: bool = False
     """Whether several columns can be one truth, as a caption's references can."""
+    truth_may_be_file: bool = False
+    """Whether the truth may be an image's path, though the prediction is a reply."""
 
 
 class Dialect(NamedTuple):
@@ -119,6 +122,8 @@ class Dialect(NamedTuple):
     recognises: Callable[[Row], bool]
     convert: Callable[[Row], Row]
     split_in_file_name: bool = False
+    fields: Mapping[str, str] = {}
+    """For a role, the column that has it in this tool's rows, unless the user names another."""
 
 
 class Vocabulary:

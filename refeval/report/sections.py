@@ -5,7 +5,7 @@ from typing import Any
 
 from refeval.core.document import Block, Cell, Grid, Line, Paragraph, Section, Tone, labelled
 from refeval.core.messages import Finding, count
-from refeval.core.run import Estimate, Gate, Run, Slice
+from refeval.core.run import Estimate, Gate, Loss, Run, Slice
 from refeval.scoring.settings import TRUTH_SIDE
 from refeval.tasks.protocol import Metric
 from refeval.tasks.registry import task_of_run
@@ -168,6 +168,7 @@ def loss_section(run: Run, headline: Metric) -> Section:
     if not run.causes:
         return []
     rows: list[list[Cell]] = []
-    for loss in run.causes:
+    finer = [Loss(**loss) for loss in run.details.get("finer_causes", ())]
+    for loss in finer or run.causes:
         rows.append([loss.cause.replace("-", " "), f"{loss.count:,}", figure(loss.lost, headline)])
     return [Grid(["cause", "samples", f"{headline.name} points lost"], rows)]

@@ -9,7 +9,7 @@ import numpy as np
 from refeval.core.columns import ABSENT, Categories, Floats, Hashes, Indices, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
-from refeval.core.samples import Rows, Samples, Status, locate_across
+from refeval.core.samples import Annotations, Rows, Samples, Status, locate_across
 from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import stack
 from refeval.formats.values import is_nothing
@@ -86,7 +86,8 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
         predictions, annotations, _own_truth_hashes(task, predictions), truth.hashes
     )
     annotated = _as_samples(annotations, annotation_ids, truth)
-    answered = annotated.take(true_rows.rows)
+    every_truth = Annotations(annotations.images, truth.values, truth.hashes)
+    answered = replace(annotated.take(true_rows.rows), annotations=every_truth)
 
     # A truth beside the prediction wins. It is measured on the image that its own file describes.
     sizes_differ = np.abs(predictions.sizes - answered.sizes).max(axis=1) > _SAME_SIZE_PIXELS

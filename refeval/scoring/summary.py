@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Categories, Floats, Indices
+from refeval.core.columns import Categories, Flags, Floats, Indices
 from refeval.core.config import STANDARD_INPUT
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote, suggest, warnings_first
-from refeval.core.run import Estimate, Loss, Run, Slice
+from refeval.core.run import Estimate, Loss, Run, Slice, as_json
 from refeval.core.samples import STATUS_NAMES, Outcomes, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.table import find_column, find_key
@@ -44,7 +44,11 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
     """Make a Run, as yet without gates, of the task's scores for the joined samples."""
     samples = replace(joined.samples, statuses=scores.statuses)
     causes = _causes(scores, samples)
-    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, causes)
+    finer = _with_finer_causes(causes, scores.finer_causes)
+    outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, finer)
+    details = dict(scores.details)
+    if finer is not causes:  # `causes` keeps the same set with or without annotations.
+        details["finer_causes"] = as_json(_losses(task, scores, finer))
     columns = slice_columns(samples, settings.by, task.slice_by)
     groups = groups_of(samples)
     metrics = estimate(task, scores.tallies, groups, settings.seed)
@@ -72,7 +76,7 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
         findings=warnings_first(findings),
         gates=[],
         outcomes=outcomes,
-        details=dict(scores.details),
+        details=details,
     )
 
 
@@ -237,6 +241,14 @@ def _causes(scores: Scores, samples: Samples) -> Categories:
         codes = np.where(scores.statuses == status, len(names), codes)
         names.append(status.name)
     return Categories(codes, names)
+
+
+def _with_finer_causes(causes: Categories, finer: Mapping[str, Flags]) -> Categories:
+    for name, chosen in finer.items():
+        if chosen.any():
+            codes = np.where(chosen, len(causes.names), causes.codes)
+            causes = Categories(codes, [*causes.names, name])
+    return causes
 
 
 def _losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:

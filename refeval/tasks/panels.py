@@ -21,19 +21,21 @@ class Shape(NamedTuple):
     in_ratios: bool = False
 
 
+class Region(NamedTuple):
+    """Pixels to paint in one colour."""
+
+    pixels: Flags
+    colour: str
+
+
 class Picture(NamedTuple):
     """A sample's image, if it can be found. Shapes are drawn on it, or else on a blank frame."""
 
     image: str | None
     size: tuple[float, float] | None = None
     shapes: Sequence[Shape] = ()
-
-
-class Region(NamedTuple):
-    """Pixels to paint in one colour."""
-
-    pixels: Flags
-    colour: str
+    region: Region | None = None
+    """It tints the image, under the shapes."""
 
 
 class Maps(NamedTuple):

@@ -48,11 +48,9 @@ class Recognition(NamedTuple):
 
 def mostly(rows: Rows, role: str, test: Callable[[Any], bool]) -> bool:
     """Tell whether at least half of a column's first values pass a test. `[]` says nothing."""
-    results = []
-    for cell in first_values(rows.roles.get(role, ()), _VALUES_TO_TEST):
-        value = structure_in(cell)
-        if not isinstance(value, list) or value:
-            results.append(test(value))
+    values = map(structure_in, rows.roles.get(role, ()))
+    telling = (value for value in values if not isinstance(value, list) or value)
+    results = list(map(test, first_values(telling, _VALUES_TO_TEST)))
     return bool(results) and 2 * sum(results) >= len(results)
 
 
@@ -127,6 +125,8 @@ class Scores(NamedTuple):
     """Further keys of the summary, such as `classes`."""
     guesses: Mapping[str, Any] = {}
     """The settings that were inferred, spelled so that a config of them gives the same result."""
+    finer_causes: Mapping[str, Flags] = {}
+    """Causes that only some annotations can show. Each takes the place of these samples' cause."""
 
 
 class Rival(NamedTuple):
@@ -273,6 +273,10 @@ class Task(ABC):
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether the paired outcomes of two runs were scored against the same truth."""
         return all(map(operator.eq, baseline.samples.truths, other.samples.truths))
+
+    def shown_metrics(self, headline: str) -> list[str]:
+        """Name the metrics that tables show for a run with this headline. Its summary has all."""
+        return [metric.name for metric in self.metrics]
 
     def tables(self, run: Run) -> list[Section]:
         """Give the task's own sections of a run's report as text."""

@@ -10,7 +10,7 @@ from refeval.core.run import Run
 from refeval.datasets.annotations import ANNOTATION_DIALECTS
 from refeval.formats.vocabulary import Dialect, Vocabulary
 from refeval.tasks.caption.recognition import CAPTION
-from refeval.tasks.grounding.recognition import BOX
+from refeval.tasks.grounding.recognition import BOX, MULTIBOX, POINT
 from refeval.tasks.judge.recognition import JUDGE
 from refeval.tasks.protocol import Recognition, Task
 from refeval.tasks.segmentation.recognition import FEWSHOT, MASK, SEMANTIC
@@ -27,6 +27,8 @@ class Entry(NamedTuple):
 # Of two tasks that fit a file equally, the first wins.
 TASKS = {
     "box": Entry(BOX, "refeval.tasks.grounding.box:BoxTask"),
+    "multibox": Entry(MULTIBOX, "refeval.tasks.grounding.multibox:MultiboxTask"),
+    "point": Entry(POINT, "refeval.tasks.grounding.point:PointTask"),
     "semantic": Entry(SEMANTIC, "refeval.tasks.segmentation.semantic:SemanticTask"),
     "fewshot": Entry(FEWSHOT, "refeval.tasks.segmentation.fewshot:FewShotTask"),
     "mask": Entry(MASK, "refeval.tasks.segmentation.mask:MaskTask"),

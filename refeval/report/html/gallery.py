@@ -52,6 +52,8 @@ class Frame(NamedTuple):
     size: tuple[float, float]
     shapes: Sequence[Shape]
     photo: Photo | None
+    tint: str | None
+    """The data URI of a region that lies over the photo."""
 
 
 class PaintedMaps(NamedTuple):
@@ -180,7 +182,7 @@ def _card(task: Task, run: Run, outcome: Outcome, slices: list[str], photos: _Ph
     for panel in task.panels(run, outcome):
         if isinstance(panel, Picture):
             photo = photos.find(panel.image)
-            if panel.shapes:
+            if panel.shapes or panel.region:
                 figures.append(_frame(panel, photo))
             elif photo:
                 figures.append(photo)
@@ -235,7 +237,8 @@ def _frame(picture: Picture, photo: Photo | None) -> Frame:
             pixels = [number * size[axis % 2] for axis, number in enumerate(shape.numbers)]
             shape = Shape(pixels, shape.is_truth)
         shapes.append(shape)
-    return Frame(size, shapes, photo)
+    tint = _painted([picture.region], transparency=0) if picture.region else None
+    return Frame(size, shapes, photo, tint)
 
 
 def _blank_size(shapes: Sequence[Shape]) -> tuple[float, float]:
@@ -250,7 +253,7 @@ def _blank_size(shapes: Sequence[Shape]) -> tuple[float, float]:
     return width, height
 
 
-def _painted(regions: Sequence[Region]) -> str:
+def _painted(regions: Sequence[Region], **options: int) -> str:
     indices = np.zeros(regions[0].pixels.shape, dtype=np.uint8)
     palette = list(ImageColor.getrgb(_BACKGROUND))
     colours = list(dict.fromkeys(region.colour for region in regions))
@@ -260,10 +263,10 @@ def _painted(regions: Sequence[Region]) -> str:
         indices[region.pixels] = colours.index(region.colour) + 1
     picture = Image.fromarray(indices)
     picture.putpalette(palette)
-    return _data_uri(picture, "png")
+    return _data_uri(picture, "png", **options)
 
 
-def _data_uri(picture: Image.Image, kind: str) -> str:
+def _data_uri(picture: Image.Image, kind: str, **options: int) -> str:
     file = io.BytesIO()
-    picture.save(file, kind, quality=72)
+    picture.save(file, kind, quality=72, **options)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,16 +1,17 @@
 """What the replies say, as arrays, beside what is known of their images."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices
 from refeval.tasks.grounding.geometry import largest
+from refeval.tasks.grounding.listed import Kind, read_all
 from refeval.tasks.grounding.replies import read_answer, read_answers
 from refeval.tasks.grounding.settings import Replies
 from refeval.tasks.grounding.spaces import LARGEST_COORDINATE, LARGEST_RATIO
@@ -35,8 +36,49 @@ def read_replies(replies: Sequence[Any], rule: Replies) -> Floats:
     else:
         skip_thinking = rule == "first-list-unthought"
         answers = [first_list(reply, skip_thinking=skip_thinking) for reply in replies]
-    rows = np.fromiter(chain.from_iterable(answers), dtype=float).reshape(-1, 5)
+    return _as_rows(answers)
 
+
+class Lists(NamedTuple):
+    """All the answers of some replies, one below the other. A reply without any has its reason."""
+
+    rows: Floats
+    """As `read_replies` gives them."""
+    confidences: Floats
+    """NaN where the model gave none."""
+    lengths: Indices
+    """How many rows each reply has."""
+
+    @classmethod
+    def read(cls, replies: Sequence[Any], kind: Kind) -> "Lists":
+        """Read all the boxes, or all the points, of each reply."""
+        lists = [read_all(reply, kind) for reply in replies]
+        answers, confidences = zip(*chain.from_iterable(lists), strict=True)
+        lengths = np.array(list(map(len, lists)))
+        return cls(_as_rows(answers), np.array(confidences, dtype=float), lengths)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Lists"]) -> "Lists":
+        """Put batches one below the other."""
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
+
+    @property
+    def owners(self) -> Indices:
+        """For each row, the number of its reply."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def first_rows(self) -> Indices:
+        """For each reply, the number of its first row."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    def answers(self, sizes: Floats, unit_frame: Flags) -> "Answers":
+        """Put each answer together with what is known of its reply's image."""
+        return Answers.of([self.rows], sizes[self.owners], unit_frame[self.owners])
+
+
+def _as_rows(answers: Iterable[Answer]) -> Floats:
+    rows = np.fromiter(chain.from_iterable(answers), dtype=float).reshape(-1, 5)
     rows[largest(rows[:, 1:]) > LARGEST_COORDINATE] = no_answer(Syntax.unreadable)
     # Scripts write 0, 0, 0, 0 or -1, -1, -1, -1 where they found no box.
     syntaxes, a, b, c, d = rows.T
@@ -64,7 +106,7 @@ def first_list(reply: Any, *, skip_thinking: bool) -> Answer:
 
 @dataclass(frozen=True)
 class Answers:
-    """The answers of all samples. Each property has a value for each sample."""
+    """The answers of all samples. Each property has a value for each answer."""
 
     syntaxes: Indices
     numbers: Floats
@@ -78,7 +120,12 @@ class Answers:
     def of(cls, batches: Sequence[Floats], sizes: Floats, unit_frame: Flags) -> "Answers":
         """Put together what `read_replies` gave for each batch."""
         rows = np.asfortranarray(np.concatenate(batches))  # All arithmetic is by column.
-        return cls(rows[:, 0].astype(np.int8), rows[:, 1:], sizes, unit_frame)
+        syntaxes = rows[:, 0].astype(np.int8)
+        # A model that mostly writes x, y, x, y means clicks. Such a box among others is a slip.
+        is_flat = (rows[:, 1] == rows[:, 3]) & (rows[:, 2] == rows[:, 4])
+        if 2 * is_flat.sum() > (syntaxes >= FIRST_READ).sum():
+            syntaxes[is_flat & (syntaxes == Syntax.array)] = Syntax.click
+        return cls(syntaxes, rows[:, 1:], sizes, unit_frame)
 
     def take(self, rows: Indices) -> "Answers":
         """Keep these rows."""

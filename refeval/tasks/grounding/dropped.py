@@ -12,6 +12,7 @@ from refeval.core.samples import Locate, Samples, input_dropped
 from refeval.formats.replies import after_thinking, answer_block
 from refeval.formats.values import as_names, as_numbers
 from refeval.formats.vocabulary import plain_name, side_named
+from refeval.tasks.grounding.search import find_boxes
 
 # GeoChat's `|<90>`, or a key such as `"angle": 30`, with any value but 0.
 _ANGLE = re.compile(r"""(?i)(?:\| ?<|\b(?:angle|rotation|theta)["']? ?[:=] ?)-?0*+\.?0*+[1-9]""")
@@ -20,22 +21,11 @@ _PAGE = re.compile(
 )
 _WORDS_FOR_ANGLES = {"angle", "rotation", "theta"}
 _WORDS_FOR_PAGES = {"page", "frame"}
-_NUMBER = r"-?\d{1,9}+(?:\.\d{1,20}+)?+"
-_BOX = re.compile(
-    "|".join(
-        [
-            rf"\[\s*+{_NUMBER}(?:,\s*+{_NUMBER}){{3}}\s*+\]",
-            rf"\({_NUMBER}, ?{_NUMBER}\), ?\({_NUMBER}, ?{_NUMBER}\)(?=<)",
-            r"(?:<(?:loc_?)?\d{1,4}>){4}",
-            r"(?:<patch_index_\d{1,4}>){2}",
-        ]
-    )
-)
 _ONLY_BOXES = "refeval scores upright boxes on one image, so score these rows with another tool."
 
 
-def dropped_from_replies(samples: Samples) -> list[Finding]:
-    """Tell of the angles, pages and further boxes in the replies and in the columns beside them."""
+def angles_and_pages(samples: Samples) -> list[Finding]:
+    """Warn of the angles and pages in the replies, and in the columns beside them."""
     answers = [_answer_part(reply) for reply in samples.predictions]
     has_angle = _have(_ANGLE, answers)
     has_page = _have(_PAGE, answers)
@@ -52,32 +42,41 @@ def dropped_from_replies(samples: Samples) -> list[Finding]:
         if rows.any():
             what = f"{what} in the answer, which is not scored"
             findings.append(input_dropped(what, rows, samples.locate, _ONLY_BOXES))
-
-    # That the first answer counts is the benchmark's rule, so this is only a note.
-    has_several = np.array(list(map(_has_several_boxes, answers)))
-    if has_several.any():
-        message = (
-            f"Of {count(len(samples), 'reply', 'replies')} looked at, {int(has_several.sum()):,} "
-            f"hold several boxes: {samples.name_some(has_several)}. "
-            "Only the top-scored or else the first is the answer."
-        )
-        findings.append(note("input-dropped", message))
     return findings
+
+
+def further_boxes(samples: Samples) -> list[Finding]:
+    """Note the replies with several boxes. That the first counts is the benchmarks' own rule."""
+    answers = map(_answer_part, samples.predictions)
+    has_several = np.array([len(set(find_boxes(answer))) > 1 for answer in answers])
+    if not has_several.any():
+        return []
+    message = (
+        f"Of {count(len(samples), 'reply', 'replies')} looked at, {int(has_several.sum()):,} "
+        f"hold several boxes: {samples.name_some(has_several)}. "
+        "Only the top-scored or else the first is the answer."
+    )
+    return [note("input-dropped", message)]
 
 
 def dropped_from_truths(texts: dict[int, str], size: int, locate: Locate) -> list[Finding]:
     """Warn of the angles and further boxes in those truths, by row, that are no plain lists."""
-    tests: dict[str, Callable[[str], object]] = {
-        "an angle in the truth, which is not scored": _ANGLE.search,
-        "a second true box, which is not scored": _has_several_boxes,
-    }
-    findings = []
-    for what, test in tests.items():
+
+    def rows_where(test: Callable[[str], object]) -> Flags:
         rows = np.zeros(size, dtype=bool)
         rows[[row for row, text in texts.items() if test(text)]] = True
-        if rows.any():
-            remedy = "The box task takes one upright true box for each row."
-            findings.append(input_dropped(what, rows, locate, remedy))
+        return rows
+
+    findings = []
+    has_angle = rows_where(_ANGLE.search)
+    if has_angle.any():
+        what = "an angle in the truth, which is not scored"
+        findings.append(input_dropped(what, has_angle, locate, _ONLY_BOXES))
+    has_several = rows_where(lambda text: len(set(find_boxes(text))) > 1)
+    if has_several.any():
+        what = "a second true box, which is not scored"
+        remedy = "The box task takes one true box for each row, and the multibox task any number."
+        findings.append(input_dropped(what, has_several, locate, remedy, {"task": "multibox"}))
     return findings
 
 
@@ -88,7 +87,3 @@ def _answer_part(reply: Any) -> str:
 
 def _have(pattern: re.Pattern[str], texts: Iterable[str]) -> Flags:
     return np.array([bool(pattern.search(text)) for text in texts])
-
-
-def _has_several_boxes(text: str) -> bool:
-    return len({"".join(box.split()) for box in _BOX.findall(text)}) > 1

@@ -11,7 +11,7 @@ from refeval.core.columns import Flags, Floats
 from refeval.stats.arrays import ratio
 from refeval.tasks.overlap import SLACK
 
-BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh", "xxyy"]
 
 
 def to_corners(numbers: Floats, box_format: BoxFormat) -> Floats:
@@ -23,6 +23,8 @@ def to_corners(numbers: Floats, box_format: BoxFormat) -> Floats:
             return numbers
         case "yxyx":
             return numbers[:, [1, 0, 3, 2]]
+        case "xxyy":
+            return numbers[:, [0, 2, 1, 3]]
         case "xywh":
             return np.hstack([first_pair, first_pair + second_pair])
         case "cxcywh":
@@ -62,10 +64,23 @@ def iou(boxes: Floats, others: Floats) -> Floats:
     return ratio(shared, area(boxes) + area(others) - shared, undefined=0.0)
 
 
+def generalised_iou(boxes: Floats, others: Floats) -> Floats:
+    """Compute each row's IoU, less the share of the box around both that neither covers."""
+    union = area(boxes) + area(others) - intersection(boxes, others)
+    first_corners = np.minimum(boxes[:, :2], others[:, :2])
+    second_corners = np.maximum(boxes[:, 2:], others[:, 2:])
+    around = area(np.hstack([first_corners, second_corners]))
+    return iou(boxes, others) - ratio(around - union, around, undefined=0.0)
+
+
+def centres(boxes: Floats) -> Floats:
+    """Compute the x and y of each box's centre."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
 def centre_inside(boxes: Floats, others: Floats) -> Flags:
     """Tell whether each box's centre lies in the other box of its row, edges included."""
-    x = (boxes[:, 0] + boxes[:, 2]) / 2
-    y = (boxes[:, 1] + boxes[:, 3]) / 2
+    x, y = centres(boxes).T
     left, top, right, bottom = others.T
     across: Flags = (left - SLACK <= x) & (x <= right + SLACK)
     down: Flags = (top - SLACK <= y) & (y <= bottom + SLACK)

@@ -3,29 +3,20 @@
 Some of them look at the truth, so they only make findings. The score never takes its reading here.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Flags, Floats
-from refeval.core.messages import Finding, count, note, percent, warning
-from refeval.tasks.grounding.answers import Answers
+from refeval.core.messages import Finding, note, percent, warning
 from refeval.tasks.grounding.geometry import largest
 from refeval.tasks.grounding.hits import BoxScores, score_boxes
-from refeval.tasks.grounding.placing import (
-    GIVE_SIZES,
-    SCALE_OVERSHOOT,
-    Placed,
-    is_beyond_edge,
-    place,
-)
+from refeval.tasks.grounding.placed_replies import PlacedReplies
+from refeval.tasks.grounding.placing import GIVE_SIZES, SCALE_OVERSHOOT, place
 from refeval.tasks.grounding.settings import BoxSettings
 from refeval.tasks.grounding.syntaxes import Syntax
 from refeval.tasks.overlap import reaches
 
-# Models flip a box or leave the image now and then. Past this share it is our reading that does.
-_MOST_FAULTY = 0.2
-_FEWEST_FAULTY = 3
 # The rows that another reading fixes must outnumber those that it breaks by so many standard
 # deviations, or it may be luck.
 _BEYOND_LUCK = 3
@@ -47,80 +38,52 @@ _PLAIN_GAIN = 0.10
 _RESIZE_GAIN = 0.02
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """The answers and truths of a run, and how they were read and scored."""
+class Attempt(NamedTuple):
+    """The answers and true boxes of a run, and how they were read and scored."""
 
-    answers: Answers
+    replies: PlacedReplies
     truths: Floats
-    given: BoxSettings
-    """The settings before any `auto` was decided."""
-    placed: Placed
     scores: BoxScores
+    settings: BoxSettings
+
+    def scored_as(self, boxes: Floats) -> BoxScores:
+        """Score other boxes in place of the answers."""
+        return score_boxes(boxes, self.truths, self.replies.answers, self.settings)
 
 
 def mismatch_findings(attempt: Attempt) -> list[Finding]:
     """Give the first finding that explains a low score by how the numbers were read, if any."""
-    if not attempt.answers.read.any():
+    replies = attempt.replies
+    if not replies.answers.read.any():
         return []
-    for check in (_impossible_boxes, _scale_by_reach, _scale_by_fit, _qwen_resize):
-        finding = check(attempt)
-        if finding:
-            return [finding]
-    return []
-
-
-def as_read(used: BoxSettings) -> str:
-    """Start a sentence with how the replies were read."""
-    padding = "" if used.pad == "none" else ", padded"
-    return f"Read as {used.coords} ({used.prediction_format}{padding})"
-
-
-def plain_fault(answers: Answers, placed: Placed) -> str | None:
-    """Say what is wrong with many of the placed answers, whatever the truth is."""
-    read = int(answers.read.sum())
-    faults = {
-        "have their corners flipped": placed.flipped,
-        "lie outside their image": is_beyond_edge(placed.boxes, answers.sizes),
-    }
-    for fault, rows in faults.items():
-        faulty = int(rows.sum())
-        if faulty >= _FEWEST_FAULTY and faulty > _MOST_FAULTY * read:
-            return f"{faulty:,} of {count(read, 'answer')} {fault}"
-    return None
-
-
-def _impossible_boxes(attempt: Attempt) -> Finding | None:
-    fault = plain_fault(attempt.answers, attempt.placed)
-    if not fault:
-        return None
-    message = (
-        f"{as_read(attempt.placed.settings)}, {fault}. "
-        "Check --coords, the setting prediction_format, and the image sizes."
+    return (
+        replies.impossible_answers()
+        or scale_by_reach(replies, attempt.truths)
+        or _scale_by_fit(attempt)
+        or _qwen_resize(attempt)
     )
-    return warning("coords-mismatch", message)
 
 
-def _qwen_resize(attempt: Attempt) -> Finding | None:
+def _qwen_resize(attempt: Attempt) -> list[Finding]:
     """Tell of Qwen2.5-VL's resize where it hardly moves ACC@0.5, and so is no plain mismatch."""
-    answers = attempt.answers
-    inferred_pixels = attempt.given.coords == "auto" and attempt.placed.settings.coords == "pixels"
+    replies = attempt.replies
+    answers = replies.answers
+    inferred_pixels = replies.given.coords == "auto" and replies.placed.settings.coords == "pixels"
     if not inferred_pixels or answers.usual_syntax is not Syntax.bbox_2d:
-        return None
+        return []
     if np.isnan(answers.sizes).any():
-        return None
+        return []
 
-    placed = place(answers, attempt.given.replace(coords="qwen2.5-vl"))
-    resized = score_boxes(placed.boxes, attempt.truths, answers, attempt.given.center)
+    resized = attempt.scored_as(place(answers, replies.given.replace(coords="qwen2.5-vl")).boxes)
     hits = reaches(attempt.scores.ious, 0.9)
     resized_hits = reaches(resized.ious, 0.9)
     is_plain_mismatch = resized.accuracy - attempt.scores.accuracy >= _PLAIN_GAIN
     if resized_hits.mean() - hits.mean() < _RESIZE_GAIN or is_plain_mismatch:
-        return None
+        return []
     message = "If the model is Qwen2.5-VL, it answers in pixels of its resized image."
     if _is_beyond_luck(resized_hits, hits):
-        return warning("resize-likely", message, {"coords": "qwen2.5-vl"})
-    return note("resize-likely", message, {"coords": "qwen2.5-vl"})
+        return [warning("resize-likely", message, {"coords": "qwen2.5-vl"})]
+    return [note("resize-likely", message, {"coords": "qwen2.5-vl"})]
 
 
 def _is_beyond_luck(hits: Flags, other_hits: Flags) -> bool:
@@ -132,28 +95,27 @@ def _is_beyond_luck(hits: Flags, other_hits: Flags) -> bool:
 # Without image sizes, no other space can be scored.
 
 
-def _scale_by_reach(attempt: Attempt) -> Finding | None:
+def scale_by_reach(replies: PlacedReplies, truths: Floats) -> list[Finding]:
     """Recognise 0-1000 or 0-100 by replies that reach the end of that scale."""
-    answers = attempt.answers
+    answers = replies.answers
     unsized = answers.read & np.isnan(answers.sizes[:, 0])
-    if attempt.placed.settings.coords != "pixels" or not unsized.any():
-        return None
+    if replies.placed.settings.coords != "pixels" or not unsized.any() or not len(truths):
+        return []
 
     reach = _reach(answers.largest[unsized])
-    true_reach = _reach(largest(attempt.truths))
+    true_reach = _reach(largest(truths))
     if _is_end_of_scale(reach, 1000) and true_reach <= _TRUTH_WELL_BELOW_1000:
         scale = "0-1000"
     elif _is_end_of_scale(reach, 100) and true_reach >= _TRUTH_FAR_ABOVE_100:
         scale = "0-100"
     else:
-        return None
-    scores = attempt.scores
+        return []
     message = (
         f"The replies reach {reach:.0f} and the true boxes {true_reach:.0f}, so the replies are "
-        f"probably in {scale}. Read as pixels, {scores.headline} is {percent(scores.accuracy)}. "
+        f"probably in {scale}, and not in pixels, as they were read. "
         f"{GIVE_SIZES} Then use --coords {scale}."
     )
-    return warning("coords-mismatch", message)
+    return [warning("coords-mismatch", message)]
 
 
 def _reach(values: Floats) -> float:
@@ -165,26 +127,26 @@ def _is_end_of_scale(value: float, end: int) -> bool:
     return _NEAR_END_OF_SCALE * end <= value <= SCALE_OVERSHOOT * end
 
 
-def _scale_by_fit(attempt: Attempt) -> Finding | None:
+def _scale_by_fit(attempt: Attempt) -> list[Finding]:
     """Fit one scale to all rows, since most images of a data set have much the same size."""
-    boxes = attempt.placed.boxes
+    placed = attempt.replies.placed
+    boxes = placed.boxes
     scores = attempt.scores
-    if attempt.placed.settings.coords != "pixels" or scores.accuracy > _LOW_ACCURACY:
-        return None
-    rows = np.isnan(attempt.answers.sizes[:, 0]) & (boxes[:, 2:] > 0).all(axis=1)
+    if placed.settings.coords != "pixels" or scores.accuracy > _LOW_ACCURACY:
+        return []
+    rows = np.isnan(attempt.replies.answers.sizes[:, 0]) & (boxes[:, 2:] > 0).all(axis=1)
     if rows.sum() < _FEWEST_TO_FIT:
-        return None
+        return []
 
     across, down = np.median(attempt.truths[rows, 2:] / boxes[rows, 2:], axis=0)
-    scaled = boxes * [across, down, across, down]
-    fitted = score_boxes(scaled, attempt.truths, attempt.answers, attempt.given.center)
+    fitted = attempt.scored_as(boxes * [across, down, across, down])
     needed = max(_FITTED_GAIN * scores.accuracy, scores.accuracy + _PLAIN_GAIN)
     if fitted.accuracy < needed or not _is_beyond_luck(fitted.hits, scores.hits):
-        return None
+        return []
     message = (
         f"Read as pixels, {scores.headline} is {percent(scores.accuracy)}; "
         f"scaled by {across:.2f} across and {down:.2f} down it would be "
         f"{percent(fitted.accuracy)}. So the replies are probably in 0-1000, "
         f"or in pixels of a resized image. {GIVE_SIZES}"
     )
-    return warning("coords-mismatch", message)
+    return [warning("coords-mismatch", message)]

@@ -7,13 +7,13 @@ import numpy as np
 from refeval.core.columns import Flags, Floats
 from refeval.tasks.grounding.answers import Answers
 from refeval.tasks.grounding.geometry import BoxFormat, in_order, is_flipped, per_corner, to_corners
-from refeval.tasks.grounding.settings import BoxSettings
+from refeval.tasks.grounding.settings import PlaceSettings
 from refeval.tasks.grounding.spaces import (
     GENERIC_SPACES,
+    MIXED_SPACES,
     QWEN_MAX_PIXELS,
     QWEN_MIN_PIXELS,
     QWEN_PATCH,
-    RATIOS_OR_PIXELS,
     SPACE_OF_SYNTAX,
     SPACES,
     Padding,
@@ -59,7 +59,7 @@ class Placed(NamedTuple):
 
     boxes: Floats
     """Corners. NaN where there is no answer, or where it takes an image size that is unknown."""
-    settings: BoxSettings
+    settings: PlaceSettings
     """With every `auto` of the predictions decided."""
     strays: Flags
     """Replies that are not in the file's space: ratios among larger values, or the reverse."""
@@ -68,9 +68,9 @@ class Placed(NamedTuple):
     """Boxes whose second corner, as it was read, lies left of or above their first."""
 
 
-def place(answers: Answers, settings: BoxSettings) -> Placed:
+def place(answers: Answers, settings: PlaceSettings) -> Placed:
     """Decide the space of a file's answers, and convert each to corners in the truth's units."""
-    if settings.coords == RATIOS_OR_PIXELS:
+    if settings.coords in MIXED_SPACES:
         return _place_each_by_its_values(answers, settings)
 
     coords = settings.coords
@@ -100,6 +100,33 @@ def place(answers: Answers, settings: BoxSettings) -> Placed:
     return Placed(boxes, decided, strays, stray_coords, flipped)
 
 
+def place_each_alone(answers: Answers, settings: PlaceSettings) -> Floats:
+    """Convert answers from a space that is named, so that no row has a say in another's box."""
+    if settings.coords in MIXED_SPACES:
+        as_larger = place_each_alone(
+            answers, settings.replace(coords=MIXED_SPACES[settings.coords])
+        )
+        as_ratios = place_each_alone(answers, settings.replace(coords="0-1"))
+        return np.where((answers.numbers > 1).any(axis=1, keepdims=True), as_larger, as_ratios)
+
+    space = SPACES[settings.coords]
+    pad = space.pad if settings.pad == "auto" else settings.pad
+    if settings.prediction_format == "auto":
+        y_first = answers.written_in(Syntax.gemini) & (settings.coords in GENERIC_SPACES)
+        corners = _corners(answers, space.box_format)
+        corners = np.where(y_first[:, None], to_corners(corners, "yxyx"), corners)
+    else:
+        corners = _corners(answers, settings.prediction_format)
+
+    boxes = _on_image(corners, answers, settings, pad)
+    if answers.on_grid.any():
+        from_grid = _on_image(corners, answers, settings.replace(coords="0-1"), pad)
+        boxes = np.where(answers.on_grid[:, None], from_grid, boxes)
+    if settings.flipped == "ordered":
+        return in_order(boxes)
+    return boxes
+
+
 def is_beyond_edge(boxes: Floats, sizes: Floats) -> Flags:
     """Tell which boxes pass their image's edge by more than a model's pixels do."""
     beyond = boxes > per_corner(_EDGE_FACTOR * sizes + _EDGE_PIXELS)
@@ -107,21 +134,21 @@ def is_beyond_edge(boxes: Floats, sizes: Floats) -> Flags:
     return any_side
 
 
-def _place_each_by_its_values(answers: Answers, settings: BoxSettings) -> Placed:
-    """Read each answer as pixels if it has a value above 1, and else as 0-1, as EvalScope does."""
-    as_pixels = place(answers, settings.replace(coords="pixels"))
+def _place_each_by_its_values(answers: Answers, settings: PlaceSettings) -> Placed:
+    """Read each answer as 0-1 unless it has a value above 1, as EvalScope does."""
+    as_larger = place(answers, settings.replace(coords=MIXED_SPACES[settings.coords]))
     as_ratios = place(answers, settings.replace(coords="0-1"))
     above_one = (answers.numbers > 1).any(axis=1, keepdims=True)
     return as_ratios._replace(
-        boxes=np.where(above_one, as_pixels.boxes, as_ratios.boxes),
-        settings=as_ratios.settings.replace(coords=RATIOS_OR_PIXELS),
+        boxes=np.where(above_one, as_larger.boxes, as_ratios.boxes),
+        settings=as_ratios.settings.replace(coords=settings.coords),
     )
 
 
 # Deciding what is `auto`.
 
 
-def _choose_coords(answers: Answers, settings: BoxSettings) -> str:
+def _choose_coords(answers: Answers, settings: PlaceSettings) -> str:
     """Infer the file's space: from other settings, from the model's tags, or from the values."""
     if settings.input_size:
         return "pixels"
@@ -172,7 +199,7 @@ def _share(chosen: Flags, *, among: Flags) -> float:
     return float((chosen & among).sum() / max(among.sum(), 1))
 
 
-def _choose_format(answers: Answers, settings: BoxSettings, coords: str) -> BoxFormat:
+def _choose_format(answers: Answers, settings: PlaceSettings, coords: str) -> BoxFormat:
     if settings.prediction_format != "auto":
         return settings.prediction_format
     if coords in GENERIC_SPACES and answers.usual_syntax is Syntax.gemini:
@@ -212,10 +239,16 @@ def _corners(answers: Answers, box_format: BoxFormat) -> Floats:
     as_written = answers.named_axes
     if box_format != "yxyx":  # A point has an order of axes, but no width and height.
         as_written = as_written | answers.points
-    return np.where(as_written[:, None], answers.numbers, to_corners(answers.numbers, box_format))
+    corners = np.where(
+        as_written[:, None], answers.numbers, to_corners(answers.numbers, box_format)
+    )
+    if box_format == "cxcywh":
+        rows = answers.written_in(Syntax.named_size)
+        corners[rows] -= per_corner(corners[rows, 2:] - corners[rows, :2]) / 2
+    return corners
 
 
-def _on_image(corners: Floats, answers: Answers, settings: BoxSettings, pad: Padding) -> Floats:
+def _on_image(corners: Floats, answers: Answers, settings: PlaceSettings, pad: Padding) -> Floats:
     """Scale corners from the space `settings.coords` to the image, and take off any padding."""
     canvas = padded(answers.sizes, pad)
     in_unit_frame = answers.unit_frame[:, None]
@@ -235,7 +268,7 @@ def _on_image(corners: Floats, answers: Answers, settings: BoxSettings, pad: Pad
     return boxes
 
 
-def _extent(canvas: Floats, settings: BoxSettings) -> Floats | None:
+def _extent(canvas: Floats, settings: PlaceSettings) -> Floats | None:
     """Give the x and y that a reply has at the canvas's far corner. None for its own pixels."""
     extent = SPACES[settings.coords].extent
     if extent:
@@ -247,5 +280,5 @@ def _extent(canvas: Floats, settings: BoxSettings) -> Floats | None:
     return None
 
 
-def _qwen_budget(settings: BoxSettings) -> tuple[int, int]:
+def _qwen_budget(settings: PlaceSettings) -> tuple[int, int]:
     return settings.min_pixels or QWEN_MIN_PIXELS, settings.max_pixels or QWEN_MAX_PIXELS

@@ -1,30 +1,25 @@
-"""How to know a file of boxes: its column names, other tools' rows, and its values."""
+"""How to know a file of boxes, of sets of boxes or of points, by its columns and its values."""
 
 from typing import Any
 
 from refeval.core.samples import Rows
-from refeval.datasets import harnesses
+from refeval.formats.images import is_image_name
 from refeval.formats.masks import is_geometry, is_pixels
-from refeval.formats.values import first_values, structure_in
-from refeval.formats.vocabulary import (
-    PREDICTED,
-    TRUE,
-    Columns,
-    Dialect,
-    Row,
-    Tier,
-    combined,
-    names,
-    renamed,
-)
+from refeval.formats.table import find_column
+from refeval.formats.values import first_values, structure_in, unwrapped
+from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, Tier, combined, names
+from refeval.tasks.grounding.dialects import DIALECTS
+from refeval.tasks.grounding.listed import read_all
 from refeval.tasks.grounding.replies import read_answer
-from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ
-from refeval.tasks.overlap import HIT_IOU
+from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ, Syntax
 from refeval.tasks.protocol import Fit, Recognition, mostly
 
 # A model may refuse most of the time, so one reply in five with a box makes a file of boxes.
 _REPLIES_PER_BOX = 5
 _REPLIES_TO_TEST = 200
+# Rows of four integers are also a tiny label map, whose classes, as in VOC, end here, or are void.
+_HIGHEST_CLASS = 20
+_VOID = 255
 
 _SHAPES = names(
     "box bbox boxes bboxes bounding_box coords xyxy xywh box_xyxy box_xywh "
@@ -92,7 +87,7 @@ def _is_mask(value: Any) -> bool:
     return is_pixels(value) or is_geometry(value)
 
 
-def _fit(predictions: Rows, truth: Rows) -> Fit:
+def _box_fit(predictions: Rows, truth: Rows) -> Fit:
     if not mostly(truth, "truth", is_box):
         return Fit.none
     if not has_boxes(predictions):
@@ -100,112 +95,91 @@ def _fit(predictions: Rows, truth: Rows) -> Fit:
     return Fit.both
 
 
-# Other tools' rows.
+# Sets of boxes.
 
 
-def _corners(xywh: Any) -> list[float]:
-    x, y, width, height = map(float, structure_in(xywh))
-    return [x, y, x + width, y + height]
+def _is_grid_of_boxes(value: Any) -> bool:
+    """Tell rows of four numbers that are boxes from a label map that is four pixels wide."""
+    if getattr(value, "shape", (0, 4))[1:] != (4,):
+        return False
+    rows = unwrapped(value)
+    if not isinstance(rows, list) or {len(row) for row in rows} != {4}:
+        return False
+    is_no_class = [number > _HIGHEST_CLASS and number != _VOID for row in rows for number in row]
+    return any(is_no_class) and all(len(set(row)) > 1 for row in rows)
 
 
-def _is_evalscope(row: Row) -> bool:
-    return bool(harnesses.evalscope_metadata(row).get("eval_mode") == "bbox_rec")
+def _count_boxes(cell: Any) -> int | None:
+    """Count the boxes in a cell. None if it neither has some nor says that there are none."""
+    value = structure_in(cell)
+    if is_geometry(value) or (is_pixels(value) and not _is_grid_of_boxes(value)):
+        return None
+    found = read_all(value, "boxes")
+    syntax = found[0][0][0]
+    if syntax >= FIRST_READ:
+        return len(found)
+    return 0 if syntax == Syntax.refused else None
 
 
-def _from_evalscope(row: Row) -> Row:
-    metadata = harnesses.evalscope_metadata(row)
-    if not _is_evalscope(row):
-        raise ValueError("its eval_mode is not bbox_rec")
-    prompt = harnesses.evalscope_text(harnesses.evalscope_message(row, "user")) or ""
-    width, height = metadata["image_size"]
-    columns = {
-        "query": prompt.rpartition("\n")[2],
-        "truth": _corners(metadata["original_bbox"]),
-        "width": width,
-        "height": height,
-    }
-    return harnesses.from_evalscope(row, columns)
+def _holds_boxes(cell: Any) -> bool:
+    return bool(_count_boxes(cell))
 
 
-def _is_lmms_eval(row: Row) -> bool:
-    # Its tasks called `bbox` and `seg` ask for captions. Only `bbox_rec` has a true box.
-    return "bbox" in harnesses.lmms_eval_entry(row)
+def _multibox_fit(predictions: Rows, truth: Rows) -> Fit:
+    cells = first_values(truth.roles.get("truth", ()), _REPLIES_TO_TEST)
+    counts = list(map(_count_boxes, cells))
+    is_marked = find_column(truth.tags, "no_target") is not None
+    has_sets = any(counts) and bool(set(counts) - {1, None})
+    if 2 * counts.count(None) > len(counts) or not (has_sets or is_marked):
+        return Fit.none
+
+    replies = first_values(predictions.roles["prediction"], _REPLIES_TO_TEST)
+    counts = list(map(_count_boxes, replies))
+    with_boxes = len(counts) - counts.count(None) - counts.count(0)
+    if with_boxes * _REPLIES_PER_BOX < len(counts) - counts.count(0):
+        return Fit.truth
+    return Fit.certain
 
 
-def _from_lmms_eval(row: Row) -> Row:
-    entry = harnesses.lmms_eval_entry(row)
-    columns = {"query": entry["answer"], "truth": entry["bbox"]}
-    if isinstance(entry["pred"], list) and len(entry["pred"]) == 4:
-        # It stores its reading of the reply but not its score, which follows from that.
-        iou = _iou_of_one_pair(entry["pred"], entry["bbox"])
-        columns["extracted_answer"] = entry["pred"]
-        columns[f"{harnesses.RECORDED}IoU"] = iou
-        columns[f"{harnesses.RECORDED}ACC@0.5"] = float(iou >= HIT_IOU)
-    return harnesses.from_lmms_eval(row, columns)
+# Points.
 
 
-def _iou_of_one_pair(box: list[float], truth: list[float]) -> float:
-    x1, y1, x2, y2 = box
-    left, top, right, bottom = truth
-    shared = max(0, min(x2, right) - max(x1, left)) * max(0, min(y2, bottom) - max(y1, top))
-    if not shared:
-        return 0
-    return shared / ((x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared)
+def _is_true_mask(value: Any) -> bool:
+    return _is_mask(value) or (isinstance(value, str) and is_image_name(value))
 
 
-def _is_vlmevalkit(row: Row) -> bool:
-    return row.keys() >= {"index", "question", "answer", "category", "prediction"}
+def _has_points(reply: Any) -> bool:
+    """Tell a reply with points that could be no mask, as three or more pairs could."""
+    value = structure_in(reply)
+    return not _is_mask(value) and read_all(value, "points")[0][0][0] >= FIRST_POINT
 
 
-def _from_vlmevalkit(row: Row) -> Row:
-    plain = renamed(row, answer="truth", category="split")
-    # An `image` that is longer than any path is the picture itself, in base64.
-    if len(str(plain.get("image"))) >= 300:
-        del plain["image"]
-    return plain
+def _is_point_or_mask(cell: Any) -> bool:
+    return _is_mask(structure_in(cell)) or _has_points(cell)
 
 
-def _is_internvl(row: Row) -> bool:
-    return row.keys() == {"answer", "gt_bbox", "hw"}
+def _point_fit(predictions: Rows, truth: Rows) -> Fit:
+    if not mostly(truth, "truth", _is_true_mask):
+        return Fit.none
+    replies = first_values(predictions.roles["prediction"], _REPLIES_TO_TEST)
+    is_named = "point" in predictions.paths["prediction"].lower()
+    if is_named or sum(map(_has_points, replies)) * _REPLIES_PER_BOX >= max(len(replies), 1):
+        return Fit.both
+    return Fit.none
 
 
-def _from_internvl(row: Row) -> Row:
-    return renamed(row, answer="prediction", gt_bbox="truth")
+_POINT_COLUMNS = Columns(
+    readings=combined(PREDICTED, names("point points")) + names("points point"),
+    truths=combined(TRUE, names("mask masks mask_path segmentation rle polygon"))
+    + names("mask_path mask_filename"),
+    either_side=(names("segmentation mask masks rle polygon polygons"),),
+    is_value=_is_point_or_mask,
+    sizes=COLUMNS.sizes,
+    truth_may_be_file=True,
+)
 
-
-def _is_ref_l4(row: Row) -> bool:
-    return row.keys() >= {"id", "pred_bbox", "format"}
-
-
-def _from_ref_l4(row: Row) -> Row:
-    if row.get("format") != "xywh":
-        return row
-    try:
-        return {**row, "pred_bbox": _corners(row.get("pred_bbox"))}
-    except (TypeError, ValueError):  # A model's nonsense is never an error.
-        return row
-
-
-_DIALECTS = [
-    Dialect(harnesses.EVALSCOPE, _is_evalscope, _from_evalscope, split_in_file_name=True),
-    Dialect(harnesses.LMMS_EVAL, _is_lmms_eval, _from_lmms_eval, split_in_file_name=True),
-    Dialect("VLMEvalKit", _is_vlmevalkit, _from_vlmevalkit),
-    Dialect("InternVL", _is_internvl, _from_internvl),
-    Dialect("Ref-L4", _is_ref_l4, _from_ref_l4),
-]
-
-# The space that a tool's replies are in, where the numbers themselves do not show one.
-USUAL_COORDS = {"InternVL": "internvl"}
-TOOL_RULES = {
-    harnesses.EVALSCOPE: (
-        "EvalScope takes the first plain [a, b, c, d] of a reply, reads it as pixels if a value is "
-        "above 1, and tests Center_ACC the other way round. --protocol evalscope does the same."
-    ),
-    harnesses.LMMS_EVAL: (
-        "lmms-eval takes the first plain [a, b, c, d] of a reply, and reads it as 0-1. "
-        "--protocol lmms-eval does the same."
-    ),
-    "VLMEvalKit": "VLMEvalKit reads values up to 1000 as 0-1000, so it misreads replies in pixels.",
-}
-
-BOX = Recognition(COLUMNS, _fit, _DIALECTS)
+BOX = Recognition(COLUMNS, _box_fit, DIALECTS)
+MULTIBOX = Recognition(
+    COLUMNS._replace(is_value=_holds_boxes), _multibox_fit, own_keys=("min_score", "match_by")
+)
+POINT = Recognition(_POINT_COLUMNS, _point_fit, needs_masks=True)

@@ -12,12 +12,12 @@ import numpy as np
 from refeval.core.messages import Advice
 from refeval.tasks.grounding.answers import Answers
 from refeval.tasks.grounding.placing import Placed, place
-from refeval.tasks.grounding.settings import BoxSettings
-from refeval.tasks.grounding.spaces import QWEN_PATCH
+from refeval.tasks.grounding.settings import PlaceSettings
+from refeval.tasks.grounding.spaces import MIXED_SPACES, QWEN_PATCH
 
-_BOX_FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh")
+_BOX_FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh", "xxyy")
 # The sides of square inputs, and the budgets of patches, that models are usually run with.
-_INPUT_SIDES = (224, 336, 448, 512, 840, 896, 1024)
+_INPUT_SIDES = (224, 336, 448, 512, 640, 840, 896, 1024)
 _PATCH_BUDGETS = (256, 512, 1024, 1280)
 
 
@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
 
 def other_readings(
-    answers: Answers, given: BoxSettings, used: BoxSettings, fields: Mapping[str, str]
+    answers: Answers, given: PlaceSettings, used: PlaceSettings, fields: Mapping[str, str]
 ) -> Iterator[Reading]:
     """Place the answers in each other way, the plainest first.
 
@@ -39,6 +39,8 @@ def other_readings(
     has_sizes = not np.isnan(answers.sizes[answers.read, 0]).any()
     spaces = _spaces(used, has_sizes=has_sizes, in_unit_frame=bool(answers.unit_frame.any()))
     changes = spaces[1:]
+    if has_sizes and answers.like_ratios.any() and answers.beyond_ratios.any():
+        changes += [{"coords": coords} for coords in MIXED_SPACES]
     box_formats = ("xyxy", "yxyx") if answers.is_majority(answers.points) else _BOX_FORMATS
     for box_format in box_formats:
         if box_format != used.prediction_format:
@@ -58,7 +60,7 @@ def other_readings(
             yield Reading({"field": swapped_fields, **_as_options(space)}, placed, swapped)
 
 
-def _spaces(used: BoxSettings, *, has_sizes: bool, in_unit_frame: bool) -> list[dict[str, Any]]:
+def _spaces(used: PlaceSettings, *, has_sizes: bool, in_unit_frame: bool) -> list[dict[str, Any]]:
     """List the spaces that can be placed. The first is the one that was used."""
     pixels: dict[str, Any] = {"coords": "pixels"}
     if used.input_size:
@@ -73,7 +75,7 @@ def _spaces(used: BoxSettings, *, has_sizes: bool, in_unit_frame: bool) -> list[
     return [space for space in spaces if space != {"coords": used.coords}]
 
 
-def _resized_inputs(spaces: list[dict[str, Any]], used: BoxSettings) -> list[dict[str, Any]]:
+def _resized_inputs(spaces: list[dict[str, Any]], used: PlaceSettings) -> list[dict[str, Any]]:
     """List the ways in which the model may have seen the image: padded, squared or shrunk."""
     changes = []
     for pad in ("none", "center", "corner"):
@@ -81,6 +83,8 @@ def _resized_inputs(spaces: list[dict[str, Any]], used: BoxSettings) -> list[dic
             changes += [space | {"pad": pad} for space in spaces]
     for side in _INPUT_SIDES:
         changes.append({"coords": "pixels", "input_size": (side, side)})
+    for side in _INPUT_SIDES:  # Letterboxed, as detectors are.
+        changes.append({"coords": "pixels", "input_size": (side, side), "pad": "center"})
     for patches in _PATCH_BUDGETS:
         changes.append({"coords": "qwen2.5-vl", "max_pixels": patches * QWEN_PATCH**2})
     return changes

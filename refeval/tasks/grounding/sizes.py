@@ -8,7 +8,7 @@ from refeval.core.columns import Floats
 from refeval.core.messages import note
 from refeval.core.samples import Rows
 from refeval.formats.values import as_numbers
-from refeval.tasks.grounding.truth import EDGE_FACTOR, MOST_BAD_BOXES, read_true_box
+from refeval.tasks.grounding.truth import EDGE_FACTOR, MOST_BAD_BOXES, read_true_set
 
 _ROWS_TO_TEST = 1000
 
@@ -44,12 +44,12 @@ def with_size_in_order(rows: Rows) -> Rows:
 
 
 def _reach(truth: object) -> tuple[float, float]:
-    """Give the least width and height that hold a true box, be it corners or x, y, w, h."""
-    box = read_true_box(truth)
-    if box is None:
-        return 0, 0
-    a, b, c, d = box[0]
-    return max(a, c), max(b, d)
+    """Give the least width and height that hold the true boxes, be they corners or x, y, w, h."""
+    width = height = 0.0
+    for _, a, b, c, d in read_true_set(truth) or ():
+        width = max(width, a, c)
+        height = max(height, b, d)
+    return width, height
 
 
 def _share_outside(reach: Floats, sizes: Floats) -> float:

@@ -33,8 +33,9 @@ class Space(NamedTuple):
     pad: Padding = "none"
 
 
-# EvalScope decides for each reply: pixels if any value is above 1.
+# These decide for each answer: 0-1 unless a value is above 1, and else the other space.
 RATIOS_OR_PIXELS = "0-1-or-pixels"
+MIXED_SPACES = {RATIOS_OR_PIXELS: "pixels", "0-1-or-1000": "0-1000"}
 GENERIC_SPACES = {
     "pixels": Space(None),
     "0-1": Space(1),
@@ -56,8 +57,15 @@ SPACES = GENERIC_SPACES | {
     "minigpt-v2": Space(100),
     "kosmos-2": Space(1),
     "shikra": Space(1, pad="center"),
+    "cogvlm": Space(1000),
+    "rex-omni": Space(999),
     "molmo": Space(100),
+    "molmo2": Space(1000),
+    "ui-tars": Space(1000),
+    "aguvis": Space(1),
 }
+# Models that answer just as another does.
+OTHER_NAMES = {"ui-tars-1.5": "qwen2.5-vl", "robopoint": RATIOS_OR_PIXELS}
 
 SPACE_OF_SYNTAX = {
     Syntax.qwen_vl: "qwen-vl",
@@ -70,7 +78,10 @@ SPACE_OF_SYNTAX = {
     Syntax.paligemma: "paligemma",
     Syntax.florence: "florence-2",
     Syntax.kosmos: "kosmos-2",
+    Syntax.rex_omni: "rex-omni",
+    Syntax.rex_omni_point: "rex-omni",
     Syntax.molmo: "molmo",
+    Syntax.molmo2: "molmo2",
 }
 
 

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices, as_list
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, note, quote, warning
+from refeval.core.messages import Advice, Finding, count, note, quote, warning
 from refeval.core.samples import Rows
 from refeval.datasets.annotations import QWEN_VL
 from refeval.formats.replies import after_thinking
-from refeval.formats.values import is_nothing, structure_in, unwrapped
+from refeval.formats.table import find_column
+from refeval.formats.values import as_numbers, is_nothing, structure_in, unwrapped
 from refeval.formats.vocabulary import plain_name
 from refeval.stats.arrays import hash_rows
+from refeval.tasks.grounding.dialects import REF_L4, SCREENSPOT, SCREENSPOT_PRO
 from refeval.tasks.grounding.dropped import dropped_from_truths
 from refeval.tasks.grounding.geometry import (
     BoxFormat,
@@ -24,7 +27,8 @@ from refeval.tasks.grounding.geometry import (
     per_corner,
     to_corners,
 )
-from refeval.tasks.grounding.replies import read_answer
+from refeval.tasks.grounding.listed import read_all
+from refeval.tasks.grounding.replies import is_pair, numbers_in, read_answer
 from refeval.tasks.grounding.spaces import (
     LARGEST_COORDINATE,
     LARGEST_RATIO,
@@ -36,11 +40,14 @@ from refeval.tasks.grounding.syntaxes import (
     FIRST_READ,
     FOUR_IN_BRACKETS,
     GRIDS,
+    Answer,
     Syntax,
 )
 from refeval.tasks.protocol import Truth
 
 _ROWS_AT_A_TIME = 8192
+# Annotations have two decimals, and x + width adds up two roundings.
+SAME_TRUTH = 0.02
 # Annotations have a few bad boxes. More than this share of them means that they are being misread.
 MOST_BAD_BOXES = 0.05
 # In a small file one or two flipped boxes pass that share, and may still be slips.
@@ -50,16 +57,73 @@ EDGE_FACTOR = 1.02
 # Real boxes in x, y, width, height look flipped two times in three. So many different boxes away
 # from the origin, none of them flipped, would happen by chance in one file of 243.
 _FEWEST_TO_SHOW_CORNERS = 5
+# It decides only where both formats fit, since scripts convert a column and keep its name.
+_FORMAT_OF_TOOL: dict[str | None, BoxFormat] = {
+    QWEN_VL.tool: "xyxy",
+    SCREENSPOT: "xywh",
+    SCREENSPOT_PRO: "xyxy",
+    REF_L4: "xywh",
+}
 
 
 def read_true_boxes(rows: Rows, sizes: Floats, truth_format: Literal["auto", BoxFormat]) -> Truth:
     """Read each row's true box as corners, in pixels or in 0-1 as the file has it."""
     numbers, syntaxes, findings = _read_numbers(rows)
+    truth = _as_corners(rows, numbers, syntaxes, sizes, truth_format)
+    return truth._replace(findings=[*findings, *truth.findings])
+
+
+def read_true_sets(rows: Rows, sizes: Floats, truth_format: Literal["auto", BoxFormat]) -> Truth:
+    """Read each row's true boxes, of which it may have none, as a list of corners."""
+    no_target = as_numbers(find_column(rows.tags, "no_target") or [0] * rows.size) == 1
+    answers: list[Answer] = []
+    lengths = np.zeros(rows.size, dtype=np.intp)
+    for row, value in enumerate(rows.roles["truth"]):
+        boxes = [] if no_target[row] else read_true_set(value)
+        if boxes is None:
+            raise _not_a_set(value, rows, row)
+        answers += boxes
+        lengths[row] = len(boxes)
+    hashes = np.zeros(rows.size, dtype=np.uint64)
+    if not answers:
+        return Truth([[] for _ in range(rows.size)], hashes)
+
+    owners = np.repeat(np.arange(rows.size), lengths)
+    matrix = np.array(answers, dtype=float)
+    truth = _as_corners(rows, matrix[:, 1:], matrix[:, 0].astype(int), sizes[owners], truth_format)
+    np.add.at(hashes, owners, truth.hashes)  # A sum, so that the boxes' order has no say.
+    corners = iter(as_list(truth.values))
+    sets = [list(islice(corners, length)) for length in lengths.tolist()]
+    return truth._replace(values=sets, hashes=hashes)
+
+
+def on_image(boxes: Floats, sizes: Floats, among: Flags) -> tuple[Floats, Flags]:
+    """Give true boxes in pixels wherever the size is known, and tell which stay in 0-1.
+
+    They are in 0-1 if most of those `among` them are so small. In a file of pixels, one is tiny.
+    """
+    in_ratios = largest(boxes) <= LARGEST_RATIO
+    if 2 * (in_ratios & among).sum() <= among.sum():
+        return boxes, np.zeros_like(in_ratios)
+    has_size = ~np.isnan(sizes[:, 0])
+    in_pixels = boxes * per_corner(sizes)
+    return np.where((in_ratios & has_size)[:, None], in_pixels, boxes), in_ratios & ~has_size
+
+
+def _as_corners(
+    rows: Rows,
+    numbers: Floats,
+    syntaxes: Indices,
+    sizes: Floats,
+    truth_format: Literal["auto", BoxFormat],
+) -> Truth:
+    """Decide the format of all a file's true boxes, convert them, and hash each."""
+    findings: list[Finding] = []
     # Only a bare list of four numbers leaves its format open.
     are_corners = syntaxes != Syntax.array
     guesses = None
     if truth_format == "auto" and are_corners.any():
-        converted = _convert_model_spaces(numbers, syntaxes)
+        converted = convert_model_spaces(numbers, syntaxes)
         findings += converted
         if converted:  # Only `auto` reads a truth in a model's space.
             guesses = {"truth_format": "auto"}
@@ -98,6 +162,28 @@ def read_true_box(value: Any) -> tuple[list[float], Syntax] | None:
     return numbers, Syntax(syntax)
 
 
+def read_true_set(value: Any) -> list[Answer] | None:
+    """Read all of one cell's boxes. None if it neither holds boxes nor says that there are none."""
+    value = unwrapped(structure_in(value))
+    if is_nothing(value) and str(value).strip().lower() != "none":
+        return None
+    answers = [answer for answer, _ in read_all(value, "boxes")]
+    if answers[0][0] < FIRST_READ:
+        says_none = value is not None and answers[0][0] == Syntax.refused
+        return [] if says_none else None
+    if len(answers) == 1 and set(answers[0][1:]) in ({0}, {-1}):  # Scripts' stand-ins for none.
+        return []
+
+    # An entry that is no box would be left out of an answer. In a truth it is a fault.
+    is_list = isinstance(value, list | tuple) and not is_pair(unwrapped(value[0]))
+    if is_list and numbers_in(value) is None and len(answers) < len(value):
+        return None
+    for _, *numbers in answers:
+        if not 0 < max(map(abs, numbers)) < LARGEST_COORDINATE:
+            return None
+    return answers
+
+
 def names_sizes(column: str) -> bool:
     """Tell whether a column's name says x, y, width, height: `pred_xywh`, or `x,y,w,h`."""
     if "xywh" in column.lower():
@@ -115,7 +201,7 @@ def _read_numbers(rows: Rows) -> tuple[Floats, Indices, list[Finding]]:
     syntaxes = np.full(rows.size, Syntax.array, dtype=np.int8)
     for start in range(0, rows.size, _ROWS_AT_A_TIME):
         values = as_list(rows.roles["truth"][start : start + _ROWS_AT_A_TIME])
-        matrix = _as_matrix(values)
+        matrix = as_matrix(values)
         if matrix is not None:
             numbers[start : start + len(values)] = matrix
             continue
@@ -129,7 +215,7 @@ def _read_numbers(rows: Rows) -> tuple[Floats, Indices, list[Finding]]:
     return numbers, syntaxes, dropped_from_truths(texts, rows.size, rows.locate)
 
 
-def _as_matrix(values: list[Any]) -> Floats | None:
+def as_matrix(values: list[Any]) -> Floats | None:
     """Convert the usual lists of four numbers all at once. None if any value is something else."""
     try:
         matrix = np.array(values, dtype=float)
@@ -154,10 +240,25 @@ def _not_a_box(value: Any, rows: Rows, row: int) -> RefevalError:
     if is_nothing(value):
         cause = "it has no true box"
     remedy = f"Give four numbers in {rows.paths['truth']}, or choose with --field truth=COLUMN."
+    advice: list[Advice] = []
+    if read_true_set(value) is not None:
+        remedy += " If a row may have several true boxes or none, use --task multibox."
+        advice = [{"task": "multibox"}]
+    return RefevalError(cause, where=rows.locate(row), remedy=remedy, worth_trying=advice)
+
+
+def _not_a_set(value: Any, rows: Rows, row: int) -> RefevalError:
+    cause = f"the truth {quote(value)} is not a list of boxes"
+    if is_nothing(value):
+        cause = "it has no truth"
+    remedy = (
+        f"Give lists of four numbers in {rows.paths['truth']}. "
+        "For a row whose object is not in the image, write [], or no_target: true."
+    )
     return RefevalError(cause, where=rows.locate(row), remedy=remedy)
 
 
-def _convert_model_spaces(numbers: Floats, syntaxes: Indices) -> list[Finding]:
+def convert_model_spaces(numbers: Floats, syntaxes: Indices) -> list[Finding]:
     """Convert, in place, truths in a model's own syntax and space, as training data has them."""
     findings = []
     for syntax, name in SPACE_OF_SYNTAX.items():
@@ -211,8 +312,10 @@ def _choose_format(
         return "xywh"
     if not corners_fit:
         raise _format_unknown(rows, "fit their images neither as corners nor")
-    if not sizes_fit or rows.origin.tool == QWEN_VL.tool:
+    if not sizes_fit:
         return "xyxy"
+    if rows.origin.tool in _FORMAT_OF_TOOL:
+        return _FORMAT_OF_TOOL[rows.origin.tool]
     if _only_corners_are_likely(numbers[~flipped], frames[~flipped]):
         return "xyxy"
     raise _format_unknown(rows, "fit both as corners and")

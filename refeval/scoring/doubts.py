@@ -43,7 +43,7 @@ _HIGHEST_BY_CHANCE = 0.4
 _SHUFFLES = 4
 # A weak model must also beat its shuffled score by so many standard deviations.
 _ABOVE_CHANCE = 2
-# Rows that are one late keep much of their score if this share has its neighbour's truth.
+# Rows that are one late may even score high if this share has its neighbour's truth.
 _MANY_SHARED_TRUTHS = 0.2
 
 CHANCE = "no-better-than-chance"
@@ -204,7 +204,7 @@ class _Checker:
 
         hashes = self.samples.truth_hashes
         shares_truths = np.mean(hashes[1:] == hashes[:-1]) >= _MANY_SHARED_TRUTHS
-        shift = self._better_shift() if account or shares_truths else None
+        shift = self._better_shift() if is_low or shares_truths else None
         if account:
             remedy = (
                 "Check that each answer is in its own row, that these are the right columns, "

@@ -1,0 +1,29 @@
+"""The misreading drill, with one seed. `python -m tests.drill SEEDS` runs it with more."""
+
+import pytest
+
+from tests.drill import BEYOND_ADVICE, KINDS, STRENGTHS, clean, verdict, warnings_of
+
+SEED = 0
+SPOILED = [(name, spoiler) for name, kind in KINDS.items() for spoiler in kind.spoilers]
+
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_clean_run_has_no_warning(kind, strength):
+    _, run = clean(kind, strength, SEED)
+    assert warnings_of(run) == []
+
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+@pytest.mark.parametrize(("kind", "spoiler"), [x for x in SPOILED if x[1] not in BEYOND_ADVICE])
+def test_a_spoiled_run_is_right_at_once_or_after_the_first_advice(kind, spoiler, strength):
+    assert verdict(kind, strength, spoiler, SEED) in ("right", "advised")
+
+
+# pycocotools, which inverts the masks, calls NumPy in an old way.
+@pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
+@pytest.mark.parametrize("strength", STRENGTHS)
+@pytest.mark.parametrize(("kind", "spoiler"), [x for x in SPOILED if x[1] in BEYOND_ADVICE])
+def test_a_run_that_no_setting_mends_gets_a_warning(kind, spoiler, strength):
+    assert verdict(kind, strength, spoiler, SEED) == "warned"

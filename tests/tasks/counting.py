@@ -12,7 +12,17 @@ from refeval.formats.vocabulary import Columns
 from refeval.stats.arrays import hash_rows, ratio
 from refeval.tasks.overlap import first_that_holds
 from refeval.tasks.panels import Bar, Bars, Picture, Reply, Verdict
-from refeval.tasks.protocol import Fit, Metric, Recognition, Scores, Task, Truth, mostly
+from refeval.tasks.protocol import (
+    Chance,
+    Fit,
+    Metric,
+    Recognition,
+    Rival,
+    Scores,
+    Task,
+    Truth,
+    mostly,
+)
 
 
 def fit(predictions, truth):
@@ -26,12 +36,16 @@ RECOGNITION = Recognition(Columns(truths=("true_count",)), fit)
 
 class CountingSettings(Settings):
     tolerance: Integer = 0
+    counts_from: Integer = 1
+    """What the model calls the first object."""
 
 
 class CountingTask(Task):
     name = "counting"
     settings_type = CountingSettings
     metrics = (Metric("accuracy"),)
+    chance = Chance(("accuracy",), factor=2.5)
+    keys_after_join = ("counts_from",)
 
     def read_truth(self, rows, sizes):
         counts = as_numbers(rows.roles["truth"]).astype(np.int64)
@@ -42,7 +56,7 @@ class CountingTask(Task):
         return [float(match[0]) if match else np.nan for match in matches]
 
     def conclude(self, samples, measured):
-        answers = np.concatenate(measured)
+        answers = np.concatenate(measured) + 1 - self.settings.counts_from
         errors = answers - np.array(list(samples.truths))
         hits = np.abs(errors) <= self.settings.tolerance
         unparsed = samples.answered & np.isnan(answers)
@@ -57,11 +71,17 @@ class CountingTask(Task):
             headline="accuracy",
             ideal=Tallies.dense({"samples": ones, "hits": ones}),
             settings=dict(self.settings),
-            rules=dict(self.settings),
+            rules={"tolerance": self.settings.tolerance},
         )
 
     def compute(self, sums):
         return {"accuracy": ratio(sums["hits"], sums["samples"])}
+
+    def rivals(self, samples):
+        first = 0 if self.settings.counts_from else 1
+        scores = CountingTask(self.settings.replace(counts_from=first)).score(samples)
+        account = f"The model seems to count from {first}."
+        yield Rival("off-by-one", {"counts_from": first}, account, scores.tallies)
 
     def charts(self, run):
         missed = run.outcomes.missed

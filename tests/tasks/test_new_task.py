@@ -5,7 +5,7 @@ from PIL import Image
 
 from refeval import compare, load_run, score
 from refeval.tasks.registry import TASKS, Entry
-from tests.helpers import TRUTH, assert_says, cli, cli_json, refusal, row, save, value
+from tests.helpers import TRUTH, assert_says, cli, cli_json, refusal, row, save, value, warnings
 from tests.tasks.counting import RECOGNITION
 
 
@@ -70,3 +70,43 @@ def test_it_has_a_page_with_a_gallery():
 
 def test_its_samples_can_be_followed():
     assert_says(cli("report", answers("a", MIXED), "--id", 2).stdout, "read, count: 4", "truth: 3")
+
+
+# The checks.
+
+TRUE_COUNTS = range(10, 410, 10)
+
+
+def counted(replies):
+    pairs = zip(replies, TRUE_COUNTS, strict=True)
+    return [{"response": str(reply), "true_count": count} for reply, count in pairs]
+
+
+def test_a_weak_model_that_is_read_rightly_gets_no_warning():
+    run = score(counted([*TRUE_COUNTS[:8], *[5] * 32]))
+    assert (value(run, "accuracy"), warnings(run)) == (8 / 40, [])
+
+
+def test_its_rival_reading_becomes_tested_advice():
+    rows = counted([count - 1 for count in TRUE_COUNTS[:30]] + [5] * 10)
+    (finding,) = score(rows).findings
+    assert (finding.code, finding.options) == ("off-by-one", {"counts_from": 0})
+    assert finding.message == (
+        "The model seems to count from 0. "
+        "accuracy is 0.00; with --set counts_from=0 it would be 75.00."
+    )
+    run = score(rows, **finding.options)
+    assert (value(run, "accuracy"), warnings(run)) == (30 / 40, [])
+
+
+def test_its_answers_are_held_against_chance():
+    (finding,) = score(counted([TRUE_COUNTS[-1], *TRUE_COUNTS[:-1]])).findings
+    assert (finding.code, finding.options) == ("no-better-than-chance", {})
+    assert_says(finding.message, "on 40 of them", "the row before it", "about 97.50")
+
+
+def test_its_errors_carry_whole_advice():
+    rows = counted([count - 1 for count in TRUE_COUNTS])
+    rows = [{"id": number} | each for number, each in enumerate(rows)]
+    message = refusal(rows[:5] + rows)
+    assert_says(message, "Tried: --set repeats=last --set counts_from=0 gives accuracy 100.00")

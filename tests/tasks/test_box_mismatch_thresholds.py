@@ -7,11 +7,13 @@ import pytest
 from refeval import score
 from tests.helpers import TRUTH, findings, row
 
-WIDE = [400, 50, 600, 150]
-Y_FIRST = row([50, 400, 150, 600], truth=WIDE)
+WIDE = [300, 50, 460, 150]
+SQUARE = [100, 100, 300, 300]
+# These stay inside the image in either order, so only their scores speak for one.
+Y_FIRST = row([50, 300, 150, 460], truth=WIDE)
 X_FIRST = row(WIDE, truth=WIDE)
+EITHER_FIRST = row(SQUARE, truth=SQUARE)
 HOPELESS = row([2, 2, 4, 4], truth=WIDE)
-UNANSWERED = row(None, truth=WIDE)
 
 
 def advice(rows):
@@ -23,10 +25,10 @@ def advice(rows):
 # With image sizes.
 
 
-@pytest.mark.parametrize("other", [UNANSWERED, HOPELESS])
-@pytest.mark.parametrize(("fixed", "warns"), [(99, False), (100, True)])
-def test_another_reading_must_gain_ten_points(other, fixed, warns):
-    assert ("yxyx" in advice([Y_FIRST] * fixed + [other] * (1000 - fixed))) == warns
+@pytest.mark.parametrize(("fixed", "warns"), [(24, False), (25, True)])
+def test_another_reading_must_gain_five_points(fixed, warns):
+    rows = [Y_FIRST] * fixed + [EITHER_FIRST] * 200 + [HOPELESS] * (300 - fixed)
+    assert ("yxyx" in advice(rows)) == warns
 
 
 @pytest.mark.parametrize(
@@ -40,14 +42,33 @@ def test_it_must_win_by_three_standard_deviations(fixed, broken, warns):
 
 @pytest.mark.parametrize(("height", "warns"), [(84.9, False), (85, True)])
 def test_or_else_reach_a_mean_iou_of_85_percent(height, warns):
-    assert ("yxyx" in advice([row([50, 400, 50 + height, 600], truth=WIDE)])) == warns
+    assert ("yxyx" in advice([row([50, 300, 50 + height, 460], truth=WIDE)])) == warns
 
 
-@pytest.mark.parametrize(("end", "named"), [(1022.2, "0-1000"), (1022.5, "input_size=1024")])
-def test_the_plainer_reading_is_named_if_its_mean_iou_is_within_4_points(end, named):
-    # Both hit. Their IoUs, (end / 1024)² and (1000 / end)², are 0.0394 and 0.0406 apart.
-    whole_image = row([0, 0, end, end], truth=[0, 0, 3000, 3000], width=3000, height=3000)
-    assert named in advice([whole_image])
+@pytest.mark.parametrize(("plain", "named"), [(179, "yxyx"), (181, "0-100")])
+def test_the_plainest_reading_is_named_if_it_has_90_percent_of_the_best_gain(plain, named):
+    in_percent = row([75, 75, 100, 100], truth=[480, 360, 640, 480])
+    finding = findings(score([in_percent] * plain + [Y_FIRST] * 200, coords="pixels"))
+    assert list(finding["coords-mismatch"].options.values()) == [named]
+
+
+FAULTS = {
+    "have their corners flipped": row([9, 9, 5, 5], truth=SQUARE),
+    "lie outside their image": row([5000, 5000, 6000, 6000], truth=SQUARE),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("faulty", "warns"), [(20, False), (21, True)])
+def test_over_a_fifth_of_impossible_answers_is_a_misreading(fault, faulty, warns):
+    rows = [FAULTS[fault]] * faulty + [EITHER_FIRST] * (100 - faulty)
+    assert (f"{faulty} of 100 answers {fault}" in advice(rows)) == warns
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("faulty", "warns"), [(2, False), (3, True)])
+def test_there_must_be_three_of_them(fault, faulty, warns):
+    assert (fault in advice([FAULTS[fault]] * faulty + [EITHER_FIRST] * 4)) == warns
 
 
 def last_tenth(across, down):

@@ -42,6 +42,12 @@ _RECORDED_TOTALS = {"cIoU": ("ciou", "oiou", "overall_iou"), "gIoU": ("giou", "m
 # The shape of a drawing that has no object and no size.
 _BLANK_SHAPE = (3, 4)
 
+# The column in which gRefCOCO's models say that there is no target.
+_FLAG = "pred_nt"
+# The tally of the rows that P@t does not count. A saved run that lacks it has counted them all,
+# and keeps its numbers.
+_NOT_IN_PRECISION = "not-in-P"
+
 
 class MaskSettings(Settings):
     """How to score masks. docs/masks.md explains it."""
@@ -100,14 +106,16 @@ class MaskTask(PixelTask):
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         """Turn the overlaps into each sample's tally, and look for signs of a misreading."""
-        overlaps = Overlaps.of(samples, measured)
+        overlaps = Overlaps.of(samples, measured).flagged(_no_target_flags(samples))
         giou = float(overlaps.ious.mean())
         inverted_giou = float(overlaps.inverted().ious.mean())
         findings = inversion_findings("gIoU", giou, inverted_giou) + overlaps.emptiness_findings()
-        # To say that there is nothing is the right answer where there is nothing.
-        rightly_empty = (overlaps.statuses == Status.unparsed) & (overlaps.true == 0)
+        rules: dict[str, str] = {"resize": self.settings.resize}
+        if (overlaps.true == 0).any():
+            rules["no_target"] = "gres"
         return Scores(
-            statuses=np.where(rightly_empty, Status.scored, overlaps.statuses),
+            # A reply without a mask is the right answer where there is nothing.
+            statuses=np.where(overlaps.rightly_no_target, Status.scored, overlaps.statuses),
             readings=overlaps.readings(),
             item_scores=overlaps.ious,
             tallies=_tallies(overlaps),
@@ -115,7 +123,7 @@ class MaskTask(PixelTask):
             ideal=_tallies(overlaps.perfect()),
             headline="cIoU",
             settings={"resize": self.settings.resize},
-            rules={"resize": self.settings.resize},
+            rules=rules,
             findings=findings,
             truth_hashes=overlaps.hashes,
         )
@@ -127,7 +135,7 @@ class MaskTask(PixelTask):
             "gIoU": ratio(sums["IoU"], sums["samples"]),
         }
         for name in _THRESHOLDS:
-            values[name] = ratio(sums[name], sums["samples"])
+            values[name] = ratio(sums[name], sums["samples"] - sums[_NOT_IN_PRECISION])
         if "no-target" in sums:
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
@@ -138,8 +146,13 @@ class MaskTask(PixelTask):
         return same_true_areas(baseline, other)
 
     def charts(self, run: Run) -> list[Chart]:
-        """Chart precision against the threshold of IoU."""
-        return [accuracy_curve(run.outcomes.scores)]
+        """Chart precision against the threshold of IoU, over the rows that P@t counts."""
+        tallies = run.outcomes.tallies
+        own_sums = Sums(tallies.names, tallies.sum_by(np.arange(tallies.size), tallies.size))
+        ious = run.outcomes.scores[own_sums[_NOT_IN_PRECISION] == 0]
+        if not len(ious):
+            return []
+        return [accuracy_curve(ious)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw a sample's image, its two masks and their differences."""
@@ -189,21 +202,37 @@ def _read_target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
     return target
 
 
+def _no_target_flags(samples: Samples) -> Floats:
+    """Read the column `pred_nt` as 1 and 0, with NaN for a row that lacks it."""
+    column = find_column(samples.tags, _FLAG)
+    if column is None:
+        return np.full(len(samples), np.nan)
+    flags = as_numbers(column)
+    is_unclear = ~np.isnan(flags) & ~np.isin(flags, (0, 1))
+    if is_unclear.any():
+        row = int(is_unclear.argmax())
+        cause = f"its {_FLAG} is {quote(column[row])}, which is neither true nor false"
+        remedy = "Take the argmax, or apply a threshold, first."
+        raise RefevalError(cause, where=samples.locate(row), remedy=remedy)
+    return flags
+
+
 def _tallies(overlaps: Overlaps) -> Tallies:
     ious = overlaps.ious
+    no_target = overlaps.true == 0
     columns: dict[str, Any] = {
-        "intersection": overlaps.shared,
+        "intersection": overlaps.intersection,
         "union": overlaps.union,
         "IoU": ious,
         "samples": np.ones(len(ious), dtype=bool),
     }
     for name, threshold in _THRESHOLDS.items():
-        columns[name] = reaches(ious, threshold)
-    no_target = overlaps.true == 0
+        columns[name] = reaches(ious, threshold) & ~no_target
     if no_target.any():
         columns["no-target"] = no_target
-        columns["N_acc"] = no_target & overlaps.answered & (overlaps.predicted == 0)
-        columns["T_acc"] = ~no_target & (overlaps.predicted > 0)
+        columns[_NOT_IN_PRECISION] = no_target
+        columns["N_acc"] = overlaps.rightly_no_target
+        columns["T_acc"] = ~no_target & overlaps.answered & ~overlaps.says_no_target
     return Tallies.dense(columns)
 
 

@@ -208,6 +208,8 @@ class Overlaps:
     void: Indices
     hashes: Hashes
     errors: list[str | None]
+    flags: Floats
+    """1 where a row says outright that there is no object, 0 where it denies that, else NaN."""
 
     @classmethod
     def of(cls, samples: Samples, measured: Sequence[list[Overlap]]) -> Self:
@@ -227,6 +229,7 @@ class Overlaps:
             void=void,
             hashes=hash_rows(np.column_stack([true, void_of_objects, fingerprints])),
             errors=[row.error for row in rows],
+            flags=np.full(len(rows), np.nan),
         )
 
     @property
@@ -235,14 +238,36 @@ class Overlaps:
         return self.statuses < Status.missing
 
     @property
+    def says_no_target(self) -> Flags:
+        """Which answers say that there is no object: by their flag, or else by an empty mask."""
+        return self.answered & np.where(np.isnan(self.flags), self.predicted == 0, self.flags == 1)
+
+    @property
+    def rightly_no_target(self) -> Flags:
+        """Which answers say that there is no object where there is none."""
+        return self.says_no_target & (self.true == 0)
+
+    @property
+    def intersection(self) -> Indices:
+        """The pixels that are in both masks. An answer of "no target" earns none."""
+        return np.where(self.says_no_target, 0, self.shared)
+
+    @property
     def union(self) -> Indices:
-        """The pixels that are in either mask."""
-        return self.predicted + self.true - self.shared
+        """The pixels that are in either mask. A right answer of "no target" costs none."""
+        return np.where(self.rightly_no_target, 0, self.predicted + self.true - self.shared)
 
     @property
     def ious(self) -> Floats:
-        """Each sample's IoU. Two empty masks have 1, and a sample without an answer has 0."""
-        return np.where(self.answered, ratio(self.shared, self.union, 1.0), 0.0)
+        """Each sample's IoU. A right "no target" has 1, and a sample without an answer has 0."""
+        ious = np.where(self.answered, ratio(self.intersection, self.union, 0.0), 0.0)
+        return np.where(self.rightly_no_target, 1.0, ious)
+
+    def flagged(self, flags: Floats) -> Self:
+        """Give the overlaps with the rows' flags. "No target" is an answer, even with no mask."""
+        has_no_mask = np.isin(self.statuses, (Status.unparsed, Status.missing))
+        statuses = np.where(has_no_mask & (flags == 1), Status.scored, self.statuses)
+        return replace(self, statuses=statuses, flags=flags)
 
     def inverted(self) -> Self:
         """Give the overlaps as they would be with each prediction's object and rest swapped."""
@@ -254,20 +279,22 @@ class Overlaps:
     def perfect(self) -> Self:
         """Give the overlaps as they would be if each prediction were its true mask."""
         statuses = np.full_like(self.statuses, Status.scored)
-        return replace(self, statuses=statuses, shared=self.true, predicted=self.true)
+        flags = np.full_like(self.flags, np.nan)
+        return replace(self, statuses=statuses, shared=self.true, predicted=self.true, flags=flags)
 
     def causes(self) -> Categories:
         """Give the cause of each miss, and None for each hit."""
         conditions = {
             None: reaches(self.ious, HIT_IOU),
-            "refused-or-empty": self.predicted == 0,
-            "no-target": self.true == 0,
+            "no-target": self.answered & (self.true == 0),
+            "refused-or-empty": self.says_no_target | (self.predicted == 0),
         }
         return first_that_holds(conditions | ways_to_miss(self.shared, self.predicted, self.true))
 
     def emptiness_findings(self) -> list[Finding]:
         """Warn if every mask that should show an object is empty."""
         has_object = (self.statuses == Status.scored) & (self.true > _LARGEST_TINY_OBJECT)
+        has_object &= self.flags != 1
         if not has_object.any() or self.predicted[has_object].max() > _LARGEST_EMPTY_AREA:
             return []
         message = (

@@ -3,6 +3,7 @@
 A mask that cannot be read raises a ValueError that says what is wrong.
 """
 
+import re
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,12 @@ _FEWEST_GRID_ROWS = 2
 _FARTHEST_CORNER = 4
 # pycocotools counts pixels in 32 bits. Two sides below this also multiply within 64 bits.
 _INT32_LIMIT = 2**31
+
+# The keys under which a model gives each of several masks a score.
+SCORE_KEYS = ("score", "confidence", "conf", "predicted_iou", "iou_score", "pred_score")
+_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp")
+# The first pairs of a start and a length. Two pairs alone may be a box.
+_RUN_TEXT = re.compile(r"(?:\d{1,10} \d{1,10}(?: |\Z)){3,20}")
 
 # COCO's code writes a number as up to seven characters from "0" on. Each holds five bits, the
 # lowest first, and a flag that more follow. The last one's top bit is the sign.
@@ -143,6 +150,31 @@ def is_pixels(value: Any) -> bool:
     if is_label_path(value):
         return True
     return _is_grid(value) and not is_geometry(value)
+
+
+def is_lossy_path(value: Any) -> bool:
+    """Tell whether a value names an image in a format that changes pixels, such as JPEG."""
+    return isinstance(value, str) and value.lower().endswith(_LOSSY_SUFFIXES)
+
+
+def is_run_text(value: Any) -> bool:
+    """Tell whether a value is Kaggle's RLE: a text of each run's start and length, in order."""
+    pairs = _RUN_TEXT.match(value) if isinstance(value, str) else None
+    if not pairs:
+        return False
+    starts, lengths = np.array(list(map(int, pairs[0].split()))).reshape(-1, 2).T
+    return bool(lengths.all() and (np.diff(starts) >= lengths[:-1]).all())
+
+
+def scores_of_parts(value: Any) -> Floats | None:
+    """Give the score of each of several RLEs, or None unless a value is a list of such."""
+    if not isinstance(value, list | tuple) or len(value) < 2 or not all(map(is_rle, value)):
+        return None
+    for key in SCORE_KEYS:
+        scores = as_numbers([part.get(key) for part in value])
+        if np.isfinite(scores).all():
+            return scores
+    return None
 
 
 def read_geometry(value: Any, shape: Shape | None) -> Mask:

@@ -1,4 +1,4 @@
-"""Findings that explain a surprising mIoU: lost void, wrong numbering, and the way of averaging."""
+"""Findings that explain a surprising mIoU: lost void, absent classes, and the way of averaging."""
 
 import shlex
 from collections.abc import Callable
@@ -9,36 +9,19 @@ import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Advice, Finding, count, first_few, note, percent, warning
+from refeval.core.messages import Finding, count, first_few, note, percent, warning
 from refeval.core.samples import Samples
 from refeval.datasets import voc
 from refeval.datasets.classes import Classes
 from refeval.formats.images import is_label_path
 from refeval.formats.labels.folders import labels_under
-from refeval.stats.arrays import mean_of_defined, ratio
+from refeval.stats.arrays import mean_of_defined
 from refeval.tasks.segmentation.miou import PerClass, class_ious, pooled_miou
-from refeval.tasks.segmentation.overlaps import inversion_findings
-from refeval.tasks.segmentation.settings import Absent, SemanticSettings
+from refeval.tasks.segmentation.settings import Absent
 
 # SBD's labels have no void, so a sound set may lack it in most. In train_aug, the 1,464 labels
 # from VOC's train list are 14% of 10,582. Below this share, a converter has dropped it.
 _LEAST_VOID_SHARE = 0.1
-
-# Shifted predictions must gain this much mIoU, since a score near 0 can double by chance.
-_LEAST_SHIFT_GAIN = 0.1
-# They must also multiply it by this, since a weak model may just confuse neighbouring classes.
-_LEAST_SHIFT_FACTOR = 2
-
-# Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
-_LEAST_RENUMBERING_GAIN = 0.02
-# It is chosen to fit, so it must rest on several classes. Each is found under another number, and
-# this many times as well as either of the two classes is under its own.
-_FEWEST_RENUMBERED = 2
-_LEAST_RENUMBERED_FACTOR = 3
-# Over many images, a low IoU shows that. In a few, a model may well take each cow for a horse.
-_MANY_IMAGES = 10
-_LEAST_IOU_IN_MANY = 0.05
-_LEAST_IOU_IN_FEW = 0.5
 
 # Pooled and per-image mIoU nearly always differ a little. From five points on, quoting one for
 # the other misleads.
@@ -126,7 +109,7 @@ def _void_remedy(folder: Path | None, *, has_intact_labels: bool) -> str:
     return f"Repair them with: refeval fix-labels {shlex.quote(str(folder))}"
 
 
-# The classes and their numbers.
+# The classes.
 
 
 def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
@@ -138,102 +121,6 @@ def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
     ignored = ", ".join(map(str, classes.ignore)) or "nothing"
     message = f"The classes are taken to be {guess}, with {ignored} ignored. --classes names them."
     return note("classes-inferred", message)
-
-
-def numbering_findings(
-    confusion: Indices, images: Indices, settings: SemanticSettings
-) -> list[Finding]:
-    """Warn if the predictions would score far higher with their classes numbered another way.
-
-    `images` counts, for each class, the labels that have it.
-    """
-    if len(confusion) == 2:
-        return _two_class_findings(confusion, settings)
-    miou = pooled_miou(confusion)
-    needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
-    renumbering = _best_renumbering(confusion, images)
-    renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
-
-    for step in (-1, 1):
-        shifted_miou = pooled_miou(_shifted(confusion, step))
-        if shifted_miou >= max(needed, renumbered_miou - _LEAST_RENUMBERING_GAIN):
-            message = "The predictions seem to be off by one class."
-            advice = {"prediction_offset": settings.prediction_offset + step}
-            return [warning("off-by-one", message, advice)]
-    if renumbering and renumbered_miou >= miou + _LEAST_RENUMBERING_GAIN:
-        message = (
-            f"The predictions seem to number {count(len(renumbering), 'class', 'classes')} "
-            "otherwise than the labels do."
-        )
-        return [warning("numbering-mismatch", message, _as_advice(renumbering, settings))]
-    return []
-
-
-def _best_renumbering(confusion: Indices, images: Indices) -> dict[int, int]:
-    """Map predicted classes one to one to the true classes that they overlap best.
-
-    Only the cycles of that assignment are kept in which a class is found well that is now missed.
-    """
-    shared = confusion[:, :-1]
-    unions = confusion.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
-    ious = ratio(shared, unions, 0.0)
-    own = np.maximum(np.diag(ious)[:, None], np.diag(ious))
-    is_common = images >= _MANY_IMAGES
-    least_ious = np.where(is_common, _LEAST_IOU_IN_MANY, _LEAST_IOU_IN_FEW)[:, None]
-    is_telling = (ious >= least_ious) & (ious > _LEAST_RENUMBERED_FACTOR * own)
-    is_misplaced = is_telling.any(axis=1)
-    # Rare classes are evidence only if most of the classes are misplaced.
-    if 2 * is_misplaced.sum() <= np.count_nonzero(images):
-        is_telling &= is_common[:, None]
-    if is_telling.any(axis=1).sum() < _FEWEST_RENUMBERED:
-        return {}
-
-    from scipy.optimize import linear_sum_assignment
-
-    # On a tie, a class keeps its number.
-    true, predicted = linear_sum_assignment(ious + 1e-9 * np.eye(len(ious)), maximize=True)
-    target_of = dict(zip(predicted.tolist(), true.tolist(), strict=True))
-    renumbering: dict[int, int] = {}
-    for index in predicted[is_telling[true, predicted]].tolist():
-        while index not in renumbering:
-            renumbering[index] = target_of[index]
-            index = target_of[index]
-    return dict(sorted(renumbering.items()))
-
-
-def _renumbered(confusion: Indices, renumbering: dict[int, int]) -> Indices:
-    renumbered = confusion.copy()
-    renumbered[:, list(renumbering.values())] = confusion[:, list(renumbering)]
-    return renumbered
-
-
-def _as_advice(renumbering: dict[int, int], settings: SemanticSettings) -> Advice:
-    """Spell a renumbering of classes as one of the values in the files."""
-    if settings.prediction_map or settings.prediction_offset:
-        return {}  # The user has begun to renumber, and two steps would be hard to follow.
-    return {"prediction_map": {str(value): index for value, index in renumbering.items()}}
-
-
-def _two_class_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
-    as_background, as_object, as_void = confusion.T
-    if as_background.any() and as_void.any() and not as_object.any():
-        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
-        return [warning("only-background", message, {"task": "mask"})]
-    swapped = np.column_stack([as_object, as_background, as_void])
-    advice = _as_advice({0: 1, 1: 0}, settings)
-    return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped), advice)
-
-
-def _shifted(confusion: Indices, step: int) -> Indices:
-    """Give the confusion matrix as it would be with `step` added to each predicted class."""
-    class_count = len(confusion)
-    targets = np.arange(class_count) + step
-    is_class = (targets >= 0) & (targets < class_count)
-    shifted = np.zeros_like(confusion)
-    shifted[:, targets[is_class]] = confusion[:, :-1][:, is_class]
-    # What is shifted out of the classes is a prediction of no class.
-    shifted[:, -1] = confusion.sum(axis=1) - shifted.sum(axis=1)
-    return shifted
 
 
 def absent_class_findings(confusion: Indices, classes: Classes) -> list[Finding]:

@@ -48,6 +48,8 @@ class Cells:
     truths: Indices
     predictions: Indices
     """A prediction of no class is `len(classes.names)`."""
+    values: Indices
+    """The predictions as their files have them."""
     pixels: Indices
     rims: Indices
     has_void: Flags
@@ -141,6 +143,7 @@ def to_cells(
         samples=pairs.samples[counted],
         truths=true.indices[counted],
         predictions=predictions[counted],
+        values=pairs.predictions[counted],
         pixels=pairs.pixels[counted],
         rims=pairs.rims[counted],
         has_void=np.bincount(pairs.samples[true.is_void], minlength=size) > 0,

@@ -11,7 +11,9 @@ from refeval.formats.labels.label import Legend, UnreadableError
 from refeval.formats.pixels import Pixels, count_pairs, histogram, rims
 from refeval.formats.values import is_nothing
 from refeval.tasks.protocol import Batch
-from refeval.tasks.segmentation.loading import Resize, fitted, load_pixels, place_of
+from refeval.tasks.segmentation.loading import fitted, load_pixels, place_of
+from refeval.tasks.segmentation.orientation import upright
+from refeval.tasks.segmentation.settings import SemanticSettings
 
 # The predicted value of every pixel of an image that has no prediction. No 32-bit image holds it.
 NO_PREDICTION = -(2**40)
@@ -48,7 +50,7 @@ class _Answer(NamedTuple):
 
 
 def count_batch(
-    batch: Batch, legend: Legend, resize: Resize, label_map: Mapping[int, int], *, with_rims: bool
+    batch: Batch, legend: Legend, label_map: Mapping[int, int], settings: SemanticSettings
 ) -> Counted:
     """Read a batch's labels and predictions, and count the pairs of values in each image.
 
@@ -65,9 +67,10 @@ def count_batch(
         answer = _read_prediction(prediction, legend, where)
         predicted = answer.pixels
         if predicted is not None:
-            predicted = fitted(predicted, label.shape, resize, where)
+            predicted = upright(predicted, settings.prediction_layout)
+            predicted = fitted(predicted, label.shape, settings.resize, where)
 
-        if with_rims:
+        if "Boundary_IoU" in settings.metrics:
             pairs.append(_count_with_rims(sample, label, predicted, label_map))
         else:
             pairs.append(_count(sample, label, predicted))

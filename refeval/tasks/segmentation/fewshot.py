@@ -35,9 +35,12 @@ from refeval.tasks.segmentation.loading import (
     place_of,
     read_label_truth,
 )
+from refeval.tasks.segmentation.lookalikes import refuse_unread_forms
+from refeval.tasks.segmentation.orientation import Layout
 from refeval.tasks.segmentation.overlaps import (
     Overlap,
     Overlaps,
+    Reading,
     Target,
     inversion_findings,
     measure_overlap,
@@ -64,6 +67,7 @@ class FewShotSettings(Settings):
     """Says pascal5i in the words of the semantic task."""
     episodes: UserPath | None = None
     resize: Resize = "none"
+    prediction_layout: Annotated[Layout, ANY_CASE] = "none"
 
     def presets(self) -> Mapping[str, Any]:
         """Give the benchmark that `classes` stands for, if that is set."""
@@ -98,6 +102,7 @@ class FewShotTask(PixelTask):
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, None]:
         """Make a row for each episode that holds its label too, so that no annotations are left."""
+        refuse_unread_forms(predictions)
         settings = self.settings
         return arrange(predictions, annotations, settings.benchmark, settings.episodes), None
 
@@ -116,7 +121,7 @@ class FewShotTask(PixelTask):
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.tags["class"], strict=True)
         for name, prediction, truth, index in rows:
             target = _read_target(truth, index, legend, name)
-            overlaps.append(measure_overlap(prediction, target, None, self.settings.resize, name))
+            overlaps.append(measure_overlap(prediction, target, None, self._reading, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
@@ -147,7 +152,7 @@ class FewShotTask(PixelTask):
             causes=overlaps.causes(),
             ideal=_tallies(samples, overlaps.perfect()),
             headline="mIoU",
-            settings=rules,
+            settings=rules | self.changed_settings(["prediction_layout"]),
             rules=rules,
             guesses={"benchmark": benchmark},
             findings=findings,
@@ -191,7 +196,12 @@ class FewShotTask(PixelTask):
 
     def _maps(self, outcome: Outcome) -> Maps:
         label = load_pixels(outcome.truth, self._legend, "")
-        return mask_maps(outcome, true=label == outcome.tags["class"], void=label == VOID)
+        true = label == outcome.tags["class"]
+        return mask_maps(outcome, self._reading, true, void=label == VOID)
+
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.settings.resize, self.settings.prediction_layout)
 
     @property
     def _legend(self) -> Legend:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from refeval.formats.labels.label import LabelError, Legend, NotLabelsError
 from refeval.formats.labels.reader import as_indices, read_label
 from refeval.formats.pixels import Pixels
 from refeval.formats.values import is_nothing, structure_in
-from refeval.tasks.protocol import Task, Truth
+from refeval.tasks.protocol import Rival, Task, Truth
+from refeval.tasks.segmentation.orientation import SWAPS_SIDES, Layout, layout_rivals
 
 Resize = Annotated[Literal["none", "nearest"], ANY_CASE]
 
@@ -44,6 +45,22 @@ class PixelTask(Task):
         "only-background",
         "class-not-in-label",
     )
+    layouts: ClassVar[tuple[Layout, ...]] = get_args(Layout)
+    """The values of the setting `prediction_layout`."""
+
+    def changed_settings(self, names: Iterable[str]) -> dict[str, Any]:
+        """Give those of these settings that differ from their defaults."""
+        defaults = self.settings_type()
+        changed = {}
+        for name in names:
+            value = getattr(self.settings, name)
+            if value != getattr(defaults, name):
+                changed[name] = value
+        return changed
+
+    def rivals(self, samples: Samples) -> Iterable[Rival]:
+        """Score the predictions with their pixels in other orders."""
+        return layout_rivals(self, samples, self.layouts)
 
     def differing_truths(self, own: Samples, annotated: Samples) -> Flags:
         """Score the annotations' first masks against the rows' own, however each is written."""
@@ -136,9 +153,11 @@ def refuse_other_size(
     if resize != "none":
         return
     cause = f"it is {predicted[1]} x {predicted[0]} pixels and its truth is {true[1]} x {true[0]}"
+    if predicted == true[::-1]:  # Scaling would get past the error, to a wrong number.
+        remedy = "Are width and height swapped? Save predictions as their truth is."
+        advice = [{"prediction_layout": layout} for layout in SWAPS_SIDES]
+        raise RefevalError(cause, where=where, remedy=remedy, worth_trying=advice)
     remedy = "Save predictions at the truth's size, or have them scaled with --set resize=nearest."
-    if predicted == true[::-1]:
-        remedy += " Are width and height swapped?"
     raise RefevalError(cause, where=where, remedy=remedy, worth_trying=[{"resize": "nearest"}])
 
 

@@ -1,14 +1,15 @@
 """The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 
 from refeval.core.columns import Floats
-from refeval.core.config import Settings
+from refeval.core.config import ANY_CASE, Settings
 from refeval.core.errors import RefevalError
-from refeval.core.messages import quote
+from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
@@ -21,15 +22,24 @@ from refeval.tasks.overlap import accuracy_curve, reaches
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.loading import PixelTask, Resize, place_of, provisional_hashes
+from refeval.tasks.segmentation.lookalikes import (
+    candidate_findings,
+    point_findings,
+    refuse_unread_forms,
+)
+from refeval.tasks.segmentation.orientation import Layout
 from refeval.tasks.segmentation.overlaps import (
     GIVE_SIZE,
+    Candidates,
     Overlap,
     Overlaps,
+    Reading,
     Target,
     inversion_findings,
     is_empty_list,
     measure_overlap,
     read_mask,
+    read_predicted,
     same_true_areas,
 )
 from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
@@ -50,9 +60,12 @@ _NOT_IN_PRECISION = "not-in-P"
 
 
 class MaskSettings(Settings):
-    """How to score masks. docs/masks.md explains it."""
+    """How to score masks. docs/masks.md explains each setting."""
 
     resize: Resize = "none"
+    prediction_layout: Annotated[Layout, ANY_CASE] = "none"
+    candidates: Annotated[Candidates, ANY_CASE] | None = None
+    """Unset, several masks are united, with a warning if they have scores."""
 
 
 class MaskTask(PixelTask):
@@ -64,6 +77,7 @@ class MaskTask(PixelTask):
     unit = "expressions"
     batch_size = 64
     samples_per_worker = 1000
+    keys_after_join = ("prediction_layout", "candidates")
     chance = Chance(("P@0.5", "gIoU"), factor=2.5)
     recorded_totals = _RECORDED_TOTALS
     recorded_scores = {"gIoU": ("iou",)}
@@ -72,6 +86,12 @@ class MaskTask(PixelTask):
         Metric("gIoU"),
         *(Metric(name, is_rate=True) for name in (*_THRESHOLDS, "N_acc", "T_acc")),
     )
+
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Keep the rows as they are, unless their masks are in a form that is not read."""
+        refuse_unread_forms(predictions)
+        refuse_unread_forms(annotations)
+        return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Take each row's true mask as it is written, and `[]` for a row marked `no_target`."""
@@ -91,17 +111,17 @@ class MaskTask(PixelTask):
 
     def measure(self, batch: Batch) -> list[Overlap]:
         """Read both masks of each sample, and measure their overlap."""
-        resize = self.settings.resize
+        reading = self._reading
         overlaps = []
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.sizes, strict=True)
         for name, prediction, truth, (width, height) in rows:
             shape = None
             if width > 0:
                 shape = (int(height), int(width))
-            elif resize == "none" and _is_polygons(truth):
-                shape = _canvas(prediction, truth)
+            elif reading.resize == "none" and _is_polygons(truth):
+                shape = _canvas(prediction, truth, reading)
             target = _read_target(truth, shape, name)
-            overlaps.append(measure_overlap(prediction, target, shape, resize, name))
+            overlaps.append(measure_overlap(prediction, target, shape, reading, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
@@ -110,6 +130,7 @@ class MaskTask(PixelTask):
         giou = float(overlaps.ious.mean())
         inverted_giou = float(overlaps.inverted().ious.mean())
         findings = inversion_findings("gIoU", giou, inverted_giou) + overlaps.emptiness_findings()
+        changed = self.changed_settings(["prediction_layout", "candidates"])
         rules: dict[str, str] = {"resize": self.settings.resize}
         if (overlaps.true == 0).any():
             rules["no_target"] = "gres"
@@ -122,7 +143,7 @@ class MaskTask(PixelTask):
             causes=overlaps.causes(),
             ideal=_tallies(overlaps.perfect()),
             headline="cIoU",
-            settings={"resize": self.settings.resize},
+            settings={"resize": self.settings.resize} | changed,
             rules=rules,
             findings=findings,
             truth_hashes=overlaps.hashes,
@@ -141,6 +162,13 @@ class MaskTask(PixelTask):
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
         return values
 
+    def dropped(self, samples: Samples) -> list[Finding]:
+        """Warn of points that were taken for polygons, and of candidates that were united."""
+        findings = point_findings(samples)
+        if self.settings.candidates != "union":
+            findings += candidate_findings(samples, picks_best=self.settings.candidates == "best")
+        return findings
+
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
@@ -156,7 +184,12 @@ class MaskTask(PixelTask):
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw a sample's image, its two masks and their differences."""
-        return pixel_panels(outcome, _maps)
+        return pixel_panels(outcome, partial(_maps, self._reading))
+
+    @property
+    def _reading(self) -> Reading:
+        settings = self.settings
+        return Reading(settings.resize, settings.prediction_layout, settings.candidates)
 
 
 def _is_polygons(truth: Any) -> bool:
@@ -166,15 +199,15 @@ def _is_polygons(truth: Any) -> bool:
     return isinstance(truth, list) and any(map(is_polygon, truth))
 
 
-def _canvas(prediction: Any, polygons: Any) -> Shape | None:
+def _canvas(prediction: Any, polygons: Any, reading: Reading) -> Shape | None:
     """Choose a shape on which to draw true polygons whose image's size is not given.
 
     It is the prediction's. Against no mask, any shape that holds the polygons will do.
     """
     try:
-        predicted = read_mask(prediction, None, "")
+        predicted = read_predicted(prediction, None, reading, "")
         if predicted:
-            return predicted.mask.shape
+            return predicted.shape
         coordinates = np.concatenate([np.ravel(part) for part in structure_in(polygons)])
         side = int(coordinates.max()) + _CANVAS_MARGIN
     except (ValueError, TypeError, RefevalError):
@@ -236,20 +269,20 @@ def _tallies(overlaps: Overlaps) -> Tallies:
     return Tallies.dense(columns)
 
 
-def _maps(outcome: Outcome) -> Maps:
+def _maps(reading: Reading, outcome: Outcome) -> Maps:
     """Draw a sample's masks at the image's size or, where that is unknown, at the prediction's."""
     shape = None
     if outcome.size:
         width, height = outcome.size
         shape = (int(height), int(width))
     elif outcome.status == "scored":
-        answer = read_mask(outcome.prediction, None, "")
-        shape = answer.mask.shape if answer else None
+        answer = read_predicted(outcome.prediction, None, reading, "")
+        shape = answer.shape if answer else None
 
     target = read_mask(outcome.truth, shape, "")
     if target is None:  # There is no object, and perhaps no size either.
         nothing = np.zeros(shape or _BLANK_SHAPE, dtype=bool)
-        return mask_maps(outcome, true=nothing, void=nothing)
+        return mask_maps(outcome, reading, true=nothing, void=nothing)
     true = target.mask.pixels()
     void = target.void.pixels() if target.void else np.zeros_like(true)
-    return mask_maps(outcome, true, void)
+    return mask_maps(outcome, reading, true, void)

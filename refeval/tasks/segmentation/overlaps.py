@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from refeval.formats.masks import (
     is_geometry,
     is_pixels,
     read_geometry,
+    scores_of_parts,
 )
 from refeval.formats.pixels import Pixels, histogram
 from refeval.formats.values import structure_in
@@ -31,6 +32,7 @@ from refeval.tasks.segmentation.loading import (
     place_of,
     refuse_other_size,
 )
+from refeval.tasks.segmentation.orientation import SWAPS_SIDES, Layout, upright
 
 GIVE_SIZE = "Add width and height columns."
 _MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
@@ -45,6 +47,17 @@ _LEAST_INVERSION_FACTOR = 3
 _LARGEST_EMPTY_AREA = 1
 # One pixel is a fair answer for an object of up to 2 x 2, so such objects are no evidence.
 _LARGEST_TINY_OBJECT = 4
+
+
+Candidates = Literal["union", "best"]
+
+
+class Reading(NamedTuple):
+    """The settings by which a predicted mask is read."""
+
+    resize: Resize
+    layout: Layout
+    candidates: Candidates | None = None
 
 
 class Target(NamedTuple):
@@ -84,14 +97,32 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
     Broken geometry raises a ValueError, and bad pixels raise a LabelError.
     """
     value = structure_in(value)
-    if is_geometry(value) and not _is_binary_grid(value):
+    if is_geometry(value) and not is_binary_grid(value):
         try:
             return Target(read_geometry(value, shape), None)
         except LimitError as error:
             raise LimitError(str(error), where=where) from error
-    if is_pixels(value) or hasattr(value, "shape") or _is_binary_grid(value):
+    if is_pixels(value) or hasattr(value, "shape") or is_binary_grid(value):
         return _mask_of_pixels(load_pixels(value, _MASK_LEGEND, where), where)
     return None
+
+
+def read_predicted(value: Any, shape: Shape | None, reading: Reading, where: str) -> Mask | None:
+    """Read a prediction as `read_mask` does, and apply the settings for candidates and layout."""
+    if reading.candidates == "best":
+        value = structure_in(value)
+        scores = scores_of_parts(value)
+        if scores is not None:
+            value = value[int(scores.argmax())]
+    if shape and reading.layout in SWAPS_SIDES:  # Polygons are drawn as they were saved.
+        shape = (shape[1], shape[0])
+
+    predicted = read_mask(value, shape, where)
+    if not predicted:
+        return None
+    if reading.layout == "none":
+        return predicted.mask
+    return Mask.of_pixels(upright(predicted.mask.pixels(), reading.layout))
 
 
 def is_empty_list(value: Any) -> bool:
@@ -116,7 +147,7 @@ def _mask_of_pixels(pixels: Pixels, where: str) -> Target:
     return Target(mask, Mask.of_pixels(pixels == VOID))
 
 
-def _is_binary_grid(value: Any) -> bool:
+def is_binary_grid(value: Any) -> bool:
     """Tell whether a value is rows of 0, 1 and 255, which would make no sense as polygons."""
     if not isinstance(value, list):
         return False
@@ -134,13 +165,13 @@ def _is_binary_grid(value: Any) -> bool:
 
 
 def measure_overlap(
-    prediction: Any, target: Target | None, shape: Shape | None, resize: Resize, sample: str
+    prediction: Any, target: Target | None, shape: Shape | None, reading: Reading, sample: str
 ) -> Overlap:
     """Read a prediction and measure it against its target, which is None if there is no object."""
     if target:
         shape = target.mask.shape
     where = place_of(prediction, "prediction", sample)
-    status, mask, error = _read_prediction(prediction, shape, where)
+    status, mask, error = _read_prediction(prediction, shape, reading, where)
     if not target:
         area = mask.area if mask else 0
         return Overlap(status, 0, area, true=0, counted=0, void=0, fingerprint=0, error=error)
@@ -148,7 +179,7 @@ def measure_overlap(
     shared = 0
     predicted = 0
     if mask:
-        mask = _at_shape(mask, target.mask.shape, resize, where)
+        mask = _at_shape(mask, target.mask.shape, reading.resize, where)
         shared = mask.overlap(target.mask)
         predicted = mask.area
         if target.void:
@@ -161,13 +192,13 @@ def measure_overlap(
     return Overlap(status, shared, predicted, target.mask.area, counted, void, fingerprint, error)
 
 
-def _read_prediction(value: Any, shape: Shape | None, where: str) -> _Answer:
+def _read_prediction(value: Any, shape: Shape | None, reading: Reading, where: str) -> _Answer:
     if value is ABSENT:
         return _Answer(Status.missing)
     if is_empty_list(value):
         return _Answer(Status.scored)
     try:
-        predicted = read_mask(value, shape, where)
+        predicted = read_predicted(value, shape, reading, where)
     except UnreadableError as error:
         return _Answer(Status.failed, error=str(error))
     except SizeNeededError as error:
@@ -176,7 +207,7 @@ def _read_prediction(value: Any, shape: Shape | None, where: str) -> _Answer:
         return _Answer(Status.failed, error=f"{where}: {error}")
     if not predicted:
         return _Answer(Status.unparsed)
-    return _Answer(Status.scored, predicted.mask)
+    return _Answer(Status.scored, predicted)
 
 
 def _at_shape(mask: Mask, shape: Shape, resize: Resize, where: str) -> Mask:
@@ -240,12 +271,14 @@ class Overlaps:
     @property
     def says_no_target(self) -> Flags:
         """Which answers say that there is no object: by their flag, or else by an empty mask."""
-        return self.answered & np.where(np.isnan(self.flags), self.predicted == 0, self.flags == 1)
+        says_so: Flags = np.where(np.isnan(self.flags), self.predicted == 0, self.flags == 1)
+        return self.answered & says_so
 
     @property
     def rightly_no_target(self) -> Flags:
         """Which answers say that there is no object where there is none."""
-        return self.says_no_target & (self.true == 0)
+        has_none: Flags = self.true == 0
+        return self.says_no_target & has_none
 
     @property
     def intersection(self) -> Indices:

@@ -6,10 +6,10 @@ from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows
-from refeval.formats.masks import is_geometry, is_pixels
+from refeval.formats.masks import is_geometry, is_pixels, is_run_text
 from refeval.formats.table import find_column
 from refeval.formats.values import first_values, structure_in
-from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names
+from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names, plain_name
 from refeval.tasks.protocol import Fit, Recognition, mostly
 
 _PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path file label")
@@ -17,7 +17,7 @@ _PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path
 
 def is_mask(value: Any) -> bool:
     """Tell whether a value is pixels, run lengths or polygons."""
-    return is_pixels(value) or is_geometry(value)
+    return is_pixels(value) or is_geometry(value) or is_run_text(value)
 
 
 def _is_mask_in_a_cell(cell: Any) -> bool:
@@ -34,6 +34,8 @@ COLUMNS = Columns(
 )
 CLASS_COLUMNS = names("class class_id class_name cls category category_id")
 
+# A column with one of these words in its name holds masks, even if none of them can be read.
+_WORDS_OF_MASKS = {"mask", "masks", "segmentation", "rle", "polygon", "polygons"}
 # A mask's object is 1 or 255. Any other value is a class of a label map.
 _VALUES_OF_A_MASK = {0, 1, 255}
 # One label may hold only class 1 by chance, but hardly so many. Each costs the reading of a file.
@@ -64,12 +66,20 @@ def _fewshot_fit(predictions: Rows, truth: Rows) -> Fit:
 
 def _mask_fit(predictions: Rows, truth: Rows) -> Fit:
     if not mostly(truth, "truth", is_mask):
+        # This task then says what is wrong with them, where another would take them for text.
+        if _is_named_mask(predictions, "prediction") and _is_named_mask(truth, "truth"):
+            return Fit.both
         return Fit.none
     if not mostly(predictions, "prediction", is_mask):
         return Fit.truth
     if mostly(truth, "truth", is_pixels) and _are_masks_not_classes(predictions, truth):
         return Fit.certain
     return Fit.both
+
+
+def _is_named_mask(rows: Rows, role: str) -> bool:
+    words = plain_name(rows.paths.get(role, "")).split("_")
+    return not _WORDS_OF_MASKS.isdisjoint(words)
 
 
 def _names_classes(predictions: Rows) -> bool:

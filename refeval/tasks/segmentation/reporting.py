@@ -28,7 +28,7 @@ from refeval.tasks.panels import (
     shown_shape,
 )
 from refeval.tasks.segmentation.loading import fitted
-from refeval.tasks.segmentation.overlaps import read_mask
+from refeval.tasks.segmentation.overlaps import Reading, read_predicted
 
 _VOID_COLOUR = "#ffffff"
 _OTHER_COLOUR = "#555555"
@@ -53,13 +53,13 @@ def pixel_panels(outcome: Outcome, draw: Callable[[Outcome], Maps]) -> list[Pane
     return [Picture(outcome.image), maps]
 
 
-def mask_maps(outcome: Outcome, true: Flags, void: Flags) -> Maps:
+def mask_maps(outcome: Outcome, reading: Reading, true: Flags, void: Flags) -> Maps:
     """Draw the true mask, the outcome's predicted one, and where they differ."""
     predicted = np.zeros_like(true)
     if outcome.status == "scored":
-        answer = read_mask(outcome.prediction, (true.shape[0], true.shape[1]), "")
+        answer = read_predicted(outcome.prediction, (true.shape[0], true.shape[1]), reading, "")
         if answer:
-            predicted = fitted(answer.mask.pixels(), true.shape, "nearest", "")
+            predicted = fitted(answer.pixels(), true.shape, "nearest", "")
 
     true = reduced(true)
     predicted = reduced(predicted)

@@ -1,18 +1,18 @@
 """The semantic task: mIoU, pooled and per image, and its relatives.
 
 Pairs of values are counted in each image (`counting`), turned into pairs of classes (`confusion`)
-and scored (`miou`). `checks` then looks for reasons to doubt the result.
+and scored (`miou`). `checks` and `numbering` then look for reasons to doubt the result.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
-from refeval.core.columns import Floats, Indices
+from refeval.core.columns import Floats, Hashes, Indices
 from refeval.core.config import Option, Source, options_from, resolve, unused_setting
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
@@ -27,7 +27,7 @@ from refeval.formats.pixels import Pixels, histogram
 from refeval.stats.arrays import ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
-from refeval.tasks.segmentation import checks, reporting
+from refeval.tasks.segmentation import checks, numbering, reporting
 from refeval.tasks.segmentation.confusion import (
     Cells,
     Sources,
@@ -42,9 +42,12 @@ from refeval.tasks.segmentation.counting import NO_PREDICTION, Counted, all_pair
 from refeval.tasks.segmentation.id_list import only_listed
 from refeval.tasks.segmentation.loading import PixelTask, fitted, load_pixels, read_label_truth
 from refeval.tasks.segmentation.miou import PerClass, class_ious, compute, pooled_miou
+from refeval.tasks.segmentation.orientation import ImageLayout, upright
 from refeval.tasks.segmentation.settings import SemanticSettings
 
 _VOC = BUILT_IN["voc"]
+# The settings that two runs may differ in and still be compared.
+_NO_RULES = ("metrics", "prediction_map", "prediction_offset", "prediction_layout", "label_map")
 
 
 class SemanticTask(PixelTask):
@@ -55,7 +58,9 @@ class SemanticTask(PixelTask):
     settings: SemanticSettings
     batch_size = 48
     samples_per_worker = 100
-    keys_after_join = keys_after_measuring = ("prediction_offset", "prediction_map")
+    keys_after_measuring = ("prediction_offset", "prediction_map")
+    keys_after_join = (*keys_after_measuring, "prediction_layout")
+    layouts = get_args(ImageLayout)
     # The background is right in any image, so a weak model is not far above its shuffled score.
     chance = Chance(("mIoU",), factor=1.25)
     explanations = (*PixelTask.explanations, "off-by-one", "numbering-mismatch")
@@ -108,8 +113,7 @@ class SemanticTask(PixelTask):
         if self.classes:
             legend = self.classes.legend
             label_map = self.classes.label_map
-        with_rims = "Boundary_IoU" in self.settings.metrics
-        counted = count_batch(batch, legend, self.settings.resize, label_map, with_rims=with_rims)
+        counted = count_batch(batch, legend, label_map, self.settings)
         if self.classes:  # A wrong value should stop the run at once, not at its end.
             self._cells([counted], Sources(batch.ids, batch.truths, batch.predictions), [])
         return counted
@@ -125,7 +129,6 @@ class SemanticTask(PixelTask):
             raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy=remedy)
         per_class = PerClass.of(cells)
         confusion = cells.confusion()
-        findings += self._findings(samples, cells, per_class, confusion)
 
         statuses = []
         shapes = []
@@ -134,6 +137,8 @@ class SemanticTask(PixelTask):
             statuses += batch.statuses
             shapes += batch.shapes
             errors += batch.errors
+        hashes = per_class.hashes(shapes)
+        findings += self._findings(samples, cells, per_class, confusion, hashes)
         rules = self._rules(classes)
         return Scores(
             statuses=np.where(samples.answered, statuses, samples.statuses),
@@ -143,11 +148,11 @@ class SemanticTask(PixelTask):
             causes=per_class.causes(),
             ideal=per_class.perfect().tallies(self.settings),
             headline="mIoU",
-            settings=rules | self._other_settings(),
+            settings=rules | self.changed_settings(_NO_RULES),
             rules=rules,
             guesses={"classes": classes.name},
             findings=findings,
-            truth_hashes=per_class.hashes(shapes),
+            truth_hashes=hashes,
             details={
                 "classes": _class_rows(classes, confusion, per_class),
                 **self._class_file(),
@@ -184,7 +189,12 @@ class SemanticTask(PixelTask):
         return to_cells(pairs, classes, self.settings, sources, findings)
 
     def _findings(
-        self, samples: Samples, cells: Cells, per_class: PerClass, confusion: Indices
+        self,
+        samples: Samples,
+        cells: Cells,
+        per_class: PerClass,
+        confusion: Indices,
+        hashes: Hashes,
     ) -> list[Finding]:
         classes = cells.classes
         settings = self.settings
@@ -196,9 +206,11 @@ class SemanticTask(PixelTask):
         if _is_voc(classes, samples.ids):
             rescore = partial(self._rescore, samples, cells)
             findings += checks.void_findings(samples, cells.has_void, rescore)
+        images = _count_images(per_class, confusion)
+        misnumbered = numbering.numbering_findings(cells, images, hashes, settings)
         return [
             *findings,
-            *checks.numbering_findings(confusion, _count_images(per_class, confusion), settings),
+            *(misnumbered or numbering.swapped_sides_findings(cells)),
             *checks.averaging_findings(samples, per_class, confusion, classes, settings.absent),
             *checks.absent_class_findings(confusion, classes),
         ]
@@ -232,16 +244,6 @@ class SemanticTask(PixelTask):
             rules["background_is_base"] = settings.background_is_base
         return rules
 
-    def _other_settings(self) -> dict[str, Any]:
-        """Give the settings that are no rule, where they differ from their defaults."""
-        defaults = SemanticSettings()
-        changed = {}
-        for name in ("metrics", "prediction_map", "prediction_offset", "label_map"):
-            value = getattr(self.settings, name)
-            if value != getattr(defaults, name):
-                changed[name] = value
-        return changed
-
     def _class_file(self) -> dict[str, Any]:
         """Give what a report needs of the user's file of classes, to read the labels again."""
         classes = self.settings.classes
@@ -264,6 +266,7 @@ class SemanticTask(PixelTask):
         answer = np.array([[NO_PREDICTION]])
         if outcome.status == "scored":
             answer = load_pixels(outcome.prediction, self.classes.legend, "")
+            answer = upright(answer, self.settings.prediction_layout)
         if not _is_as_scored(label, self.classes, outcome):
             return Maps()
 

@@ -6,6 +6,7 @@ from refeval.core.config import ANY_CASE, Integer, Settings, UserPath, names_amo
 from refeval.datasets.class_names import Fold
 from refeval.datasets.classes import ClassSet, IgnoredValues, LabelMap
 from refeval.tasks.segmentation.loading import Resize
+from refeval.tasks.segmentation.orientation import ImageLayout
 
 _ALWAYS = ("mIoU", "mIoU_image")
 _USUAL = (*_ALWAYS, "pixel_acc", "mean_acc", "fwIoU", "Dice")
@@ -23,6 +24,7 @@ class SemanticSettings(Settings):
     label_map: LabelMap | None = None
     prediction_map: LabelMap | None = None
     prediction_offset: Integer = 0
+    prediction_layout: Annotated[ImageLayout, ANY_CASE] = "none"
     list: UserPath | None = None
     resize: Resize = "none"
     absent: Annotated[Absent, ANY_CASE] = "skip"

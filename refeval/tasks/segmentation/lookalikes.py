@@ -1,0 +1,127 @@
+"""What is given as a mask and is something else: another encoding, candidates, or points."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from refeval.core.columns import Floats
+from refeval.core.errors import RefevalError
+from refeval.core.messages import Finding, count, quote, warning
+from refeval.core.samples import Rows, Samples, input_dropped
+from refeval.formats.masks import SCORE_KEYS, is_lossy_path, is_rle, is_run_text, scores_of_parts
+from refeval.formats.table import find_column
+from refeval.formats.values import structure_in
+from refeval.tasks.protocol import mostly
+from refeval.tasks.segmentation.overlaps import is_binary_grid
+
+# For each form that is known and not read: its test, what it is, and the remedy.
+_UNREAD_FORMS = (
+    (
+        is_run_text,
+        "Kaggle's RLE, which says neither the image's size nor the order of its pixels",
+        "Decode it, and save COCO's RLE or a PNG.",
+    ),
+    (is_lossy_path, "a JPEG or WebP file, and those change a mask's values", "Save it as PNG."),
+)
+
+# A longer list is a traced outline, and no model's points. Each pair of its edges costs a test.
+_MOST_POINTS = 64
+# Points on one line enclose no more than this share of their extent squared, from roundings.
+_FLAT = 1e-9
+
+
+def refuse_unread_forms(rows: Rows | None) -> None:
+    """Raise an error that names the cause if a column's masks are in a form that is not read."""
+    if rows is None:
+        return
+    for role in ("prediction", "truth"):
+        for has_form, what, remedy in _UNREAD_FORMS:
+            if not mostly(rows, role, has_form):
+                continue
+            column = rows.roles[role]
+            row = next(row for row, cell in enumerate(column) if has_form(cell))
+            cause = f"its {role}, {quote(column[row], 40)}, is {what}"
+            raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+
+
+# Candidates.
+
+
+def candidate_findings(samples: Samples, *, picks_best: bool) -> list[Finding]:
+    """Warn of answers that are several masks with scores, of which perhaps only one is meant."""
+    answers = list(map(structure_in, samples.predictions))
+    what = "a list of masks with scores, which were united whatever their scores"
+    remedy = "If they are parts of one answer, say so with --set candidates=union."
+
+    has_scores = np.array([scores_of_parts(answer) is not None for answer in answers])
+    if has_scores.any() and picks_best:
+        return []
+    if has_scores.any():
+        return [input_dropped(what, has_scores, samples.locate, remedy, {"candidates": "best"})]
+
+    # Scores in a column of their own are not read.
+    for key in SCORE_KEYS:
+        column = find_column(samples.tags, f"{key}s") or find_column(samples.tags, key)
+        if column is None:
+            continue
+        has_scores = np.array(list(map(_has_a_score_each, answers, column)))
+        if has_scores.any():
+            remedy += " Otherwise save only the best."
+            return [input_dropped(what, has_scores, samples.locate, remedy)]
+    return []
+
+
+def _has_a_score_each(answer: Any, cell: Any) -> bool:
+    """Tell whether an answer is several RLEs, and a cell of its row lists as many values."""
+    scores = structure_in(cell)
+    if not isinstance(answer, list) or not isinstance(scores, list):
+        return False
+    return len(answer) == len(scores) > 1 and all(map(is_rle, answer))
+
+
+# Points.
+
+
+def point_findings(samples: Samples) -> list[Finding]:
+    """Warn if most answers are lists of points that outline nothing."""
+    answers = []
+    for answer in map(structure_in, samples.predictions):
+        if isinstance(answer, list | tuple | Mapping) and answer:
+            answers.append(answer)
+    suspects = sum(map(_is_no_outline, answers))
+    if 2 * suspects <= len(answers):
+        return []
+    message = (
+        f"In {suspects:,} of {count(len(answers), 'answer')} looked at, the polygon crosses "
+        "itself or covers nothing, as an outline does not. They seem to be points on the object."
+    )
+    return [warning("not-an-outline", message, {"task": "point"})]
+
+
+def _is_no_outline(answer: Any) -> bool:
+    """Tell whether an answer is a short list of pairs that lie on a line, or whose path crosses."""
+    if len(answer) > _MOST_POINTS or is_binary_grid(answer):
+        return False
+    try:
+        points = np.array(answer, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    if points.shape != (len(answer), 2):
+        return False
+
+    with np.errstate(all="ignore"):  # A reply may hold any number.
+        sides = _sides(points)
+        extent = np.ptp(points, axis=0).max()
+        covers_nothing = np.abs(sides).max() <= _FLAT * extent**2
+        # Two edges cross if each has the other's ends on either side. To touch is not to cross.
+        straddles = sides * np.roll(sides, -1, axis=1) < 0
+    return bool(covers_nothing or (straddles & straddles.T).any())
+
+
+def _sides(points: Floats) -> Floats:
+    """Give for each edge and point their cross product, whose sign is the side that it lies on."""
+    edges = (np.roll(points, -1, axis=0) - points)[:, None]
+    offsets = points[None] - points[:, None]
+    sides: Floats = edges[..., 0] * offsets[..., 1] - edges[..., 1] * offsets[..., 0]
+    return sides

@@ -1,0 +1,329 @@
+"""Findings for label maps whose predictions number the classes, or use void, unlike the labels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from refeval.core.columns import Flags, Floats, Hashes, Indices
+from refeval.core.messages import Advice, Finding, count, percent, warning
+from refeval.stats.arrays import ratio
+from refeval.tasks.segmentation.confusion import Cells
+from refeval.tasks.segmentation.counting import NO_PREDICTION
+from refeval.tasks.segmentation.miou import pooled_miou
+from refeval.tasks.segmentation.overlaps import inversion_findings
+from refeval.tasks.segmentation.settings import SemanticSettings
+
+# Shifted predictions must gain this much mIoU, since a score near 0 can double by chance.
+_LEAST_SHIFT_GAIN = 0.1
+# They must also multiply it by this, since a weak model may just confuse neighbouring classes.
+_LEAST_SHIFT_FACTOR = 2
+
+# Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
+_LEAST_RENUMBERING_GAIN = 0.02
+# It is chosen to fit, so it must rest on several classes. Each is found under another number, and
+# this many times as well as either of the two classes is under its own.
+_FEWEST_RENUMBERED = 2
+_LEAST_RENUMBERED_FACTOR = 3
+# Over many images, a low IoU shows that. In a few, a model may well take each cow for a horse.
+_MANY_IMAGES = 10
+_LEAST_IOU_IN_MANY = 0.05
+_LEAST_IOU_IN_FEW = 0.5
+# A weak model stays below that factor. So its renumbering is chosen without each of these parts of
+# the images in turn, and must gain on the parts left out by so many standard deviations.
+_PARTS = 10
+_BEYOND_LUCK = 3
+
+Renumbering = dict[int, int]
+"""For each predicted class that moves, the class that it stands for."""
+
+
+class _Void(NamedTuple):
+    """A void value of the predictions that seems to be a class."""
+
+    value: int
+    meant: int
+    """The class that it covers."""
+    stand_in: int
+    """A class that is never predicted, as which it is counted until it is renumbered."""
+
+    @property
+    def account(self) -> str:
+        return f"Their {self.value} counts as void, and seems to be class {self.meant}."
+
+
+def numbering_findings(
+    cells: Cells, images: Indices, hashes: Hashes, settings: SemanticSettings
+) -> list[Finding]:
+    """Warn if the predictions would score far higher with their values read as other classes.
+
+    `images` counts, for each class, the labels that have it. `hashes` are those of the labels.
+    """
+    confusion = cells.confusion()
+    if len(confusion) == 2:
+        findings = _two_class_findings(confusion, settings)
+        if findings:
+            return findings
+
+    void = _void_that_is_a_class(cells, confusion, images)
+    if void:
+        predictions = np.where(_is_predicted_void(cells), void.stand_in, cells.predictions)
+        findings = _findings(
+            replace(cells, predictions=predictions), void, images, hashes, settings
+        )
+        if findings:
+            return findings
+    return _findings(cells, None, images, hashes, settings)
+
+
+def _findings(
+    cells: Cells, void: _Void | None, images: Indices, hashes: Hashes, settings: SemanticSettings
+) -> list[Finding]:
+    """Warn of a shift, or else of another renumbering. Either must lead the void to its class."""
+    confusion = cells.confusion()
+    miou = pooled_miou(confusion)
+    renumbering = {}
+    if len(confusion) > 2:
+        renumbering = _best_renumbering(cells, confusion, images, hashes)
+    renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
+
+    needed = max(
+        miou + _LEAST_SHIFT_GAIN,
+        miou * _LEAST_SHIFT_FACTOR,
+        renumbered_miou - _LEAST_RENUMBERING_GAIN,
+    )
+    findings = _shift_findings(confusion, void, needed, settings)
+    if findings:
+        return findings
+    if renumbered_miou < miou + _LEAST_RENUMBERING_GAIN:
+        renumbering = {}
+    return _renumbering_findings(confusion, renumbering, void, settings)
+
+
+def _two_class_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
+    as_background, as_object, as_void = confusion.T
+    if as_background.any() and as_void.any() and not as_object.any():
+        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
+        return [warning("only-background", message, {"task": "mask"})]
+    swapped = np.column_stack([as_object, as_background, as_void])
+    advice = _as_advice({0: 1, 1: 0}, settings)
+    return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped), advice)
+
+
+def _renumbering_findings(
+    confusion: Indices, renumbering: Renumbering, void: _Void | None, settings: SemanticSettings
+) -> list[Finding]:
+    """Warn of the values in the files that a renumbering moves, if there are any."""
+    moves = {old: new for old, new in renumbering.items() if confusion[:, old].any()}
+    if void:
+        moves[void.value] = moves.pop(void.stand_in, void.stand_in)
+    if not moves or (void and moves[void.value] != void.meant):
+        return []
+    classes = count(len(moves), "class", "classes")
+    message = f"The predictions seem to number {classes} otherwise than the labels do."
+    if void:
+        message += f" {void.account}"
+    return [warning("numbering-mismatch", message, _as_advice(moves, settings))]
+
+
+def _as_advice(moves: Renumbering, settings: SemanticSettings) -> Advice:
+    """Spell the moves of the files' values as a setting."""
+    if settings.prediction_map or settings.prediction_offset:
+        return {}  # The user has begun to renumber, and two steps would be hard to follow.
+    return {"prediction_map": {str(value): index for value, index in moves.items()}}
+
+
+def _ious(confusion: Indices) -> Floats:
+    """Give the IoU of each true class with each predicted one."""
+    shared = confusion[:, :-1]
+    unions = confusion.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+    return ratio(shared, unions, 0.0)
+
+
+def _least_ious(images: Indices) -> Floats:
+    """Give for each class the IoU from which it counts as found."""
+    return np.where(images >= _MANY_IMAGES, _LEAST_IOU_IN_MANY, _LEAST_IOU_IN_FEW)
+
+
+# Void in the predictions.
+
+
+def _is_predicted_void(cells: Cells) -> Flags:
+    is_void: Flags = cells.predictions == len(cells.classes.names)
+    is_answered: Flags = cells.values != NO_PREDICTION
+    return is_void & is_answered
+
+
+def _void_that_is_a_class(cells: Cells, confusion: Indices, images: Indices) -> _Void | None:
+    """Find a class that the predictions' void covers, if they also leave some number unused.
+
+    A model that only abstains finds each class better under some number than under void.
+    """
+    is_void = _is_predicted_void(cells)
+    is_lacking = ~confusion[:, :-1].any(axis=0)
+    values = np.unique(cells.values[is_void]).tolist()
+    # An ignored number among the classes moves with them, and needs no advice of its own.
+    if len(values) != 1 or 0 <= values[0] <= len(confusion) or not is_lacking.any():
+        return None
+
+    true = confusion.sum(axis=1)
+    shared = np.bincount(cells.truths[is_void], cells.pixels[is_void], minlength=len(true))
+    ious = ratio(shared, true + shared.sum() - shared, 0.0)
+    meant = int(ious.argmax())
+    if ious[meant] < max(_least_ious(images)[meant], _ious(confusion)[meant].max()):
+        return None
+    stand_in = int(np.where(is_lacking, ious, -1).argmax())
+    return _Void(values[0], meant, stand_in)
+
+
+def swapped_sides_findings(cells: Cells) -> list[Finding]:
+    """Warn if most predictions have void and no label has, as when the two are swapped."""
+    answered = np.unique(cells.samples[cells.values != NO_PREDICTION])
+    with_void = np.unique(cells.samples[_is_predicted_void(cells)])
+    if cells.has_void.any() or 2 * len(with_void) <= len(answered):
+        return []
+    # IoU is the same either way round, but for the void, which is then left out.
+    confusion = cells.confusion()
+    confusion[:, -1] = 0
+    message = (
+        f"{len(with_void):,} of {count(len(answered), 'prediction')} have void, which counts as "
+        "wrong, and no label has any. If the two are swapped, mIoU is "
+        f"{percent(pooled_miou(confusion))}: give the model's files first, and the labels after "
+        "--truth."
+    )
+    return [warning("sides-swapped", message)]
+
+
+# A shift of all classes.
+
+
+def _shift_findings(
+    confusion: Indices, void: _Void | None, needed: float, settings: SemanticSettings
+) -> list[Finding]:
+    """Warn if the predictions reach the needed mIoU with one added to them, or taken off."""
+    if len(confusion) <= 2:
+        return []
+    for step, vacated in ((-1, len(confusion) - 1), (1, 0)):
+        if void and void.meant != vacated:
+            continue
+        if pooled_miou(_shifted(confusion, step, void)) < needed:
+            continue
+        message = "The predictions seem to be off by one class."
+        offset = settings.prediction_offset + step
+        advice = {"prediction_offset": offset}
+        if void:
+            message += f" {void.account}"
+            # The map is applied before the offset.
+            advice |= _as_advice({void.value: vacated - offset}, settings)
+        return [warning("off-by-one", message, advice)]
+    return []
+
+
+def _shifted(confusion: Indices, step: int, void: _Void | None) -> Indices:
+    """Give the confusion matrix with `step` added to each predicted class.
+
+    A void that is a class takes the one that the shift has vacated, as 0 - 1 is 255 in a byte.
+    """
+    class_count = len(confusion)
+    targets = np.arange(class_count) + step
+    if void:
+        targets[void.stand_in] = void.meant
+    is_class = (targets >= 0) & (targets < class_count)
+    shifted = np.zeros_like(confusion)
+    shifted[:, targets[is_class]] = confusion[:, :-1][:, is_class]
+    # What is shifted out of the classes is a prediction of no class.
+    shifted[:, -1] = confusion.sum(axis=1) - shifted.sum(axis=1)
+    return shifted
+
+
+# Any other order of the classes.
+
+
+def _best_renumbering(
+    cells: Cells, confusion: Indices, images: Indices, hashes: Hashes
+) -> Renumbering:
+    """Find the renumbering that is evident, and add one that is faint but holds on other images."""
+    evident = _evident_renumbering(confusion, images)
+    faint = _faint_renumbering(confusion, images)
+    if faint.keys() <= evident.keys() or not _holds_on_other_images(cells, images, hashes):
+        return evident
+    return dict(sorted((evident | faint).items()))
+
+
+def _evident_renumbering(confusion: Indices, images: Indices) -> Renumbering:
+    """Keep the cycles of the best assignment in which a class is found well that is now missed."""
+    ious = _ious(confusion)
+    own = np.maximum(np.diag(ious)[:, None], np.diag(ious))
+    is_telling = (ious >= _least_ious(images)[:, None]) & (ious > _LEAST_RENUMBERED_FACTOR * own)
+    is_misplaced = is_telling.any(axis=1)
+    # Rare classes are evidence only if most of the classes are misplaced.
+    if 2 * is_misplaced.sum() <= np.count_nonzero(images):
+        is_telling &= (images >= _MANY_IMAGES)[:, None]
+    if is_telling.any(axis=1).sum() < _FEWEST_RENUMBERED:
+        return {}
+
+    renumbering: Renumbering = {}
+    for cycle in _cycles(ious):
+        if is_telling[list(cycle.values()), list(cycle)].any():
+            renumbering |= cycle
+    return dict(sorted(renumbering.items()))
+
+
+def _faint_renumbering(confusion: Indices, images: Indices) -> Renumbering:
+    """Keep the cycles of the best assignment in which most classes are found better than now.
+
+    Where a model takes both cats and dogs for dogs, a swap helps only one of the two.
+    """
+    ious = _ious(confusion)
+    is_better = (ious >= _LEAST_IOU_IN_MANY) & (ious > np.diag(ious)[:, None])
+    is_better &= (images >= _MANY_IMAGES)[:, None]
+    if is_better.any(axis=1).sum() < _FEWEST_RENUMBERED:
+        return {}
+
+    renumbering: Renumbering = {}
+    for cycle in _cycles(ious):
+        if 2 * is_better[list(cycle.values()), list(cycle)].sum() > len(cycle):
+            renumbering |= cycle
+    return renumbering
+
+
+def _holds_on_other_images(cells: Cells, images: Indices, hashes: Hashes) -> bool:
+    """Tell whether renumberings gain more than luck would on images that they were not fit to."""
+    parts = (hashes % _PARTS)[cells.samples]
+    gains = np.zeros(cells.size)
+    for part in range(_PARTS):
+        is_left_out = parts == part
+        others = replace(cells, pixels=np.where(is_left_out, 0, cells.pixels))
+        renumbering = _faint_renumbering(others.confusion(), images)
+        targets = np.arange(len(images) + 1)
+        targets[list(renumbering)] = list(renumbering.values())
+
+        was_right = cells.predictions == cells.truths
+        is_right = targets[cells.predictions] == cells.truths
+        changes = cells.pixels * is_left_out * (is_right.astype(int) - was_right)
+        gains += np.bincount(cells.samples, changes, minlength=cells.size)
+    return bool(gains.sum() > _BEYOND_LUCK * np.linalg.norm(gains))
+
+
+def _cycles(ious: Floats) -> Iterator[Renumbering]:
+    """Map predicted classes one to one to the true ones that they overlap best, cycle by cycle."""
+    from scipy.optimize import linear_sum_assignment
+
+    # On a tie, a class keeps its number.
+    true, predicted = linear_sum_assignment(ious + 1e-9 * np.eye(len(ious)), maximize=True)
+    moves = dict(zip(predicted.tolist(), true.tolist(), strict=True))
+    while moves:
+        index = next(iter(moves))
+        cycle = {}
+        while index in moves:
+            cycle[index] = moves.pop(index)
+            index = cycle[index]
+        if len(cycle) > 1:
+            yield cycle
+
+
+def _renumbered(confusion: Indices, renumbering: Renumbering) -> Indices:
+    renumbered = confusion.copy()
+    renumbered[:, list(renumbering.values())] = confusion[:, list(renumbering)]
+    return renumbered

@@ -15,6 +15,7 @@ import numpy as np
 
 from examples.generate.segmentation import rle
 from refeval import RefevalError, score
+from refeval.formats.masks import read_geometry
 from refeval.tasks.judge.checks import DIMENSIONS
 
 # The share of the samples that each model gets about right.
@@ -221,6 +222,28 @@ def inverted_rle(row):
     return row | {"prediction": rle(mask.decode(row["prediction"]) == 0)}
 
 
+def each_map(change):
+    return each_row(lambda row: row | {"prediction": change(row["prediction"])})
+
+
+def each_mask(change):
+    """Make a spoiler that gives each predicted RLE, as pixels, to `change`."""
+    return each_map(lambda mask: change(read_geometry(mask, None).pixels()))
+
+
+def with_a_worse_candidate(rows):
+    spoiled = []
+    for row, other in zip(rows, reversed(rows), strict=True):
+        candidates = [other["prediction"] | {"score": 0.1}, row["prediction"] | {"score": 0.9}]
+        spoiled.append(row | {"prediction": candidates})
+    return spoiled
+
+
+OF_PIXELS = {
+    "transposed": each_map(np.transpose),
+    "upside down": each_map(np.flipud),
+    "mirrored": each_map(np.fliplr),
+}
 OF_PLACES = {
     "0-1": each_answer(lambda answer, size: answer / size),
     "0-100": each_answer(lambda answer, size: 100 * answer / size),
@@ -261,12 +284,20 @@ OF_CAPTIONS = {
 }
 OF_MASKS = {
     "inverted": each_row(inverted_rle),
+    "transposed": each_mask(lambda mask: rle(mask.T)),
+    "upside down": each_mask(lambda mask: rle(mask[::-1])),
+    "mirrored": each_mask(lambda mask: rle(mask[:, ::-1])),
+    "row-major": each_mask(lambda mask: rle(mask.T) | {"size": list(mask.shape)}),
+    "width first": each_map(lambda mask: mask | {"size": mask["size"][::-1]}),
+    "candidates": with_a_worse_candidate,
     "wrong column": wrong_column("final_mask"),
     "one row late": one_row_late,
     "appended": appended,
 }
-OF_EPISODES = {"inverted": renumbered([1, 0]), "one row late": one_row_late}
-OF_LABEL_MAPS = {
+OF_EPISODES = OF_PIXELS | {"inverted": renumbered([1, 0]), "one row late": one_row_late}
+OF_LABEL_MAPS = OF_PIXELS | {
+    "background as 255": renumbered([255, 1, 2, 3, 4, 5]),
+    "lowered in a byte": renumbered([255, 0, 1, 2, 3, 4]),
     "counted from 1": renumbered([1, 2, 3, 4, 5, 6]),
     "background last": renumbered([5, 0, 1, 2, 3, 4]),
     "two swapped": renumbered([0, 2, 1, 3, 4, 5]),

@@ -125,7 +125,7 @@ def test_broken_predictions_fail_and_broken_truths_stop():
     assert "width and height" in refusal(
         [{"prediction": good, "truth": [[3, 2, 8, 2, 8, 6]]}], resize="nearest"
     )
-    assert "resize=nearest" in refusal([{"prediction": rle(first(10).T), "truth": good}])
+    assert "resize=nearest" in refusal([{"prediction": rle(first(10)[1:]), "truth": good}])
     assert "no mask" in refusal([{"prediction": np.arange(120).reshape(10, 12), "truth": good}])
 
 

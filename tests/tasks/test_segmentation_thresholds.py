@@ -121,8 +121,10 @@ def test_a_shift_must_gain_ten_points_and_double_the_score(right, one_up, is_war
     # As it is, class 0 scores right/1000 and class 1 nothing, so mIoU is right/2000. Shifted down,
     # the right pixels leave the classes, and mIoU is one_up/1000.
     label = strip((0, 1000))
-    prediction = strip((0, right), (1, one_up), (255, 1000 - right - one_up))
-    assert ("off-by-one" in findings(scored(label, prediction, classes=3))) == is_warned
+    # The rest has two void values, since a single one would be taken for class 0.
+    prediction = strip((0, right), (1, one_up), (254, 1), (255, 999 - right - one_up))
+    run = scored(label, prediction, classes=3, ignore=[254, 255])
+    assert ("off-by-one" in findings(run)) == is_warned
 
 
 @pytest.mark.parametrize(("missed", "is_noted"), [(9, False), (11, True)])

@@ -143,7 +143,7 @@ def test_columns_that_are_named_masks_are_no_captions():
     assert "is no mask" in refusal([{"pred_mask": "T21k28K2N", "gt_mask": "T21k28K2N"}])
 
 
-@pytest.mark.parametrize("truth", [MASK, "truth/0.jpg"])
+@pytest.mark.parametrize("truth", [MASK, "truth/0.jpg", "truth/0.png"])
 def test_masks_in_jpeg_are_refused(truth):
     assert_says(refusal([{"pred_mask": "masks/0.JPG", "gt_mask": truth}]), "JPEG", "PNG")
 

@@ -41,6 +41,7 @@ from refeval.tasks.segmentation.confusion import (
 from refeval.tasks.segmentation.counting import NO_PREDICTION, Counted, all_pairs, count_batch
 from refeval.tasks.segmentation.id_list import only_listed
 from refeval.tasks.segmentation.loading import PixelTask, fitted, load_pixels, read_label_truth
+from refeval.tasks.segmentation.lookalikes import refuse_unread_forms
 from refeval.tasks.segmentation.miou import PerClass, class_ious, compute, pooled_miou
 from refeval.tasks.segmentation.orientation import ImageLayout, upright
 from refeval.tasks.segmentation.settings import SemanticSettings
@@ -90,6 +91,7 @@ class SemanticTask(PixelTask):
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         """Keep the predictions and the labels that the id list names, if there is one."""
+        refuse_unread_forms(predictions)
         return only_listed(predictions, annotations, self.settings.list)
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:

@@ -1,7 +1,8 @@
 """Gather a command's options from its config, `--set` and flags, and put its limits in force."""
 
+import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -77,7 +78,7 @@ def split_assignment(text: str, flag: str) -> tuple[str, str]:
 
 
 def _parse_assignment(assignment: str) -> Option:
-    """Read one `--set`. Its value may be YAML's `[a, b]` or `{a: b}`, and its key `outer.inner`."""
+    """Read one `--set`. Its value may be `[a, b]`, `{a: b}` or `"text"`; its key `outer.inner`."""
     path, text = split_assignment(assignment, "--set")
     where = f"--set {path}"
     value: Any = text
@@ -85,6 +86,10 @@ def _parse_assignment(assignment: str) -> Option:
         from refeval.formats.yaml_files import parse_value
 
         value = parse_value(text, where)
+    elif text.startswith('"'):
+        # A text that only starts with a quotation, as a prompt may, stays as it is.
+        with suppress(ValueError):
+            value = json.loads(text)
 
     key, dot, inner_key = path.partition(".")
     if dot:

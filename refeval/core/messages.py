@@ -1,6 +1,8 @@
 """Findings, and the wording that errors and findings share."""
 
 import heapq
+import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +12,8 @@ from typing import Any, Literal
 _MAX_COMPARED_CHARS = 100
 # The keys that advice may name and that have a flag of their own. Any other goes through `--set`.
 _KEYS_WITH_A_FLAG = ("coords", "task", "classes", "by")
+# Inside `{a: b}`, YAML may give any other key or value a meaning of its own.
+_PLAIN_IN_YAML = re.compile(r"(?!(?i:null)\Z)-?\w[\w.-]*+")
 
 Advice = Mapping[str, Any]
 """Keys of a config with their values, which together mend a fault."""
@@ -51,13 +55,37 @@ def as_flags(options: Advice) -> str:
         elif value is True and key == "partial":
             words.append("--partial")
         else:
-            words += ["--set", f"{key}={_as_typed(value)}"]
-    return shlex.join(words)
+            words += ["--set", f"{key}={_as_set(value)}"]
+    return " ".join(map(_for_shell, words))
+
+
+def _for_shell(word: str) -> str:
+    quoted = shlex.quote(word)
+    # Bare, such an end would pass for the punctuation of the message around it.
+    if quoted.endswith((".", ",", ":")):
+        return f"'{word}'"
+    return quoted
+
+
+def _as_set(value: Any) -> str:
+    """Write a value for `--set`, in double quotes if it would otherwise be read as another."""
+    text = _as_typed(value)
+    if isinstance(value, Mapping):
+        return text
+    if text.startswith(("[", "{", '"')) or text != text.strip() or not text.isprintable():
+        return json.dumps(text, ensure_ascii=False)
+    return text
+
+
+def _in_yaml(value: Any) -> str:
+    if _PLAIN_IN_YAML.fullmatch(str(value)):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _as_typed(value: Any) -> str:
     if isinstance(value, Mapping):
-        pairs = [f"{key}: {item}" for key, item in value.items()]
+        pairs = [f"{_in_yaml(key)}: {_in_yaml(item)}" for key, item in value.items()]
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))

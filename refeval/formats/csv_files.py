@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from refeval.core.errors import RefevalError
-from refeval.core.messages import count, quote
+from refeval.core.messages import count, quote, warning
 from refeval.formats.bare_rows import GivenColumns, key_separator, no_header, starts_with_a_sample
 from refeval.formats.table import Table, check_columns
 from refeval.formats.text import line_too_long, whole_lines
@@ -58,6 +58,8 @@ class _Record(NamedTuple):
 
     line: int
     cells: list[str]
+    rows_within: int = 0
+    """How many lines it spans, if each of them looks like a whole row."""
 
 
 def read_csv(table: Table, blocks: Iterator[bytes], given: GivenColumns) -> None:
@@ -220,13 +222,48 @@ def _parse_records(
                 raise _unclosed_quote(f"{source}, line {line}") from error
             cells = _split_leniently(record_lines[0], separator, width, f"{source}, line {line}")
 
+        rows_within = _rows_within(record_lines, separator, width, line)
+        # Tabs are seldom quoted, and no text has just a row's tabs in each of its lines.
+        if rows_within and separator == "\t":
+            yield from rows_within
+            continue
+
         if not width:
             width = len(cells)
         if len(cells) < width and _is_cut_off(cells, record_lines[-1]):
             cause = f"the last row is cut off: it has {_widths(cells, width)}"
             remedy = "Complete or remove it."
             raise RefevalError(cause, where=f"{source}, line {line}", remedy=remedy)
-        yield _Record(line, cells)
+        yield _Record(line, cells, len(rows_within))
+
+
+def _rows_within(lines: list[str], separator: str, width: int, first_line: int) -> list[_Record]:
+    """Give the rows that two stray quotes have made one record of, or none if it is one row."""
+    if len(lines) == 1 or width == 1:
+        return []
+    rows = []
+    for number, line in enumerate(lines, first_line):
+        if not line.strip():
+            continue
+        cells = line.rstrip("\r\n").split(separator)
+        # Prose has a space after its commas, and code is indented by tabs.
+        is_prose = separator != "\t" and f"{separator} " in line
+        if len(cells) != width or is_prose or not cells[0].strip():
+            return []
+        rows.append(_Record(number, cells))
+    return rows
+
+
+def _warn_of_stray_quotes(table: Table, records: list[_Record]) -> None:
+    doubtful = [record for record in records if record.rows_within]
+    if doubtful:
+        first = doubtful[0]
+        message = (
+            f"{table.source}, line {first.line}: a quoted cell runs over {first.rows_within:,} "
+            "lines that each look like a row, and they are read as one row. If the quotes are "
+            "part of the text, put the cell in quotes and write them twice."
+        )
+        table.findings.append(warning("input-dropped", message))
 
 
 def _split_leniently(line: str, separator: str, width: int, where: str) -> list[str]:
@@ -270,9 +307,10 @@ def _add_records(
         if not batch:
             return
         _settle_decimal_commas(batch, separator)
+        _warn_of_stray_quotes(table, batch)
         rows = []
         lines = []
-        for line, cells in batch:
+        for line, cells, _ in batch:
             if _are_blank(cells) or _repeats_header(cells, header):
                 continue
             if _is_comment(cells):

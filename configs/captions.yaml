@@ -10,3 +10,4 @@ engine: refeval                   # pycocoevalcap runs the library itself, with 
 # reference_separator: "|"        # the references are joined in one text
 # reference_rows: true            # each reference has a row, with the prediction repeated
 # strip_markers: true             # remove <start>, startseq and the like
+# unwrap: true                    # take captions out of a chat, tags or JSON

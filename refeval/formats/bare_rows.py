@@ -49,18 +49,35 @@ def starts_with_a_sample(rows: Sequence[Sequence[Any]], vocabulary: Vocabulary) 
 def no_header(rows: Sequence[Sequence[Any]], source: object, given: GivenColumns) -> RefevalError:
     """Make the error for a table without a header, with the likeliest names for its columns."""
     first = rows[0]
-    key_name = "image" if is_image_name(str(first[0]).strip().partition("#")[0]) else "id"
-    names = list(given.values)
-    if len(first) > len(names):
-        names.insert(0, key_name)
-    names += [f"other{place}" for place in range(len(names) + 1, len(first) + 1)]
-    advice = {given.key: names}
+    advice = {given.key: _likely_names(rows, given)}
     return RefevalError(
         f"it has no header: its first row, {quote(list(first), 70)}, is a sample",
         where=source,
         remedy=f"Name its columns in their order, as in {as_flags(advice)}.",
         worth_trying=[advice],
     )
+
+
+def _likely_names(rows: Sequence[Sequence[Any]], given: GivenColumns) -> list[str]:
+    """Name a key, the values, and then any further references, which continue the truth's name."""
+    first = rows[0]
+    has_sentences = []
+    for place in range(len(first)):
+        cells = [row[place] for row in rows[: 1 + _ROWS_TO_COMPARE] if place < len(row)]
+        has_sentences.append("sentence" in map(_kind_of, cells))
+
+    names = list(given.values)
+    if len(first) > len(names) and not all(has_sentences):
+        is_image = is_image_name(str(first[0]).strip().partition("#")[0])
+        names.insert(0, "image" if is_image else "id")
+
+    last_value = len(names) - 1
+    for place in range(len(names), len(first)):
+        if names[last_value] == "truth" and all(has_sentences[last_value : place + 1]):
+            names.append(f"truth{place - last_value + 1}")
+        else:
+            names.append(f"other{place + 1}")
+    return names
 
 
 def is_file_of_lines(path: Path, encoding: str | None, vocabulary: Vocabulary) -> bool:

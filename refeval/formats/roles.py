@@ -12,7 +12,7 @@ import numpy as np
 
 from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, first_few, quote
+from refeval.core.messages import Finding, as_flags, first_few, quote
 from refeval.core.samples import Origin, Rows, input_dropped, locate_across
 from refeval.formats.images import is_label_path
 from refeval.formats.table import Table, like, stack
@@ -45,6 +45,7 @@ _ROWS_TO_FIND_INNER_KEYS = 50
 # A model may refuse most of the time, so one good value in five makes a column worth a look.
 _VALUES_TO_TEST = 20
 _CELLS_PER_VALUE = 5
+_NAME_TOGETHER = "If they are all references, name them together"
 
 
 class ColumnError(RefevalError):
@@ -225,13 +226,19 @@ class _Finder:
     def _may_be(self, path: str, role: str) -> bool:
         return side_named(path) in (role, None)
 
-    def further_truths(self) -> list[str]:
-        """List the free columns that continue the truth's name, such as `reference_2`."""
-        if not self.has("truth") or "truth" in self.named:
-            return []
+    def truth_columns(self) -> list[str]:
+        """List the columns that seem to hold the whole truth, such as `ref` and `ref_2`."""
         path = self.paths["truth"]
-        series = [name for name in self._free() if stem_of(name) == stem_of(path)]
-        return [name for name in series if self._holds_values(name)]
+        free = self._free()
+        found = [path]
+        if self.columns.whole_truth:
+            head = self.table.head(_ROWS_TO_FIND_INNER_KEYS)
+            cells = {name: head.column(name) or () for name in (path, *free)}
+            found = self.columns.whole_truth(path, cells)
+        if path not in found:
+            return found
+        series = [name for name in free if stem_of(name) == stem_of(path)]
+        return list(dict.fromkeys([path, *filter(self._holds_values, series), *found]))
 
     def matches(self, names: Iterable[str], *, nested: bool = False) -> list[str]:
         """List the paths of the free columns that go by these names, in the order of the names."""
@@ -253,8 +260,14 @@ class _Finder:
         if len(matches) > 1:
             listed = " and ".join(map(quote, sorted(matches)))
             cause = f"either of the columns {listed} could be the {role}"
-            remedy = f"Choose one, as in --field {role}={min(matches)}."
-            raise self._error(cause, remedy, role, sorted(matches))
+            candidates = sorted(matches)
+            remedy = "Choose one"
+            is_series = len(set(map(stem_of, matches))) == 1
+            if role == "truth" and self.columns.truth_is_list and is_series:
+                candidates = [",".join(candidates)]
+                remedy = _NAME_TOGETHER
+            flags = as_flags({"field": {role: candidates[0]}})
+            raise self._error(cause, f"{remedy}, as in {flags}.", role, candidates)
         if matches:
             self.assign(role, matches[0])
 
@@ -291,6 +304,9 @@ class _Finder:
 
     def _is_taken(self, path: str) -> bool:
         taken = set(map(plain_name, ",".join(self.paths.values()).split(",")))
+        # pandas calls a second `ref` `ref.1`, which is no part of the first.
+        if path in self.table.columns:
+            return plain_name(path) in taken
         return plain_name(path) in taken or plain_name(path.partition(".")[0]) in taken
 
     def _distinct(self, paths: list[str]) -> list[str]:
@@ -384,18 +400,21 @@ def _find_size(finder: _Finder) -> str | None:
 
 def _dropped_truths(finder: _Finder) -> list[Finding]:
     """Warn of further columns of truths, and offer to read them where the task can."""
-    others = finder.further_truths()
-    if not others:
+    if not finder.has("truth") or "truth" in finder.named:
         return []
     path = finder.paths["truth"]
+    whole = finder.truth_columns()
+    others = [name for name in whole if name != path]
+    if not others:
+        return []
     what = f"a further truth in {first_few(others)}; only {path} is read"
     cells = zip(*(finder.table.columns[name] for name in others), strict=True)
     filled = np.array([not all(map(is_nothing, row)) for row in cells])
     if not finder.columns.truth_is_list:
         remedy = "Choose the column with --field truth=COLUMN."
         return [input_dropped(what, filled, finder.table.locate, remedy)]
-    advice = {"field": {"truth": ",".join([path, *others])}}
-    remedy = "If they are all references, name them together."
+    advice = {"field": {"truth": ",".join(whole)}}
+    remedy = f"{_NAME_TOGETHER}." if path in whole else "If they are all references, read those."
     return [input_dropped(what, filled, finder.table.locate, remedy, advice)]
 
 

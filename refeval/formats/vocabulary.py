@@ -110,6 +110,8 @@ class Columns(NamedTuple):
     """Columns that hold an image's width and height, in an order that their name leaves open."""
     truth_is_list: bool = False
     """Whether several columns can be one truth, as a caption's references can."""
+    whole_truth: Callable[[str, Mapping[str, Sequence[Any]]], list[str]] | None = None
+    """Lists the columns that hold the whole truth, given the one found and all first cells."""
 
 
 class Dialect(NamedTuple):

@@ -69,7 +69,27 @@ def test_the_same_reply_four_times_and_for_over_half(same, others, expected):
 
 @pytest.mark.parametrize(("items", "expected"), [(100, "warning"), (101, None)])
 def test_flawed_predictions_warn_from_a_fifth(items, expected):
-    assert level("not-a-caption", ["a car <pad>"] * 20 + distinct(items - 20)) == expected
+    assert level("not-a-caption", ["1, 2, 3, 4"] * 20 + distinct(items - 20)) == expected
+
+
+@pytest.mark.parametrize("reply", ["a car <pad>", "<answer>a car</answer>"])
+@pytest.mark.parametrize(("items", "expected"), [(100, "warning"), (101, None)])
+def test_markers_and_wrappers_warn_from_a_fiftieth(reply, items, expected):
+    assert level("not-a-caption", [reply] * 2 + distinct(items - 2)) == expected
+
+
+@pytest.mark.parametrize(
+    ("copies", "others", "warns"), [(29, 0, False), (30, 0, True), (90, 10, True), (89, 11, False)]
+)
+def test_thirty_predictions_and_nine_tenths_are_among_their_references(copies, others, warns):
+    rows = [{"prediction": f"{text}.", "references": ["a bus", text]} for text in distinct(copies)]
+    rows += [{"prediction": text, "references": ["a bus"]} for text in distinct(others)]
+    assert ("copied-references" in findings(score(rows, metrics="ROUGE_L"))) == warns
+
+
+def test_a_few_answers_that_are_always_right_are_not_copied():
+    rows = [{"prediction": text, "references": [text]} for text in distinct(5) * 20]
+    assert "copied-references" not in findings(score(rows, metrics="ROUGE_L"))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from refeval import RefevalError, score
-from tests.helpers import findings, value
+from tests.helpers import findings, value, warnings
 
 BLEU = {"metrics": "Bleu_1"}
 
@@ -41,7 +41,10 @@ def joined(separator, pieces=2):
 @pytest.mark.parametrize(
     ("separator", "written"),
     [
-        *((each, each) for each in ("|", "#", "~", "|||", "@@", "//", "<sep>", "[SEP]", ";")),
+        *(
+            (each, each)
+            for each in ("|", "#", "~", "|||", "@@", "//", "<sep>", "[SEP]", ";", " / ")
+        ),
         ("\t", "\\t"),
         ("\n", "\\n"),
     ],
@@ -53,14 +56,61 @@ def test_the_advised_separator_gives_each_reference_back(separator, written):
     assert value(run, "Bleu_1") == pytest.approx(1)
 
 
-@pytest.mark.parametrize("sign", ["&", "/", "@", "=", "-"])
+@pytest.mark.parametrize("sign", ["&", "@", "=", "-"])
 def test_a_single_sign_that_captions_hold_separates_nothing(sign):
     assert advised_separator([joined(f" {sign} ")] * 4) is None
 
 
 @pytest.mark.parametrize(("holding", "expected"), [(49, None), (50, "|")])
-def test_half_of_the_references_must_hold_the_separator(holding, expected):
+def test_half_of_the_references_must_hold_a_separator_that_cuts_off_a_scrap(holding, expected):
+    texts = [f"{words(4)} | site"] * holding + [words(4)] * (100 - holding)
+    assert advised_separator(texts) == expected
+
+
+@pytest.mark.parametrize(("holding", "expected"), [(4, None), (5, "|")])
+def test_a_twentieth_will_do_if_the_pieces_are_whole_captions(holding, expected):
     assert advised_separator([joined("|")] * holding + [words(4)] * (100 - holding)) == expected
+
+
+@pytest.mark.parametrize(("length", "expected"), [(4, None), (5, "|")])
+def test_a_whole_caption_is_half_as_long_as_the_other_references(length, expected):
+    texts = [f"{words(10)} | {words(length)}"] * 10 + [words(10)] * 20
+    assert advised_separator(texts, [words(10)] * 30) == expected
+
+
+@pytest.mark.parametrize("label", ["{}.", "{})", "({})"])
+@pytest.mark.parametrize("between", [" ", "\n"])
+def test_numbered_references_are_cut_at_their_own_numbers_only(label, between):
+    texts = ["bus 7. at a stop", f"{words(4)}.", "line 1. or 2. of two"]
+    numbered = between.join(f"{label.format(at)} {text}" for at, text in enumerate(texts, 1))
+    rows = items([numbered] * 4)
+    assert advice(rows) == {"reference_separator": label.format(1)}
+    assert score(rows, **advice(rows), **BLEU).outcomes[0].truth == texts
+
+
+@pytest.mark.parametrize(("in_prose", "level"), [(79, "warning"), (80, "note")])
+def test_sentences_of_two_clauses_get_only_a_note(in_prose, level):
+    texts = [joined("; ")] * in_prose + [joined("; ", 3)] * (100 - in_prose)
+    assert findings(score(items(texts), **BLEU))["references-misread"].level == level
+
+
+@pytest.mark.parametrize("text", ["a b c ;d e f", "A b c; D e f", "a b c.; d e f"])
+def test_a_semicolon_that_prose_would_not_set_so_gets_a_warning(text):
+    assert warnings(score(items([text] * 3), **BLEU)) == ["references-misread"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "reply", "warns"),
+    [(49, 20, False), (50, 20, True), (15, 4, False), (16, 4, True)],
+)
+def test_without_a_separator_the_references_must_be_far_longer(reference, reply, warns):
+    run = score(items([words(reference)] * 3, [words(reply)] * 3), **BLEU)
+    assert warnings(run) == ["references-misread"] * warns
+
+
+def test_chinese_references_that_were_split_into_words_are_not_longer_for_it():
+    rows = items([" ".join("猫" * 20)] * 3, ["猫" * 20] * 3)
+    assert warnings(score(rows, tokenizer="chars", **BLEU)) == []
 
 
 @pytest.mark.parametrize(("holding", "expected"), [(10, "|"), (11, None)])

@@ -2,17 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats
-from refeval.core.messages import Finding, count, first_few, note, percent, quote, warning
+from refeval.core.messages import Advice, Finding, count, first_few, note, percent, quote, warning
 from refeval.core.samples import Samples
 from refeval.tasks.caption import ptb
 from refeval.tasks.caption.ngrams import Layout
-from refeval.tasks.caption.texts import MARKER, caption_in, is_list_of_words, references_in
+from refeval.tasks.caption.texts import (
+    MAX_UNSPACED_WORD,
+    caption_in,
+    is_unknown_object,
+    listed_words,
+    references_in,
+)
+from refeval.tasks.caption.wrappers import first_marker, outer_wrapper
 
 # CIDEr weighs an n-gram by log(items / items that have it). With one item, every weight is 0.
 MIN_ITEMS_FOR_CIDER = 2
@@ -20,8 +27,6 @@ MIN_ITEMS_FOR_CIDER = 2
 # runs; papers score thousands of items.
 _MIN_USUAL_ITEMS = 30
 
-# Chinese that was split into words beforehand has mostly words of one to three characters.
-_MAX_UNSPACED_WORD = 3
 # Below this share, such items can lower a mean of scores in 0-1 by less than 5 points.
 _UNSPACED_SHARE_TO_WARN = 0.05
 
@@ -38,6 +43,14 @@ _SAME_REPLY_SHARE = 0.5
 # In a handful of items, a few equal replies may be chance.
 _MIN_SAME_REPLIES = 4
 
+# A model seldom writes a reference word for word. In a real run on RefCOCO, whose references are
+# short, an eighth of the captions were one.
+_COPIED_SHARE = 0.9
+# Fewer different captions are a trial with perfect answers, or a choice among a few.
+_MIN_COPIED = 30
+
+# No caption holds markers or wrappers. In fewer items than this, they barely move a score.
+_MIN_WRAPPED_SHARE = 0.02
 # A faulty script spoils many predictions. Fewer than this share may be the model's own slips.
 _MIN_FLAWED_SHARE = 0.2
 # Only a reply's start is searched for a box. Four numbers of ten characters fit, with brackets.
@@ -51,6 +64,7 @@ class _Flaw(NamedTuple):
 
     description: str
     remedy: str
+    options: Advice | None = None
 
 
 _BOX = _Flaw(
@@ -58,7 +72,13 @@ _BOX = _Flaw(
     "For grounding, use --task box, or --mode bbox_rec in eval.",
 )
 _WORD_LIST = _Flaw(
-    "are lists of words, of which only the first is scored", "Join each list with spaces."
+    "are lists of words, of which only the first is scored",
+    "Join each list with spaces.",
+    {"unwrap": True},
+)
+_OBJECT = _Flaw(
+    "are objects with no key such as `caption` or `text`, and are scored as empty",
+    "Give the path to the caption, as in --field prediction=COLUMN.KEY.",
 )
 
 
@@ -83,7 +103,7 @@ def has_unspaced_run(text: str) -> bool:
     """Tell whether a text is in a script without spaces, and was not split into words."""
     if text.isascii():
         return False
-    return any(len(ptb.UNSPACED.findall(word)) > _MAX_UNSPACED_WORD for word in text.split())
+    return any(len(ptb.UNSPACED.findall(word)) > MAX_UNSPACED_WORD for word in text.split())
 
 
 def unspaced_scripts(samples: Samples, is_unspaced: Flags) -> Iterator[Finding]:
@@ -151,49 +171,80 @@ def same_reply(samples: Samples, tokenized: Sequence[str]) -> Iterator[Finding]:
     yield warning("same-reply", message)
 
 
-def not_captions(samples: Samples, *, markers_are_stripped: bool) -> Iterator[Finding]:
-    """Warn if many predictions are boxes or lists of words, or many texts hold markers."""
-    if not markers_are_stripped:
-        yield from _markers(samples)
+def copied_references(
+    samples: Samples, tokenized: Sequence[str], is_copy: Flags
+) -> Iterator[Finding]:
+    """Warn if nearly every prediction is, token for token, one of its own references."""
+    copies = [tokens for tokens, copied in zip(tokenized, is_copy, strict=True) if copied]
+    captions = sum(map(bool, tokenized))
+    if len(set(copies)) < _MIN_COPIED or len(copies) < _COPIED_SHARE * captions:
+        return
+    message = (
+        f"{len(copies):,} of {captions:,} predictions are also among their own references: "
+        f"{samples.name_some(is_copy)}. That inflates every score. Check that these are the "
+        "right columns. To score a person's caption, take it out of the references."
+    )
+    yield warning("copied-references", message)
+
+
+def not_captions(samples: Samples, *, words_are_joined: bool) -> Iterator[Finding]:
+    """Warn if many predictions are boxes, lists of words, or objects without a caption."""
     flaws = list(map(_find_flaw, samples.predictions))
-    for flaw in (_BOX, _WORD_LIST):
+    for flaw in (_BOX, _WORD_LIST, _OBJECT):
         times = flaws.count(flaw)
-        if times < _MIN_FLAWED_SHARE * len(samples):
+        if times < _MIN_FLAWED_SHARE * len(samples) or (flaw is _WORD_LIST and words_are_joined):
             continue
         has_flaw = np.array([other is flaw for other in flaws])
         message = (
             f"{times:,} of {len(samples):,} predictions {flaw.description}: "
             f"{samples.name_some(has_flaw)}. {flaw.remedy}"
         )
-        yield warning("not-a-caption", message)
+        yield warning("not-a-caption", message, flaw.options)
 
 
-def _markers(samples: Samples) -> Iterator[Finding]:
-    """Warn of a tokenizer's markers, such as `<pad>` or `startseq`, on either side."""
-    sides = {
-        "predictions": list(map(caption_in, samples.predictions)),
-        "references": [references[0] for references in samples.truths],
-    }
+def markers(samples: Samples, sides: Mapping[str, list[str]]) -> Iterator[Finding]:
+    """Warn of a tokenizer's markers, such as `<pad>` or `startseq`, in either side's texts."""
+    account = "hold a tokenizer's markers, such as {}, which count as words"
+    found = _found_in(samples, sides, first_marker, account)
+    if found:
+        remedy = "Decode with skip_special_tokens=True, or have them taken out."
+        yield warning("not-a-caption", f"{found} {remedy}", {"strip_markers": True})
+
+
+def wrappers(samples: Samples, sides: Mapping[str, list[str]]) -> Iterator[Finding]:
+    """Warn of captions inside a chat, tags or JSON, in either side's texts."""
+    account = "are wrapped in {}, which is scored as part of the caption"
+    found = _found_in(samples, sides, outer_wrapper, account)
+    if found:
+        remedy = "Save only the caption, or have it unwrapped."
+        yield warning("not-a-caption", f"{found} {remedy}", {"unwrap": True})
+
+
+def _found_in(
+    samples: Samples,
+    sides: Mapping[str, list[str]],
+    find: Callable[[str], str | None],
+    account: str,
+) -> str:
+    """Write a sentence for each side in whose texts something is found often enough to matter."""
     sentences = []
     for side, texts in sides.items():
-        matches = list(map(MARKER.search, texts))
-        has_marker = np.array([match is not None for match in matches])
-        if has_marker.sum() >= _MIN_FLAWED_SHARE * len(samples):
-            example = min(match[0] for match in matches if match)
+        found = list(map(find, texts))
+        has_it = np.array([each is not None for each in found])
+        if has_it.sum() >= _MIN_WRAPPED_SHARE * len(samples):
+            what = account.format(min(filter(None, found)))
             sentences.append(
-                f"{int(has_marker.sum()):,} of {len(samples):,} {side} hold a tokenizer's markers, "
-                f"such as {example}, which count as words: {samples.name_some(has_marker)}."
+                f"{int(has_it.sum()):,} of {len(samples):,} {side} {what}: "
+                f"{samples.name_some(has_it)}."
             )
-    if sentences:
-        remedy = "Decode with skip_special_tokens=True, or have them taken out."
-        yield warning("not-a-caption", " ".join([*sentences, remedy]), {"strip_markers": True})
+    return " ".join(sentences)
 
 
 def several_captions(samples: Samples) -> Iterator[Finding]:
     """Note the predictions that are lists of captions, such as a beam's."""
     has_several = np.zeros(len(samples), dtype=bool)
     for row, reply in enumerate(samples.predictions):
-        has_several[row] = len(set(references_in(reply) or ())) > 1 and not is_list_of_words(reply)
+        has_several[row] = len(set(references_in(reply) or ())) > 1 and not listed_words(reply)
     if has_several.any():
         message = (
             f"Of {count(len(samples), 'prediction')} looked at, {int(has_several.sum()):,} hold "
@@ -203,9 +254,11 @@ def several_captions(samples: Samples) -> Iterator[Finding]:
 
 
 def _find_flaw(reply: Any) -> _Flaw | None:
-    if is_list_of_words(reply):
+    if listed_words(reply):
         return _WORD_LIST
     caption = caption_in(reply)
+    if not caption and is_unknown_object(reply):
+        return _OBJECT
     if _FOUR_NUMBERS.search(caption[:_BOX_CHARS]):
         return _BOX
     return None

@@ -14,7 +14,7 @@ from refeval.formats.values import as_names
 from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 from refeval.tasks.caption.texts import references_in
 
-_NUMBERED_IMAGE = re.compile(r"(?<=\.jpg)#\d+\Z")
+_NUMBERED_IMAGE = re.compile(r"(?i)(?:(?<=\.jpg|\.png)|(?<=\.jpeg))#\d+\Z")
 
 
 def one_row_per_item(annotations: Rows) -> Rows:
@@ -23,7 +23,7 @@ def one_row_per_item(annotations: Rows) -> Rows:
     An item is an object if the rows name objects, and otherwise an image. Annotations in any other
     layout are returned as they are.
     """
-    annotations = _without_caption_numbers(annotations)
+    annotations = without_caption_numbers(annotations)
     object_ids = _object_ids(annotations)
     item_ids = annotations.roles.get("image") if object_ids is None else object_ids
     if item_ids is None or not _is_one_reference(annotations.roles["truth"][0]):
@@ -78,13 +78,13 @@ def image_ids_as_ids(predictions: Rows, annotations: Rows) -> Rows:
     return replace(predictions, roles=roles, tags=tags)
 
 
-def _without_caption_numbers(annotations: Rows) -> Rows:
+def without_caption_numbers(rows: Rows) -> Rows:
     """Take off the number that Flickr's files add to an image's name: `1.jpg#0` to `1.jpg#4`."""
-    images = annotations.roles.get("image")
+    images = rows.roles.get("image")
     if images is None or not _NUMBERED_IMAGE.search(str(images[0])):
-        return annotations
+        return rows
     plain = [_NUMBERED_IMAGE.sub("", str(image)) for image in images]
-    return replace(annotations, roles={**annotations.roles, "image": plain})
+    return replace(rows, roles={**rows.roles, "image": plain})
 
 
 def _object_ids(annotations: Rows) -> Sequence[Any] | None:

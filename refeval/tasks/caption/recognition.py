@@ -7,6 +7,7 @@ from refeval.datasets import harnesses
 from refeval.formats.images import is_label_path
 from refeval.formats.values import first_values
 from refeval.formats.vocabulary import TRUE, Columns, Dialect, Row, combined, names
+from refeval.tasks.caption.columns import reference_columns
 from refeval.tasks.caption.texts import references_in
 from refeval.tasks.grounding.recognition import has_boxes, is_box
 from refeval.tasks.protocol import Fit, Recognition, mostly
@@ -33,6 +34,7 @@ COLUMNS = Columns(
     last_resort_truths=names("sentences sents sent sentence expression label"),
     is_value=_is_caption,
     truth_is_list=True,
+    whole_truth=reference_columns,
 )
 RECORDED_TOTALS = {
     name: (name,) for name in names("Bleu_1 Bleu_2 Bleu_3 Bleu_4 METEOR ROUGE_L CIDEr")

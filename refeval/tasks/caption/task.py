@@ -20,7 +20,8 @@ from refeval.tasks.caption import checks, grouping, meteor, native, ngrams, ptb
 from refeval.tasks.caption.ngrams import Layout
 from refeval.tasks.caption.recognition import RECORDED_TOTALS, TOOL_RULES
 from refeval.tasks.caption.references import joined_references, split_references, with_row_per_item
-from refeval.tasks.caption.texts import caption_in, references_in, without_markers
+from refeval.tasks.caption.texts import caption_in, letters_of, listed_words, references_in
+from refeval.tasks.caption.wrappers import without_markers, without_wrappers
 from refeval.tasks.overlap import first_that_holds
 from refeval.tasks.panels import Bar, Bars, Chart, Panel, Picture, Quote
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Task, Truth
@@ -57,6 +58,7 @@ class CaptionSettings(Settings):
     reference_separator: Text | None = None
     reference_rows: bool = False
     strip_markers: bool = False
+    unwrap: bool = False
 
 
 class Measured(NamedTuple):
@@ -69,6 +71,8 @@ class Measured(NamedTuple):
     is_empty: Flags
     is_unspaced: Flags
     """Whether the item has text that the tokenizer cannot split, such as Chinese."""
+    is_copy: Flags
+    """Whether the prediction has the same tokens as one of its references."""
 
 
 class CaptionTask(Task):
@@ -130,10 +134,7 @@ class CaptionTask(Task):
         """Tokenize a batch's captions, and compute the statistics that need no other item."""
         groups = []
         for reply, references in zip(batch.predictions, batch.truths, strict=True):
-            caption = caption_in(reply)
-            if self.settings.strip_markers:
-                caption = without_markers(caption)
-            groups.append([caption, *references])
+            groups.append([_caption(reply, self.settings), *references])
         is_empty = np.array([not group[0] for group in groups])
 
         by_character = self.settings.tokenizer == "chars"
@@ -153,7 +154,9 @@ class CaptionTask(Task):
             tokens = _regroup(map(ptb.tokenize, texts), like=groups)
             statistics = native.item_statistics(tokens, self.settings.metrics)
             kept_tokens = [group[:1] for group in tokens]
-        return Measured(native.Words.of(tokens), statistics, kept_tokens, is_empty, is_unspaced)
+        is_copy = np.array([bool(group[0]) and group[0] in group[1:] for group in tokens])
+        words = native.Words.of(tokens)
+        return Measured(words, statistics, kept_tokens, is_empty, is_unspaced, is_copy)
 
     def conclude(self, samples: Samples, measured: Sequence[Measured]) -> Scores:
         """Add the statistics that need the whole corpus, and give each item's scores."""
@@ -259,7 +262,7 @@ class CaptionTask(Task):
         }
         if self.settings.metrics != METRICS:
             applied["metrics"] = self.settings.metrics
-        for key in ("reference_separator", "reference_rows", "strip_markers"):
+        for key in ("reference_separator", "reference_rows", "strip_markers", "unwrap"):
             if getattr(self.settings, key):
                 applied[key] = getattr(self.settings, key)
         return applied
@@ -281,7 +284,21 @@ def _corpora(samples: Samples) -> Categories:
 
 
 def _letters(references: Sequence[str]) -> set[str]:
-    return {"".join(filter(str.isalnum, text.casefold())) for text in references}
+    return set(map(letters_of, references))
+
+
+def _caption(reply: Any, settings: CaptionSettings) -> str:
+    words = listed_words(reply) if settings.unwrap else []
+    return _cleaned(" ".join(words) or caption_in(reply), settings)
+
+
+def _cleaned(text: str, settings: CaptionSettings) -> str:
+    """Take off the markers and the wrappers, if the settings ask for it."""
+    if settings.strip_markers:
+        text = without_markers(text)
+    if settings.unwrap:
+        text = without_wrappers(text)
+    return text
 
 
 def _read_references(rows: Rows, settings: CaptionSettings) -> Iterator[list[str]]:
@@ -289,10 +306,8 @@ def _read_references(rows: Rows, settings: CaptionSettings) -> Iterator[list[str
         references = references_in(truth)
         if references:
             references = split_references(references, settings.reference_separator)
-        if references and settings.strip_markers:
-            references = list(map(without_markers, references))
         if references:
-            yield references
+            yield [_cleaned(text, settings) for text in references]
             continue
 
         ids = rows.roles.get("id") or rows.tags.get("id")
@@ -347,6 +362,7 @@ def _concatenate(batches: Sequence[Measured]) -> Measured:
         tokens=list(chain.from_iterable(batch.tokens for batch in batches)),
         is_empty=np.concatenate([batch.is_empty for batch in batches]),
         is_unspaced=np.concatenate([batch.is_unspaced for batch in batches]),
+        is_copy=np.concatenate([batch.is_copy for batch in batches]),
     )
 
 
@@ -360,10 +376,23 @@ def _findings(
     layout = Layout(corpus.words.lengths, corpus.words.group_sizes)
     yield from checks.unspaced_scripts(samples, corpus.is_unspaced)
     yield from checks.long_replies(layout, statistics, ~corpus.is_empty)
-    yield from checks.not_captions(samples, markers_are_stripped=settings.strip_markers)
-    if not settings.reference_separator:
-        yield from joined_references(samples)
-    yield from checks.same_reply(samples, [group[0] for group in corpus.tokens])
+    yield from checks.not_captions(samples, words_are_joined=settings.unwrap)
+
+    joined = None if settings.reference_separator else joined_references(samples)
+    sides = {"predictions": [_caption(reply, settings) for reply in samples.predictions]}
+    # `[SEP]` between references is no marker to take out. They are checked once they are split.
+    if not (joined and joined.level == "warning" and joined.options):
+        sides["references"] = [references[0] for references in samples.truths]
+    if not settings.strip_markers:
+        yield from checks.markers(samples, sides)
+    if not settings.unwrap:
+        yield from checks.wrappers(samples, sides)
+    if joined:
+        yield joined
+
+    tokenized = [group[0] for group in corpus.tokens]
+    yield from checks.same_reply(samples, tokenized)
+    yield from checks.copied_references(samples, tokenized, corpus.is_copy)
     if "CIDEr" in statistics:
         yield from checks.corpus_size(splits)
 

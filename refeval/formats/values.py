@@ -25,7 +25,8 @@ DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
 # Python's parser is slow and recursive, so a longer text stays a text unless it is JSON.
 _LONGEST_LITERAL = 1_000_000
 # numpy and pandas print an array's texts without commas, and Python would glue them into one.
-_QUOTED_TEXT = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s++(?=['"]))?""")
+# A text that never ends matches too, or the search would start again at each quote within it.
+_QUOTED_TEXT = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?""")
 _ARRAY_CALL = re.compile(r"array\((\[.*\])(?:,\s*+dtype=[^()]{1,20})?\)", re.DOTALL)
 # Enough to tell what a column holds, and few enough to parse for every column.
 _VALUES_TO_INSPECT = 50

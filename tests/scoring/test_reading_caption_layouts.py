@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+import time
 
 import pytest
 
 from examples.generate.captions import caption_rows
 from refeval import score
+from refeval.formats.values import structure_in
 from tests.helpers import assert_says, cli_json, findings, save, value, warnings
 from tests.scoring.reading import error_of, followed, save_table
 
@@ -223,6 +225,13 @@ def test_flickr_s_numbered_names_in_the_predictions_are_one_image():
 
 
 # Quotes.
+
+
+def test_a_printed_text_that_never_ends_is_given_up_quickly():
+    text = "['" + "\\'" * 24_000
+    start = time.process_time()
+    assert structure_in(text) == text
+    assert time.process_time() - start < 1
 
 
 def with_stray_quotes(separator):

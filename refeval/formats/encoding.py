@@ -86,7 +86,9 @@ def _choose_encoding(sample: bytes, candidates: list[str], named: str | None) ->
     # Valid UTF-8 is no accident, however garbled a model's replies may look.
     if any(match.encoding == "utf_8" for match in matches):
         return "utf_8"
-    if best and best.chaos < _MOST_CHAOS:
+    # A column of `€` looks garbled, but in other scripts the bytes beyond ASCII come in runs.
+    has_lone_bytes = "cp1252" in candidates and not re.search(rb"[\x80-\xff]{2}", sample)
+    if best and (best.chaos < _MOST_CHAOS or has_lone_bytes):
         return best.encoding
     return named
 

@@ -113,6 +113,8 @@ class Columns(NamedTuple):
     """Whether several columns can be one truth, as a caption's references can."""
     truth_may_be_file: bool = False
     """Whether the truth may be an image's path, though the prediction is a reply."""
+    whole_truth: Callable[[str, Mapping[str, Sequence[Any]]], list[str]] | None = None
+    """Lists the columns that hold the whole truth, given the one found and all first cells."""
 
 
 class Dialect(NamedTuple):

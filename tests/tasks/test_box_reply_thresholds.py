@@ -54,7 +54,7 @@ def test_the_gap_between_a_list_of_names_and_its_numbers(gap, expected):
     assert numbers_in("As [x, y, w, h]" + " " * gap + "[64, 48, 256, 192]") == expected
 
 
-@pytest.mark.parametrize(("gap", "expected"), [(80, "array"), (81, "unreadable")])
+@pytest.mark.parametrize(("gap", "expected"), [(80, "array"), (81, "point")])
 def test_the_gap_between_corners_in_prose(gap, expected):
     assert syntax_of("From (64, 48)" + " down to".ljust(gap) + "(320, 240)") == expected
 
@@ -74,9 +74,9 @@ def test_the_gap_between_molmos_tag_and_its_coordinates(gap, expected):
     assert syntax_of("<point " + 'alt="cup"'.ljust(gap) + 'x="10" y="20">') == expected
 
 
-@pytest.mark.parametrize(("lead", "expected"), [(24, "point"), (25, "unreadable")])
-def test_the_text_before_a_lone_point(lead, expected):
-    assert syntax_of("click".ljust(lead) + "(10, 20)") == expected
+@pytest.mark.parametrize(("gap", "expected"), [(40, "click"), (41, "point")])
+def test_the_gap_between_an_action_and_its_numbers(gap, expected):
+    assert syntax_of("click(" + "at=".ljust(gap - 1) + "[10, 20])") == expected
 
 
 @pytest.mark.parametrize(("length", "expected"), [(80, "cut_off"), (81, "unreadable")])

@@ -62,6 +62,11 @@ WRITERS = {
     "kosmos-2": (kosmos, 32, True),
     "shikra": (shikra, 300, False),
     "molmo": (scaled('<points x1="{}" y1="{}" x2="{}" y2="{}">it</points>', 100), 100, True),
+    "cogvlm": (scaled("it [[{:03},{:03},{:03},{:03};001,002,003,004]]", 1000), 1000, False),
+    "rex-omni": (scaled("<|box_start|><{}><{}><{}><{}>,<1><2><3><4><|box_end|>", 999), 999, True),
+    "molmo2": (scaled('<points coords="1 1 {:03} {:03} 2 {} {}">it</points>', 1000), 1000, True),
+    "ui-tars": (scaled("Thought: 1 cup.\nAction: click(start_box='({},{})')", 1000), 1000, False),
+    "aguvis": (scaled("pyautogui.click(x={}, y={})", 1), 1000, True),
 }
 
 
@@ -93,7 +98,7 @@ def test_round_trip(coords, drawn):
     ]
     for setting in [coords, "auto"] if known_to_auto else [coords]:
         for outcome, scene in zip(score(rows, coords=setting).outcomes, drawn, strict=True):
-            read = outcome.reading["point" if coords == "molmo" else "box"]
+            read = outcome.reading.get("point") or outcome.reading["box"]
             assert read == pytest.approx(scene[: len(read)], abs=0.501 * max(scene[4:]) / steps)
 
 

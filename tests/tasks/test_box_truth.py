@@ -70,7 +70,8 @@ def test_spellings_of_a_true_box(truth):
     ],
 )
 def test_a_truth_that_is_no_box_names_its_row(truth):
-    assert_says(refusal([row(TRUTH), row(TRUTH, truth=truth)]), "row 2", "box", "four numbers")
+    message = refusal([row(TRUTH), row(TRUTH, truth=truth)], task="box")
+    assert_says(message, "row 2", "box", "four numbers")
 
 
 def test_swapped_sizes_are_noticed():

@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = ["boxes", "labels", "semantic", "captions", "endpoint", "scale"]
+BENCHMARKS = ["boxes", "reward", "labels", "semantic", "captions", "endpoint", "scale"]
 
 
 def main() -> None:

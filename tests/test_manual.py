@@ -5,6 +5,7 @@ Those that need more than `examples` are `console`.
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -51,6 +52,14 @@ def test_the_commands_of_a_page_work(page):
             [*command, "-c", code], env=environment, capture_output=True, text=True, check=False
         )
         assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def test_the_reward_example_prints_what_its_boxes_are_worth(capsys):
+    runpy.run_path(ROOT / "examples/reward.py")
+    # The true box, its left half, and a box that is only in the thinking.
+    assert (
+        capsys.readouterr().out == "IoU_reward [1.0, 0.5, 0.0]\nreadable_reward [1.0, 1.0, 0.0]\n"
+    )
 
 
 def test_the_readme_shows_real_output():

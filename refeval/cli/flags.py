@@ -52,7 +52,7 @@ def _option(metavar: str, text: str, names: tuple[str, ...], among: completion.N
     return typer.Option(*names, metavar=metavar, help=text, autocompletion=offer)
 
 
-BY = values("FIELD", "Also give the metrics for each value of this column.")
+BY = values("FIELD", "Also give the metrics for each value of this column, or of a+b crossed.")
 COORDS = value(
     "SPACE",
     "Of predicted boxes: auto, pixels, 0-1, 0-100, 0-1000, or a model, such as gemini.",
@@ -79,10 +79,13 @@ SCORING = {
     "truth": values("PATH", "The annotations, if the rows lack them."),
     "dataset": value(
         "NAME",
-        "Take the truth from a fetched data set, such as refcoco.",
+        "Take the truth from a fetched data set, such as refcoco, or from a,b,c.",
         among=completion.data_sets,
     ),
     "split": SPLIT,
+    "where": values(
+        "COLUMN=VALUE", "Only these samples: any of a column's values, in each column named."
+    ),
     "dataset_hub": DATASET_HUB,
     "data_dir": DATA_DIR,
     "task": value(

@@ -1,6 +1,6 @@
 """`refeval compare`: open the runs, test each against the baseline, and gate the differences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from refeval.core.messages import Finding, count, note, warning, warnings_first
 from refeval.core.run import Estimate, Gate, Run
 from refeval.scoring.compare import (
     SIGNIFICANT,
+    UNDEFINED,
     Comparison,
     Difference,
     Versus,
@@ -29,21 +30,22 @@ from refeval.scoring.compare import (
     named_warnings,
     settings_differ,
 )
+from refeval.scoring.estimates import count_groups, groups_of
 from refeval.scoring.gates import (
     Requirement,
+    average_for,
     check_run,
     for_each_split,
     is_absent_split,
+    is_on_average,
     no_warnings,
     parse_requirement,
     slice_named,
     validate,
 )
-from refeval.scoring.summary import count_groups, groups_of, slice_columns
+from refeval.scoring.slices import slice_columns
 from refeval.stats.resampling import least_p_value
 from refeval.tasks.registry import task_of_run
-
-_UNDEFINED = Difference(None, None, None, None, None, None)
 
 
 class CompareSettings(Settings):
@@ -164,9 +166,9 @@ def _count_images(run: Run, requirement: Requirement) -> int:
     """Count the images of the slice that a requirement names, or of the whole run."""
     samples = run.outcomes.samples
     groups = groups_of(samples)
-    if not requirement.slice_name:
+    if not requirement.slice_name or is_on_average(requirement, run.slices):
         return count_groups(groups)
-    columns = slice_columns(samples, (), list(run.slices))
+    columns = slice_columns(task_of_run(run), samples, (), list(run.slices))
     rows = {field: column.rows_by_name() for field, column in columns.items()}
     return count_groups(groups[slice_named(rows, requirement)])
 
@@ -194,8 +196,10 @@ def _gates(
 
 def _difference(run: Run, result: Versus, requirement: Requirement) -> Difference:
     if is_absent_split(requirement, run):
-        return _UNDEFINED
-    metrics = result.metrics
-    if requirement.slice_name:
+        return UNDEFINED
+    metrics: Mapping[str, Difference] = result.metrics
+    if is_on_average(requirement, result.slices):
+        metrics = average_for(requirement, result.average)
+    elif requirement.slice_name:
         metrics = slice_named(result.slices, requirement)
-    return metrics.get(requirement.metric, _UNDEFINED)
+    return metrics.get(requirement.metric, UNDEFINED)

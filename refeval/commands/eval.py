@@ -1,7 +1,7 @@
 """`refeval eval` and `run_task`: choose the samples, ask a model, and score its replies."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -34,13 +34,21 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
 from refeval.core.run import Run
 from refeval.datasets.catalogue import Catalogue, DataSettings
-from refeval.datasets.refcoco_rules import PAPER_SIZES, TASK_OF_MODE, Mode, Unit, split_findings
+from refeval.datasets.refcoco_rules import (
+    PAPER_SIZES,
+    TASK_OF_MODE,
+    Mode,
+    Unit,
+    split_findings,
+    splits_asked_of,
+)
 from refeval.endpoint.client import NoReplyError
 from refeval.endpoint.questions import Choice, Part, Question, parts_of, questions, usual_prompt
 from refeval.endpoint.session import Session, open_session
 from refeval.endpoint.settings import EndpointSettings, as_mapping
 from refeval.runtime.files import replacing, require_free
 from refeval.runtime.progress import announce
+from refeval.scoring.average import why_no_average, with_average
 from refeval.tasks.registry import setting_names
 
 _PREDICTIONS_FILE = "predictions.jsonl"
@@ -178,6 +186,9 @@ def eval_with(options: Options) -> Run | DryRun:
         rows = session.each(partial(_answer, session, settings.model), to_ask, total, "Asking")
         run = scorer.score(rows, folder / _PREDICTIONS_FILE)
         run = _with_what_was_asked(run, settings, mode, sizes, unit)
+        # Splits that were chosen are all there: each data set may have been asked for others.
+        undefined = None if "split" in run.settings else why_no_average(run)
+        run = with_average(scorer.task, run, undefined)
         return scorer.finish(session.with_usage(run, scorer.task), _as_asked(settings, mode))
 
 
@@ -198,13 +209,25 @@ def _choose_data(settings: EvalSettings, catalogue: Catalogue) -> tuple[list[Cho
     for name in names:
         arguments = all_arguments.get(name, _DatasetArguments())
         modes.add(settings.mode or arguments.eval_mode or "bbox")
-        splits = settings.split or arguments.subset_list
+        splits = _splits_for(name, names, settings.split, catalogue) or arguments.subset_list
         choices.append(Choice(name, splits, settings.local_path or arguments.local_path))
     if len(modes) > 1:
         raise RefevalError("the data sets have different modes", remedy="Run each mode by itself.")
     if settings.dataset_hub == "local" and not all(choice.local_path for choice in choices):
         raise RefevalError("--dataset-hub local needs a folder", remedy="Give it as local_path.")
     return choices, modes.pop()
+
+
+def _splits_for(
+    name: str, names: Sequence[str], asked: tuple[str, ...], catalogue: Catalogue
+) -> tuple[str, ...]:
+    """Give a data set the asked splits or, unless all the data sets have them all, its own."""
+    asked_splits = {split.lower() for split in asked}
+    for other in names:
+        known = {split.lower() for split in catalogue.entries[f"{other}-hub"].splits}
+        if not asked_splits <= known:
+            return tuple(splits_asked_of(name, asked, names)) or asked
+    return asked
 
 
 def _check_mode(mode: Mode, settings: EvalSettings, options: Options) -> None:

@@ -14,8 +14,8 @@ from refeval.endpoint.items import Item, read_items
 from refeval.endpoint.judge import Judge, JudgeSettings
 from refeval.endpoint.session import open_session
 from refeval.formats.table import find_key
+from refeval.scoring.slices import no_such_column
 from refeval.scoring.store import refuse_to_overwrite
-from refeval.scoring.summary import no_such_column
 
 _VERDICTS_FILE = "verdicts.jsonl"
 
@@ -81,5 +81,7 @@ def _check_slices(fields: tuple[str, ...], items: list[Item]) -> None:
     for item in items:
         columns |= dict.fromkeys(item.tags)
     for field in fields:
-        if find_key(columns, field.partition(".")[0]) is None:
-            raise no_such_column(field, sorted(columns))
+        is_column = find_key(columns, field) is not None
+        for part in [field] if is_column else field.split("+"):
+            if find_key(columns, part.partition(".")[0]) is None:
+                raise no_such_column(part, sorted(columns))

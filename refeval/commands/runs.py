@@ -13,8 +13,8 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.scoring.settings import ScoreSettings
+from refeval.scoring.slices import with_more_slices
 from refeval.scoring.store import is_saved_run, load_run
-from refeval.scoring.summary import with_more_slices
 from refeval.tasks.registry import task_of_run
 
 SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
@@ -22,7 +22,7 @@ SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
 # These are about the report or the comparison as a whole, and not about each run.
 _KEYS_OF_THE_WHOLE = ("require", "strict", "name", "out", "write_config", "predictions")
 _KEYS_OF_THE_WORK = ("workers", "scheduler", "cluster_timeout")
-_KEYS_FOR_SCORED_RUNS = ("by", "partial", "seed", *_KEYS_OF_THE_WORK, *COMMON_KEYS)
+_KEYS_FOR_SCORED_RUNS = ("by", "where", "partial", "seed", *_KEYS_OF_THE_WORK, *COMMON_KEYS)
 
 
 class Opened(NamedTuple):
@@ -76,6 +76,12 @@ def _open(source: Any, options: Options, settings: ScoreSettings) -> Run:
     other_splits = run.slices.get("split", {}).keys() - set(settings.split)
     if settings.split and other_splits:
         raise RefevalError("--split cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)
+    if settings.where and set(settings.where) != set(run.settings.get("where", ())):
+        remedy = (
+            f"See those samples with --by {'+'.join(settings.wanted_values)}, "
+            "or give the predictions instead of the saved run."
+        )
+        raise RefevalError("--where cannot narrow a saved run", where=run.name, remedy=remedy)
     return with_more_slices(task_of_run(run), run, settings.by)
 
 

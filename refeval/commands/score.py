@@ -47,8 +47,10 @@ from refeval.scoring.join import Joined, join_to_truth, only_answered
 from refeval.scoring.measure import cluster_if_any, measure
 from refeval.scoring.parsed_column import parsed_column
 from refeval.scoring.settings import ScoreSettings
+from refeval.scoring.slices import SampleColumns
 from refeval.scoring.store import refuse_to_overwrite, require_room_for_run, save_run
-from refeval.scoring.summary import slice_columns, summarise
+from refeval.scoring.summary import summarise
+from refeval.scoring.where import guesses_from_whole, only_where
 from refeval.tasks.protocol import Scores, Task
 from refeval.tasks.registry import TASKS, entry, setting_names
 
@@ -172,9 +174,18 @@ def _join(job: _Job, inputs: Inputs) -> tuple[Task, Joined]:
         joined.findings.append(parsed.finding)
     joined.findings.extend(_unused(settings, job.options, job.predictions, job.truth))
 
+    if settings.where:
+        whole = joined.samples
+        joined = only_where(task, joined, settings)
+        guesses = guesses_from_whole(task, whole, joined.samples)
+        if guesses:
+            options = [*options_from(guesses, Source.dataset), *job.options]
+            task = choose_task(inputs, task.name, options)
     if settings.partial:
         joined = only_answered(joined)
-    slice_columns(joined.samples.take(np.arange(1)), settings.by)  # It refuses an unknown column.
+    columns = SampleColumns(task, joined.samples.take(np.arange(1)))
+    for field in settings.by:
+        columns.require(field)
     return task, joined
 
 
@@ -212,7 +223,8 @@ def _rescore(job: _Job, advice: Advice) -> Trial:
     else:
         inputs = read_inputs(settings, job.predictions, job.truth)
 
-    if job.joined and set(advice) <= set(job.joined[0].keys_after_join):
+    # With --where, the task also depends on the rows that the join has left out.
+    if job.joined and not settings.where and set(advice) <= set(job.joined[0].keys_after_join):
         task = choose_task(inputs, job.joined[0].name, options)
         joined = job.joined[1]
     else:

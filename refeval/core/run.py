@@ -12,6 +12,8 @@ from refeval.core.samples import Outcomes
 
 # The version of the summary, and of a saved run.
 FORMAT = 1
+# What tables call the average over splits.
+AVERAGE = "Avg"
 
 
 class Estimate(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -67,6 +69,10 @@ class Run:
     outcomes: Outcomes = field(repr=False, compare=False)
     details: Mapping[str, Any] = field(repr=False, default_factory=dict)
     """The keys of the summary that only some runs have, such as `confusion`."""
+    average: Mapping[str, Estimate] = field(repr=False, default_factory=dict)
+    """Each metric's unweighted mean over the splits. It is empty for a run without splits."""
+    average_undefined: str | None = field(repr=False, default=None)
+    """Why the average has no values, if it has none."""
 
     @property
     def classes(self) -> Sequence[Mapping[str, Any]]:
@@ -88,7 +94,8 @@ class Run:
         """Give all but the outcomes, as `--format json` prints it."""
         summary: dict[str, Any] = {"format": FORMAT}
         for name, value in vars(self).items():
-            if name not in ("outcomes", "details"):
+            is_unused = name in ("average", "average_undefined") and not value
+            if name not in ("outcomes", "details") and not is_unused:
                 summary[name] = as_json(value)
         return {**summary, **self.details}
 

@@ -1,7 +1,7 @@
 """What RefCOCO's files and papers take for granted: its splits, its ids and its spellings."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from refeval.core.messages import Finding, warning
@@ -62,6 +62,7 @@ _TIDIED = {
     "4th": "fourth",
     "5th": "fifth",
 }
+_DATASET = re.compile(r"refcoco(\+|g|[_-]?plus)?")
 _WORD = re.compile(r"[^\W_]+")
 _OBJECT_SUFFIX = re.compile(r"(?<=_\d{12})_\d+(?=(?:\.jpg)?\Z)")
 
@@ -90,6 +91,48 @@ def ids_cover_several_expressions(
     return len(pairs) > len(set(ids)) * _MOST_EXPRESSIONS_PER_ID[column]
 
 
+def dataset_named_in(text: str) -> str | None:
+    """Find the last of RefCOCO's data sets that a text names: `refcoco+` in `RefCOCOplus_val`."""
+    endings = _DATASET.findall(text.lower())
+    if not endings:
+        return None
+    if endings[-1] in ("", "g"):
+        return f"refcoco{endings[-1]}"
+    return "refcoco+"
+
+
+def dataset_and_split(name: str) -> tuple[str, str]:
+    """Take a split's name apart, and spell both plainly. Either is empty if the name lacks it."""
+    dataset, _, split = (split_named_in(name) or name).rpartition("/")
+    if not dataset and dataset_named_in(split):
+        split = ""
+    return dataset_named_in(name) or dataset.lower(), _plain_split(split)
+
+
+def _plain_split(split: str) -> str:
+    return re.sub("[_-]|(?<=val)id(ation)?", "", split.lower())
+
+
+def splits_asked_of(dataset: str, asked: Sequence[str], datasets: Collection[str]) -> list[str]:
+    """Choose the asked splits that are meant for one of several data sets, without its name.
+
+    Beside RefCOCO, `testA` is not asked of RefCOCOg, which has none.
+    """
+    chosen = []
+    for name in asked:
+        own_dataset, split = dataset_and_split(name)
+        owners = [other for other in datasets if split in _paper_splits(other)]
+        if own_dataset in datasets:
+            owners = [own_dataset]
+        if dataset in owners or not owners:
+            chosen.append((split_named_in(name) or name).rpartition("/")[2])
+    return chosen
+
+
+def _paper_splits(dataset: str) -> list[str]:
+    return [_plain_split(split) for split in PAPER_SIZES.get(dataset, ())]
+
+
 def absent_splits(dataset: str | None, present: Sequence[str], asked: Sequence[str]) -> list[str]:
     """List the splits that a run should have and lacks: those asked for, or else its data sets'.
 
@@ -98,23 +141,23 @@ def absent_splits(dataset: str | None, present: Sequence[str], asked: Sequence[s
     named = dataset.split(",") if dataset else []
     splits_of: dict[str, set[str]] = {name: set() for name in named}
     for name in present:
-        own_dataset, _, split = (split_named_in(name) or name).rpartition("/")
-        own_dataset = re.sub("_?plus", "+", own_dataset.lower()) or "".join(named[:1])
-        splits_of.setdefault(own_dataset, set()).add(_plain_split(split))
+        own_dataset, split = dataset_and_split(name)
+        splits_of.setdefault(own_dataset or "".join(named[:1]), set()).add(split)
+    if "" not in splits_of:  # A data set may have been asked for, and have no split here at all.
+        for name in filter(None, map(dataset_named_in, asked)):
+            splits_of.setdefault(name, set())
 
     absent = []
     for name, splits in splits_of.items():
-        expected = list(asked or PAPER_SIZES.get(name, ()))
-        if not expected and splits & {"testa", "testb"}:  # Only RefCOCO's family has these.
+        expected = list(PAPER_SIZES.get(name, ()))
+        if asked:
+            expected = splits_asked_of(name, asked, splits_of)
+        elif not expected and splits & {"testa", "testb"}:  # Only RefCOCO's family has these.
             expected = list(PAPER_SIZES["refcoco"])
         for split in expected:
-            if _plain_split((split_named_in(split) or split).rpartition("/")[2]) not in splits:
+            if dataset_and_split(split)[1] not in splits:
                 absent.append(f"{name}/{split}" if len(splits_of) > 1 else split)
     return absent
-
-
-def _plain_split(split: str) -> str:
-    return re.sub("[_-]|(?<=val)id(ation)?", "", split.lower())
 
 
 def split_findings(dataset: str | None, sizes: Mapping[str, int], unit: Unit) -> list[Finding]:
@@ -123,9 +166,12 @@ def split_findings(dataset: str | None, sizes: Mapping[str, int], unit: Unit) ->
     Without a named data set, only the hub's oversized val is recognised.
     """
     findings = []
-    for split, size in sizes.items():
+    for written, size in sizes.items():
+        name, split = dataset, written
+        if dataset and "," in dataset:
+            name, split = dataset_and_split(written)
+            split = {known.lower(): known for known in PAPER_SIZES.get(name, ())}.get(split, split)
         is_hubs_val = split == "val" and size in _HUB_VAL_SIZES
-        name = dataset
         if is_hubs_val and not dataset:
             name = _HUB_VAL_SIZES[size]
         if name not in PAPER_SIZES:
@@ -141,7 +187,7 @@ def split_findings(dataset: str | None, sizes: Mapping[str, int], unit: Unit) ->
         if is_hubs_val:
             in_papers += ": the hub's copy adds another split to it"
         message = (
-            f"This {split} has {size:,} {unit}, and {in_papers}. "
+            f"This {written} has {size:,} {unit}, and {in_papers}. "
             "Its scores are not comparable with theirs."
         )
         findings.append(warning("nonstandard-split", message))

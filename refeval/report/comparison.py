@@ -1,13 +1,14 @@
 """The report of `compare`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
 from typing import Any
 
 from refeval.core.document import Cell, Document, Grid, Line, Paragraph, Section, Tone, labelled
 from refeval.core.messages import count, first_few
-from refeval.report.sections import figure, finding_section, gate_section
+from refeval.core.run import AVERAGE, Gate
+from refeval.report.sections import figure, finding_section, gate_section, no_average
 from refeval.report.view import View
 from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus
 from refeval.tasks.protocol import Metric
@@ -38,6 +39,9 @@ def _records(comparison: Comparison) -> list[list[Any]]:
     for versus in comparison.comparisons:
         for name, difference in versus.metrics.items():
             rows.append([versus.run, name, *astuple(difference)])
+        if _has_several_splits(versus):
+            for name, difference in versus.average.items():
+                rows.append([versus.run, f"{AVERAGE}:{name}", *astuple(difference)])
     return rows
 
 
@@ -52,7 +56,8 @@ def _document(comparison: Comparison) -> Document:
         title = f"{versus.run} against {comparison.baseline}, on {count(versus.samples, 'sample')}"
         sections += [
             [Line(title, "strong")],
-            _metric_section(versus, metrics),
+            [_metric_table("metric", versus.metrics, metrics)],
+            _average_section(versus, metrics, comparison.gates),
             [_ids(up, versus.fixed), _ids(down, versus.broken)],
             _slice_section(versus, headline),
             _class_section(versus, headline),
@@ -60,12 +65,30 @@ def _document(comparison: Comparison) -> Document:
     return [*sections, finding_section(comparison.findings), gate_section(comparison.gates)]
 
 
-def _metric_section(versus: Versus, metrics: Mapping[str, Metric]) -> Section:
+def _has_several_splits(versus: Versus) -> bool:
+    return bool(versus.average) and len(versus.slices["split"]) > 1
+
+
+def _average_section(
+    versus: Versus, metrics: Mapping[str, Metric], gates: Sequence[Gate]
+) -> Section:
+    """Give the differences of the averages over splits, or say why there are none."""
+    is_shown = _has_several_splits(versus)
+    if versus.average_undefined and (is_shown or any(gate.value is None for gate in gates)):
+        return [no_average(versus.average_undefined)]
+    if is_shown:
+        return [_metric_table(AVERAGE, versus.average, metrics)]
+    return []
+
+
+def _metric_table(
+    corner: str, differences: Mapping[str, Difference], metrics: Mapping[str, Metric]
+) -> Grid:
     rows = []
-    for name, difference in versus.metrics.items():
+    for name, difference in differences.items():
         # A metric that a run was asked for is not among the task's usual ones.
         rows.append(_row(name, difference, metrics.get(name, Metric(name))))
-    return [Grid(["metric", *_COLUMNS], rows)]
+    return Grid([corner, *_COLUMNS], rows)
 
 
 def _ids(label: str, ids: list[str]) -> Paragraph:

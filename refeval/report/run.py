@@ -1,22 +1,25 @@
 """The report of one run, and of several side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from refeval.core.document import Cell, Document, Grid, Line
+from refeval.core.document import Block, Cell, Document, Grid, Line, Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, warning
-from refeval.core.run import FORMAT, Run, as_json, encode_lines
+from refeval.core.run import AVERAGE, FORMAT, Estimate, Run, as_json, encode_lines
 from refeval.core.samples import Outcome
+from refeval.datasets.refcoco_rules import dataset_named_in
 from refeval.formats.values import loads
 from refeval.report import sections
 from refeval.report.samples import sample_section
 from refeval.report.view import View
 from refeval.scoring.compare import named_warnings, settings_differ
 from refeval.scoring.gates import no_warnings
+from refeval.scoring.slices import paper_order
 from refeval.tasks.protocol import Metric
 from refeval.tasks.registry import task_of_run
 
@@ -71,6 +74,7 @@ def _run_document(run: Run) -> Document:
     return [
         [title, *sections.how_it_was_scored(run)],
         *sections.score_sections(run, metrics),
+        _papers_row(run, metrics[run.headline]),
         *task_of_run(run).tables(run),
         sections.usage_section(run),
         sections.finding_section(run.findings),
@@ -79,11 +83,21 @@ def _run_document(run: Run) -> Document:
     ]
 
 
+def _papers_row(run: Run, headline: Metric) -> Section:
+    """Give the headline as the row that papers print, if the run has several of RefCOCO's sets."""
+    datasets = set(map(dataset_named_in, run.slices.get("split", {})))
+    if len(datasets - {None}) < 2:
+        return []
+    return [_slice_table([run], "split", headline)]
+
+
 def _records(runs: Sequence[Run]) -> list[list[Any]]:
     """List each metric of each slice of each run, under a header."""
     rows: list[list[Any]] = [["run", "field", "slice", "samples", "metric", "value", "low", "high"]]
     for run in runs:
         parts = [("", "all", run.counts, run.metrics)]
+        if sections.shows_average(run):
+            parts.append(("", AVERAGE, run.counts, run.average))
         for field, slices in run.slices.items():
             parts += [(field, name, part.counts, part.metrics) for name, part in slices.items()]
         for field, name, counts, metrics in parts:
@@ -121,7 +135,7 @@ def side_by_side(runs: Sequence[Run], notes: Sequence[Finding], *, strict: bool)
         }
 
     def document() -> Document:
-        tables = [[grid] for grid in _paper_tables(runs)]
+        tables = _paper_tables(runs)
         return [*tables, sections.finding_section(findings), sections.gate_section(gates)]
 
     return View(
@@ -145,31 +159,50 @@ def _signatures_differ(runs: Sequence[Run]) -> Finding:
     return warning("signatures-differ", f"These numbers are not comparable: {'; '.join(accounts)}.")
 
 
-def _paper_tables(runs: Sequence[Run]) -> list[Grid]:
+def _paper_tables(runs: Sequence[Run]) -> list[Section]:
     """Make tables with a row for each run: the headline in each slice, and then all the metrics."""
     metrics: dict[str, Metric] = {}
     for run in runs:
         metrics |= sections.metrics_of(run)
-    headline = metrics[runs[0].headline]
 
+    tables: list[Section] = []
+    for field in dict.fromkeys(chain.from_iterable(run.slices for run in runs)):
+        section: list[Block] = [_slice_table(runs, field, metrics[runs[0].headline])]
+        if field == "split" and any(map(sections.shows_average, runs)):
+            for run in runs:
+                if run.average_undefined:
+                    section.append(sections.no_average(f"in {run.name}, {run.average_undefined}"))
+        tables.append(section)
+
+    cells = {}
+    for name in dict.fromkeys(chain.from_iterable(run.metrics for run in runs)):
+        cells[name] = _best_in_bold([_value(run.metrics, name) for run in runs], metrics[name])
+    return [*tables, [_grid("run", runs, cells)]]
+
+
+def _slice_table(runs: Sequence[Run], field: str, headline: Metric) -> Grid:
+    """Make the table of the headline in each slice of one column. Splits end with their average."""
     # Each column holds a value for each run, or None where a run lacks it.
-    by_slice: dict[str, dict[str, list[float | None]]] = {}
-    by_metric: dict[str, list[float | None]] = {}
+    columns: dict[str, list[float | None]] = {}
     for number, run in enumerate(runs):
-        for name, estimate in run.metrics.items():
-            by_metric.setdefault(name, [None] * len(runs))[number] = estimate.value
-        for field, slices in run.slices.items():
-            for name, part in slices.items():
-                column = by_slice.setdefault(field, {}).setdefault(name, [None] * len(runs))
-                if headline.name in part.metrics:
-                    column[number] = part.metrics[headline.name].value
+        for name, part in run.slices.get(field, {}).items():
+            column = columns.setdefault(name, [None] * len(runs))
+            column[number] = _value(part.metrics, headline.name)
 
-    grids = []
-    for columns in by_slice.values():
-        cells = {name: _best_in_bold(values, headline) for name, values in columns.items()}
-        grids.append(_grid(headline.name, runs, cells))
-    cells = {name: _best_in_bold(values, metrics[name]) for name, values in by_metric.items()}
-    return [*grids, _grid("run", runs, cells)]
+    if field == "split" and any(map(sections.shows_average, runs)):
+        columns = {name: columns[name] for name in sorted(columns, key=paper_order)}
+        averages = []
+        for run in runs:
+            # An average over fewer splits than the table has would pass for one over all.
+            has_all = len(run.slices.get(field, {})) == len(columns)
+            averages.append(_value(run.average, headline.name) if has_all else None)
+        columns[sections.average_label(columns)] = averages
+    cells = {name: _best_in_bold(values, headline) for name, values in columns.items()}
+    return _grid(headline.name, runs, cells)
+
+
+def _value(estimates: Mapping[str, Estimate], metric: str) -> float | None:
+    return estimates[metric].value if metric in estimates else None
 
 
 def _grid(corner: str, runs: Sequence[Run], columns: dict[str, list[Cell]]) -> Grid:

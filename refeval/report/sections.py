@@ -1,11 +1,11 @@
 """The sections that reports are made of, whatever their format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from refeval.core.document import Block, Cell, Grid, Line, Paragraph, Section, Tone, labelled
 from refeval.core.messages import Finding, count
-from refeval.core.run import Estimate, Gate, Run, Slice
+from refeval.core.run import AVERAGE, Estimate, Gate, Run
 from refeval.scoring.settings import TRUTH_SIDE
 from refeval.tasks.protocol import Metric
 from refeval.tasks.registry import task_of_run
@@ -87,6 +87,8 @@ def _assignments(settings: Mapping[str, Any]) -> str:
     for key, value in settings.items():
         if isinstance(value, Mapping):
             parts.append(_assignments(value))
+        elif key == "where":  # A condition may hold commas itself.
+            parts += [f"where {condition}" for condition in value]
         elif isinstance(value, list | tuple):
             parts.append(f"{key}={','.join(map(str, value))}")
         else:
@@ -96,30 +98,72 @@ def _assignments(settings: Mapping[str, Any]) -> str:
 
 def score_sections(run: Run, metrics: Mapping[str, Metric]) -> list[Section]:
     """Give the table of the metrics, and a table for each column that the run is sliced by."""
-    rows: list[list[Cell]] = []
-    for name, estimate in run.metrics.items():
-        tone: Tone = "strong" if name == run.headline else "plain"
-        value = figure(estimate.value, metrics[name])
-        rows.append([Line(name, tone), Line(value, tone), interval_of(estimate, metrics[name])])
-    sections: list[Section] = [[Grid(["metric", "value", "95% interval"], rows)]]
-
+    sections = [_metric_section(run, metrics)]
     for field, slices in run.slices.items():
         # Nobody asked for these two, and a single slice would only repeat the table above.
         if len(slices) > 1 or field not in ("split", "seed"):
-            sections.append(_slice_section(field, slices, metrics))
+            sections.append(_slice_section(run, field, metrics))
     return sections
 
 
-def _slice_section(
-    field: str, slices: Mapping[str, Slice], metrics: Mapping[str, Metric]
-) -> Section:
+def shows_average(run: Run) -> bool:
+    """Tell whether tables give a run's average. That of one split would only repeat its metrics."""
+    return bool(run.average) and len(run.slices["split"]) > 1
+
+
+def average_label(splits: Collection[str]) -> str:
+    """Name the average's row or column, so that it is not taken for a split of the same name."""
+    if AVERAGE in splits:
+        return f"{AVERAGE} of splits"
+    return AVERAGE
+
+
+def no_average(reason: str) -> Paragraph:
+    """Say why the average is undefined."""
+    return labelled(f"{AVERAGE} is undefined:", reason)
+
+
+def _metric_section(run: Run, metrics: Mapping[str, Metric]) -> Section:
+    """Give the metrics over all samples and, beside them, their average over the splits."""
+    header = ["metric", "value", "95% interval"]
+    columns = [run.metrics]
+    if shows_average(run) and not run.average_undefined:
+        header = ["metric", "pooled", "95% interval", AVERAGE, "95% interval"]
+        columns.append(run.average)
+
+    rows = []
+    for name in run.metrics:
+        tone: Tone = "strong" if name == run.headline else "plain"
+        row: list[Cell] = [Line(name, tone)]
+        for estimates in columns:
+            row.append(Line(figure(estimates[name].value, metrics[name]), tone))
+            row.append(interval_of(estimates[name], metrics[name]))
+        rows.append(row)
+    blocks: list[Block] = [Grid(header, rows)]
+
+    # A run of one split has no table to say it under, and says it only if more was asked for.
+    has_failed = any(gate.value is None for gate in run.gates)
+    is_asked = has_failed or "split" in run.settings
+    if run.average_undefined and is_asked and not shows_average(run):
+        blocks.append(no_average(run.average_undefined))
+    return blocks
+
+
+def _slice_section(run: Run, field: str, metrics: Mapping[str, Metric]) -> Section:
+    slices = run.slices[field]
     metric_names = list(next(iter(slices.values())).metrics)
     rows = []
     for name, part in list(slices.items())[:_MOST_SLICES]:
         values = [figure(part.metrics[metric].value, metrics[metric]) for metric in metric_names]
         rows.append([name, f"{part.counts['total']:,}", *values])
-    blocks: list[Block] = [Grid([field, "n", *metric_names], rows)]
-    return blocks + more_in_json(len(slices) - len(rows))
+    below = more_in_json(len(slices) - len(rows))
+
+    if field == "split" and shows_average(run):
+        values = [figure(run.average[metric].value, metrics[metric]) for metric in metric_names]
+        rows.append([average_label(slices), "", *values])
+        if run.average_undefined:
+            below.append(no_average(run.average_undefined))
+    return [Grid([field, "n", *metric_names], rows), *below]
 
 
 def more_in_json(left_out: int) -> list[Block]:

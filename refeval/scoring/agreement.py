@@ -11,7 +11,7 @@ import numpy as np
 from refeval.core.columns import Floats, Indices
 from refeval.core.messages import Finding
 from refeval.core.run import FORMAT, Estimate, Gate, as_json
-from refeval.scoring.summary import estimate_of
+from refeval.scoring.estimates import estimate_of
 from refeval.stats.agreement import correlations, on_one_scale
 from refeval.stats.arrays import random_bits, ranges
 from refeval.stats.resampling import RESAMPLES

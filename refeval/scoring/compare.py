@@ -1,24 +1,26 @@
 """Pair the samples of two runs, and test the difference of each metric."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Flags, Floats, Indices
+from refeval.core.columns import Categories, Flags, Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.join import UNPAIRED, join
 from refeval.core.messages import Finding, first_few, natural_order, note
 from refeval.core.run import Estimate, Gate, Run, as_json
 from refeval.core.samples import Outcomes, Samples, Status
-from refeval.core.tallies import Tallies
+from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import as_names
+from refeval.scoring.estimates import count_groups, groups_of
 from refeval.scoring.ids import SCOPES
 from refeval.scoring.settings import ScoreSettings
-from refeval.scoring.summary import count_groups, groups_of, signature_parts, slice_columns
-from refeval.stats.resampling import differences, holm, interval
+from refeval.scoring.slices import slice_columns
+from refeval.scoring.summary import signature_parts
+from refeval.stats.resampling import MetricDifference, differences, holm, interval, mean_differences
 from refeval.tasks.protocol import Task
 from refeval.tasks.registry import task_of_run
 
@@ -27,7 +29,17 @@ SIGNIFICANT = 0.05
 # A sample's score that moves by less has only been summed in another order.
 _SMALLEST_CHANGE = 1e-9
 # These settings say where things were, or what to report. They change no sample's score.
-_NO_PART_OF_READING = ("field", "ids_within", "join", "labels", "list", "metrics", "seed", "split")
+_NO_PART_OF_READING = (
+    "field",
+    "ids_within",
+    "join",
+    "labels",
+    "list",
+    "metrics",
+    "seed",
+    "split",
+    "where",
+)
 # These say who was asked and how, and not how the replies were read.
 _SETTINGS_OF_ASKING = ("generation_config", "limit", "mode", "model")
 
@@ -49,6 +61,9 @@ class Difference:
         return Estimate(self.difference, self.low, self.high)
 
 
+UNDEFINED = Difference(None, None, None, None, None, None)
+
+
 @dataclass(frozen=True)
 class Versus:
     """One run against the baseline."""
@@ -63,6 +78,10 @@ class Versus:
     """The change in each class's IoU, the largest first."""
     images: int = 0
     """The groups of samples that the test permutes."""
+    average: dict[str, Difference] = field(default_factory=dict)
+    """The differences of the averages over splits. It is empty for runs without splits."""
+    average_undefined: str | None = None
+    """Why they have no values, if they have none."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +135,18 @@ def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings)
         if name in baseline.metrics and name in other.metrics:
             metrics[name] = difference
 
+    # Either run may be the one that has a tag.
+    samples = replace(before.samples, tags={**after.samples.tags, **before.samples.tags})
+    columns = slice_columns(task, samples, settings.by, task.slice_by)
+    average = {}
+    undefined = None
+    if "split" in columns and (baseline.average or other.average):
+        undefined = _why_no_average([baseline, other], columns["split"])
+        found = {}
+        if not undefined:
+            found = _mean_differences(task, before, after, columns["split"], groups, settings.seed)
+        average = {name: found.get(name, UNDEFINED) for name in metrics}
+
     change = after.scores - before.scores
     if task.has_hits:
         change = before.missed.astype(float) - after.missed
@@ -125,23 +156,30 @@ def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings)
         metrics=metrics,
         fixed=_sorted_ids(before.samples, change > _SMALLEST_CHANGE),
         broken=_sorted_ids(before.samples, change < -_SMALLEST_CHANGE),
-        slices=_slice_differences(task, before, after, groups, settings),
+        slices=_slice_differences(task, before, after, columns, groups, settings.seed),
         classes=_class_changes(baseline, other) if is_whole else [],
         images=count_groups(groups),
+        average=average,
+        average_undefined=undefined,
     )
 
 
 def correct_p_values(results: Sequence[Versus]) -> None:
     """Correct each metric's p-values in place, for having tested several runs."""
-    tested: dict[str, list[Versus]] = {}
-    for result in results:
-        for name, difference in result.metrics.items():
+    _correct([result.metrics for result in results])
+    _correct([result.average for result in results])
+
+
+def _correct(by_run: Sequence[dict[str, Difference]]) -> None:
+    tested: dict[str, list[dict[str, Difference]]] = {}
+    for metrics in by_run:
+        for name, difference in metrics.items():
             if difference.p is not None:
-                tested.setdefault(name, []).append(result)
+                tested.setdefault(name, []).append(metrics)
     for name, with_metric in tested.items():
-        corrected = holm([result.metrics[name].p or 0 for result in with_metric])
-        for result, p in zip(with_metric, corrected, strict=True):
-            result.metrics[name] = replace(result.metrics[name], p=p)
+        corrected = holm([metrics[name].p or 0 for metrics in with_metric])
+        for metrics, p in zip(with_metric, corrected, strict=True):
+            metrics[name] = replace(metrics[name], p=p)
 
 
 def named_warnings(runs: Sequence[Run]) -> list[Finding]:
@@ -264,10 +302,45 @@ def _differences(
     task: Task, before: Tallies, after: Tallies, groups: Indices, seed: int
 ) -> dict[str, Difference]:
     """Test each metric's difference between the tallies of the same samples in two runs."""
-    baseline_values = task.compute(before.totals())
-    other_values = task.compute(after.totals())
+    tests = differences(task.compute, before, after, groups, seed)
+    return _with_values(tests, task.compute(before.totals()), task.compute(after.totals()))
+
+
+def _mean_differences(
+    task: Task, before: Outcomes, after: Outcomes, splits: Categories, groups: Indices, seed: int
+) -> dict[str, Difference]:
+    """Test the difference of each metric's average over the splits."""
+
+    def averages(tallies: Tallies) -> dict[str, Floats]:
+        sums = tallies.sum_by(splits.codes, len(splits.names))
+        by_split = task.compute(Sums(tallies.names, sums))
+        return {name: values.mean(keepdims=True) for name, values in by_split.items()}
+
+    parts = list(splits.rows_by_name().values())
+    tests = mean_differences(task.compute, before.tallies, after.tallies, groups, parts, seed)
+    return _with_values(tests, averages(before.tallies), averages(after.tallies))
+
+
+def _why_no_average(runs: Sequence[Run], shared_splits: Categories) -> str | None:
+    """Say why the averages cannot be compared, if one is undefined or a split is not shared."""
+    for run in runs:
+        if run.average_undefined:
+            return f"in {run.name}, {run.average_undefined}"
+        splits = run.slices.get("split", {})
+        if len(splits) > len(shared_splits.names):
+            lacking = first_few(splits.keys() - set(shared_splits.names))
+            return f"the runs share no sample of {lacking}. Score both on the same splits."
+    return None
+
+
+def _with_values(
+    tests: Mapping[str, MetricDifference],
+    baseline_values: Mapping[str, Floats],
+    other_values: Mapping[str, Floats],
+) -> dict[str, Difference]:
+    """Put each metric's test together with its value in both runs."""
     found = {}
-    for name, (resampled, p) in differences(task.compute, before, after, groups, seed).items():
+    for name, (resampled, p) in tests.items():
         baseline = _if_defined(baseline_values.get(name))
         value = _if_defined(other_values.get(name))
         if baseline is None or value is None:
@@ -285,18 +358,21 @@ def _if_defined(values: Floats | None) -> float | None:
 
 
 def _slice_differences(
-    task: Task, before: Outcomes, after: Outcomes, groups: Indices, settings: ScoreSettings
+    task: Task,
+    before: Outcomes,
+    after: Outcomes,
+    columns: Mapping[str, Categories],
+    groups: Indices,
+    seed: int,
 ) -> dict[str, dict[str, dict[str, Difference]]]:
-    # Either run may be the one that has a tag.
-    samples = replace(before.samples, tags={**after.samples.tags, **before.samples.tags})
     found: dict[str, dict[str, dict[str, Difference]]] = {}
-    for field, column in slice_columns(samples, settings.by, task.slice_by).items():
-        found[field] = {}
+    for column_name, column in columns.items():
+        found[column_name] = {}
         for name, rows in column.rows_by_name().items():
             tallies = before.tallies.take(rows)
             other_tallies = after.tallies.take(rows)
-            found[field][name] = _differences(
-                task, tallies, other_tallies, groups[rows], settings.seed
+            found[column_name][name] = _differences(
+                task, tallies, other_tallies, groups[rows], seed
             )
     return found
 

@@ -14,13 +14,14 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote, suggest
 from refeval.core.run import Estimate, Gate, Run, Slice
 from refeval.core.samples import STATUS_NAMES
-from refeval.datasets.refcoco_rules import absent_splits
+from refeval.scoring.average import lacking_splits
 from refeval.tasks.protocol import Metric
 
 Part = TypeVar("Part")
 
 NO_WARNINGS = "no warnings"
 EVERY_SPLIT = "*"
+_NAMES_OF_AVERAGE = ("average", "avg")
 # What a gate may count, with its key in a run's counts.
 _COUNTS = {"n": "total"} | {name: name for name in STATUS_NAMES}
 _COMPARISONS = {
@@ -193,7 +194,31 @@ def check_run(requirement: Requirement, run: Run) -> Gate:
         return requirement.check_slice(Slice(dict(run.counts), dict(run.metrics)))
     if is_absent_split(requirement, run):
         return requirement.check_slice(None)
+    if is_on_average(requirement, run.slices):
+        return requirement.check(average_for(requirement, run.average).get(requirement.metric))
     return requirement.check_slice(slice_named(run.slices, requirement))
+
+
+def is_on_average(requirement: Requirement, slices: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Tell whether a requirement is on the average over splits. A slice of that name wins."""
+    name = requirement.slice_name or ""
+    if name.lower() not in _NAMES_OF_AVERAGE:
+        return False
+    return not any(name in parts for parts in slices.values())
+
+
+def average_for(requirement: Requirement, average: Mapping[str, Part]) -> Mapping[str, Part]:
+    """Give the average that a requirement is on, or refuse one that cannot be."""
+    if not requirement.is_on_a_metric:
+        remedy = f"Leave out `{requirement.slice_name}:`, or write `*:` for each split."
+        raise requirement.error("the average is of metrics, and not of counts", remedy)
+    if not average:
+        remedy = (
+            "Name their column with --field split=COLUMN, "
+            f"or leave out `{requirement.slice_name}:`."
+        )
+        raise requirement.error("this run has no splits to average", remedy)
+    return average
 
 
 def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requirement]:
@@ -203,7 +228,7 @@ def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requir
         if requirement.slice_name != EVERY_SPLIT:
             expanded.append(requirement)
             continue
-        splits = [*run.slices.get("split", {}), *_absent_splits(run)]
+        splits = [*run.slices.get("split", {}), *lacking_splits(run)]
         if not splits:
             remedy = "Name their column with --field split=COLUMN, or leave out `*:`."
             raise requirement.error("this run has no splits", remedy)
@@ -216,12 +241,7 @@ def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requir
 
 def is_absent_split(requirement: Requirement, run: Run) -> bool:
     """Tell whether a requirement is on a split that the run should have, and lacks."""
-    return requirement.slice_name in [f"split={split}" for split in _absent_splits(run)]
-
-
-def _absent_splits(run: Run) -> list[str]:
-    present = list(run.slices.get("split", {}))
-    return absent_splits(run.dataset, present, asked=run.settings.get("split", ()))
+    return requirement.slice_name in [f"split={split}" for split in lacking_splits(run)]
 
 
 def no_warnings(findings: Sequence[Finding]) -> Gate:

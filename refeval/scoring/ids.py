@@ -117,7 +117,7 @@ class Side:
     def ids_within(self) -> dict[str, Names]:
         """The tags among `by` for each value of which the file goes over its samples again."""
         found: dict[str, Names] = {}
-        for field in self.by:
+        for field in self._fields_and_their_parts():
             name = find_key(self.rows.tags, field)
             if name is None or name in SCOPES:
                 continue
@@ -125,6 +125,14 @@ class Side:
             if self._tells_apart(column, besides=list(found.values())):
                 found[name] = column
         return found
+
+    def _fields_and_their_parts(self) -> list[str]:
+        """List the columns in `by`, with a crossed one such as `model+group` taken apart."""
+        fields = []
+        for field in self.by:
+            is_column = find_key(self.rows.tags, field) is not None
+            fields += [field] if is_column else field.split("+")
+        return fields
 
     def separating_tags(self) -> list[str]:
         """List the tags with a few values, such as `model`, that tell repeated samples apart."""

@@ -13,6 +13,7 @@ from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.messages import count, first_few, quote, suggest
 from refeval.core.samples import Rows
 from refeval.datasets.catalogue import Catalogue
+from refeval.datasets.refcoco_rules import dataset_and_split, dataset_named_in
 from refeval.datasets.sources import read_annotations, read_predictions
 from refeval.formats.bare_rows import GivenColumns, is_file_of_lines
 from refeval.formats.layouts import split_named_in
@@ -23,6 +24,12 @@ from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_name, as_names, first_values, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, plain_name
 from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
+from refeval.scoring.several_datasets import (
+    name_splits_by_dataset,
+    rename_splits,
+    splits_in,
+    splits_of_each,
+)
 from refeval.tasks.protocol import Fit, Task
 from refeval.tasks.registry import TASKS, entry, make_task, vocabulary
 
@@ -64,12 +71,15 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
     else:
         inputs.predictions.append(reader.from_memory(predictions, "the predictions in memory"))
 
+    name_splits_by_dataset(inputs.predictions)
+
     if settings.dataset:
         inputs = _with_dataset(inputs, settings)
     elif truth is None:
         inputs.annotations.extend(_read_annotation_files(settings, reader))
     else:
         inputs.annotations.append(reader.from_memory(truth, "the truth in memory"))
+    name_splits_by_dataset(inputs.annotations)
 
     _pair_single_files(inputs, [*settings.predictions, *settings.truth])
     if settings.join == "position":
@@ -168,11 +178,34 @@ def with_fields(inputs: Inputs, fields: Mapping[str, str]) -> Inputs:
 
 
 def _with_dataset(inputs: Inputs, settings: ScoreSettings) -> Inputs:
-    """Read the annotations in the smallest fetched copy of a data set that fits the rows."""
+    """Read the annotations of the data set that is named, or of several with commas between."""
+    catalogue = Catalogue(settings)
+    written = (settings.dataset or "").split(",")
+    names = list(dict.fromkeys(catalogue.name_of(name.strip()) for name in written))
+    if len(names) == 1:
+        asked = settings.split or splits_in(inputs.predictions)
+        annotations, splits = _read_dataset(catalogue, names[0], asked, inputs, settings)
+        return inputs._replace(annotations=annotations, dataset=names[0], splits=splits)
+
+    annotations = []
+    splits = []
+    for name, own_splits in splits_of_each(names, inputs.predictions, settings.split).items():
+        if not own_splits:
+            continue
+        tables, _ = _read_dataset(catalogue, name, list(own_splits), inputs, settings)
+        for table in tables:
+            rename_splits(table, name, own_splits)
+        annotations += tables
+        splits += own_splits.values()
+    return inputs._replace(annotations=annotations, dataset=",".join(names), splits=splits)
+
+
+def _read_dataset(
+    catalogue: Catalogue, name: str, asked: Sequence[str], inputs: Inputs, settings: ScoreSettings
+) -> tuple[list[Table], list[str]]:
+    """Read the smallest fetched copy that fits the rows, and spell the splits as it does."""
     from refeval.datasets.copies import copies_for, find_truth
 
-    catalogue = Catalogue(settings)
-    name = catalogue.name_of(settings.dataset or "")
     predictions = inputs.predictions[0]
     copies = copies_for(
         name,
@@ -180,8 +213,6 @@ def _with_dataset(inputs: Inputs, settings: ScoreSettings) -> Inputs:
         boxes_suffice=not _needs_masks(predictions, settings.task),
         hub_asked=bool(settings.dataset_hub),
     )
-    splits_in_file = filter(None, as_names(predictions.column("split") or ()))
-    asked = settings.split or list(dict.fromkeys(splits_in_file))
     paths, splits = find_truth(catalogue, copies, asked)
 
     annotations = []
@@ -192,7 +223,7 @@ def _with_dataset(inputs: Inputs, settings: ScoreSettings) -> Inputs:
         split = split_of_file.get(Path(table.source).name)
         if split:
             table.columns.setdefault("split", constant(split, table.size))
-    return inputs._replace(annotations=annotations, dataset=name, splits=splits)
+    return annotations, splits
 
 
 def _names_and_roles(table: Table) -> set[str]:
@@ -438,10 +469,12 @@ def _in_splits(rows: Rows, splits: Sequence[str]) -> Rows:
         return rows
     names = [name or "" for name in as_names(rows.roles["split"])]
     wanted = {split.lower() for split in splits}
+    wanted_in_parts = set(map(dataset_and_split, splits))
     kept_names = set()
     for name in set(names):
         short_name = (split_named_in(name) or name).rpartition("/")[2]
-        if name.lower() in wanted or short_name.lower() in wanted:
+        is_spelled_otherwise = dataset_named_in(name) and dataset_and_split(name) in wanted_in_parts
+        if name.lower() in wanted or short_name.lower() in wanted or is_spelled_otherwise:
             kept_names.add(name)
     if not kept_names:
         cause = f"it has no split {' or '.join(splits)}"

@@ -12,7 +12,7 @@ from refeval.core.messages import Finding, count, warning
 from refeval.core.samples import Rows, Samples, Status, locate_across
 from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import stack
-from refeval.formats.values import is_nothing
+from refeval.formats.values import as_names, is_nothing
 from refeval.formats.vocabulary import plain_name
 from refeval.scoring.ids import Ids, Side, made_up_ids, own_ids
 from refeval.scoring.join_keys import find_true_rows
@@ -42,7 +42,9 @@ def join_to_truth(
 ) -> Joined:
     """Give each prediction its truth. Annotations that nobody answered become missing samples."""
     predictions, annotations = task.arrange(predictions, annotations)
-    side = without_repeats(Side(predictions, settings.by), settings.repeats)
+    # `--where model=a` chooses among passes over the samples, as `--by model` keeps them apart.
+    side = Side(predictions, [*settings.by, *settings.wanted_values])
+    side = without_repeats(side, settings.repeats)
     if annotations is None:
         joined = _join_to_own_truth(task, side)
     else:
@@ -127,6 +129,8 @@ def _join_to_annotations(task: Task, predictions: Side, annotations: Side) -> Jo
         fields[TRUTH_SIDE + role] = path
     settings = {**truth.settings, "field": fields, "join": true_rows.key}
     missing = _unanswered(annotated, predictions, annotations, true_rows.rows)
+    if missing and predictions.has("split") and annotations.has("split"):
+        missing = _in_splits_as_answered(missing, predictions, annotations, true_rows.rows)
     return Joined(_stacked([answered, *missing]), settings, findings, guesses)
 
 
@@ -267,6 +271,26 @@ def _unanswered(
             tags[name] = constant(value, len(part))
         parts.append(replace(part, tags=tags))
     return parts
+
+
+def _in_splits_as_answered(
+    missing: list[Samples], predictions: Side, annotations: Side, true_rows: Indices
+) -> list[Samples]:
+    """Spell the splits of missing samples as the predictions do, or they would be splits apart."""
+    true_splits = Categories.of(annotations.names("split")).take(true_rows)
+    pairs = set(
+        zip(true_splits.slice(0, predictions.size), predictions.names("split"), strict=True)
+    )
+    spelled = dict(pairs)
+    is_one_to_one = len(pairs) == len(spelled) == len(set(spelled.values()))
+    if not is_one_to_one:
+        return missing
+
+    respelled = []
+    for part in missing:
+        splits = [spelled.get(name, name) for name in as_names(part.tags["split"])]
+        respelled.append(replace(part, tags={**part.tags, "split": splits}))
+    return respelled
 
 
 def _stacked(parts: list[Samples]) -> Samples:

@@ -14,6 +14,7 @@ from refeval.core.columns import Hashes, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.join import UNPAIRED, join
 from refeval.core.messages import Advice, Finding, count, first_few, note, quote
+from refeval.datasets.refcoco_rules import dataset_and_split, dataset_named_in
 from refeval.formats.layouts import split_named_in
 from refeval.formats.values import as_names
 from refeval.formats.vocabulary import COUNTERS, EXPRESSION_IDS, OBJECT_IDS
@@ -220,9 +221,14 @@ class _Joiner:
         if set(splits) <= set(true_splits):
             return splits, true_splits
 
+        # Where both sides say which data set a split is of, one's val is not another's.
+        names = {*splits, *true_splits}
+        datasets = set(map(dataset_named_in, names))
         short_names = {}
-        for name in {*splits, *true_splits}:
+        for name in names:
             short_names[name] = (split_named_in(name) or "").rpartition("/")[2]
+            if len(datasets) > 1 and None not in datasets:
+                short_names[name] = "/".join(dataset_and_split(name))
         if not all(short_names.values()):
             return [""] * len(splits), [""] * len(true_splits)
 

@@ -1,11 +1,22 @@
 """The settings of `score` that every task shares."""
 
 import codecs
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
-from refeval.core.config import ANY_CASE, Integer, Positive, Text, Texts, UserPath, UserPaths
+from refeval.core.config import (
+    ANY_CASE,
+    Integer,
+    Positive,
+    Text,
+    Texts,
+    UserPath,
+    UserPaths,
+    as_list,
+    as_text,
+)
 from refeval.core.messages import quote, suggest
 from refeval.datasets.catalogue import DataSettings
 from refeval.formats.roles import FIELDS
@@ -32,6 +43,24 @@ def _check_encoding(written: str) -> str:
     return name
 
 
+def _read_where(value: Any) -> list[str]:
+    """Spell `COLUMN=VALUE`, a list of those, or a mapping of columns to values, as such a list."""
+    conditions = []
+    for item in as_list(value):
+        if not isinstance(item, Mapping):
+            conditions.append(as_text(item))
+            continue
+        for column, values in item.items():
+            if not as_list(values):
+                raise ValueError(f"has no value for {quote(column)}")
+            conditions += [f"{column}={as_text(each)}" for each in as_list(values)]
+    for condition in conditions:
+        column, equals, _ = condition.partition("=")
+        if not (column.strip() and equals):
+            raise ValueError(f"cannot be {quote(condition)}. Write COLUMN=VALUE.")
+    return conditions
+
+
 class ScoreSettings(DataSettings):
     """What to score, and what to do with the result. docs/config.md explains each key."""
 
@@ -39,6 +68,7 @@ class ScoreSettings(DataSettings):
     truth: UserPaths = ()
     dataset: Text | None = None
     split: Texts = ()
+    where: Annotated[tuple[str, ...], BeforeValidator(_read_where)] = ()
     task: Text | None = None
     field: Annotated[dict[Text, Text], AfterValidator(_check_fields)] = {}
     rows: Text | None = None
@@ -60,3 +90,12 @@ class ScoreSettings(DataSettings):
     strict: bool = False
     out: UserPath | None = None
     write_config: UserPath | None = None
+
+    @property
+    def wanted_values(self) -> dict[str, list[str]]:
+        """The values that `where` names, by their column."""
+        values: dict[str, list[str]] = {}
+        for condition in self.where:
+            column, _, value = condition.partition("=")
+            values.setdefault(column.strip(), []).append(value)
+        return values

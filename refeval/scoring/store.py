@@ -27,7 +27,9 @@ from refeval.runtime.files import (
     require_writable,
 )
 from refeval.runtime.progress import progress
-from refeval.scoring.summary import RULES_VERSION, count_statuses, signature_parts
+from refeval.scoring.average import why_no_average, with_average
+from refeval.scoring.estimates import count_statuses
+from refeval.scoring.summary import RULES_VERSION, signature_parts
 from refeval.tasks.registry import task_of_run
 
 SUMMARY_FILE = "run.json"
@@ -57,6 +59,8 @@ class _Summary(msgspec.Struct):
     causes: list[Loss]
     findings: list[Finding]
     gates: list[Gate]
+    average: dict[str, Estimate] = {}
+    average_undefined: str | None = None
 
 
 class _ClassRow(msgspec.Struct):
@@ -140,13 +144,16 @@ def load_run(path: str | PathLike[str]) -> Run:
 
     run = Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
     _check_metrics(run, file)
-    return run
+    if run.average:
+        return run
+    # The first release stored none.
+    return with_average(task_of_run(run), run, why_no_average(run))
 
 
 def _check_metrics(run: Run, file: Path) -> None:
     """Refuse a summary beside another run's outcomes, or report and compare would disagree."""
     task = task_of_run(run)
-    unknown = run.metrics.keys() - {metric.name for metric in task.metrics}
+    unknown = {*run.metrics, *run.average} - {metric.name for metric in task.metrics}
     if unknown:
         cause = f"the {run.task} task has no metric {quote(min(unknown))}"
         raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN)
@@ -183,7 +190,7 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
         raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN) from error
 
     for key in _Summary.__struct_fields__:
-        del document[key]
+        document.pop(key, None)
     return summary, document
 
 

@@ -4,7 +4,7 @@ Both resample groups of samples, such as those of one image, and need only each 
 """
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -53,6 +53,26 @@ def resampled_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
     return _resample(_block_sums(tallies, groups, seed), seed)
 
 
+def resampled_sums_of_parts(
+    tallies: Tallies, groups: Indices, parts: Sequence[Indices], seed: int
+) -> Iterator[Floats]:
+    """Yield `resampled_sums` for each part of the samples. A group is drawn for all its parts."""
+    blocks = _deal_parts(_fingerprints(tallies), groups, parts, seed)
+    block_count = int(blocks.max()) + 1
+    for rows in parts:
+        yield _resample(tallies.take(rows).sum_by(blocks[rows], block_count), seed)
+
+
+def mean_over_parts(values: Sequence[Floats]) -> Floats:
+    """Average the parts' values: each has its actual value first, and then those of resamples.
+
+    A resample may draw nothing of a small part. The part then counts with its actual value.
+    """
+    matrix = np.array(values)
+    mean: Floats = np.where(np.isfinite(matrix), matrix, matrix[:, :1]).mean(axis=0)
+    return mean
+
+
 def interval(resampled: Floats) -> tuple[float, float] | None:
     """Return the ends of the central 95% of the finite values, or None if there are none."""
     ordered = np.sort(resampled[np.isfinite(resampled)])
@@ -83,7 +103,52 @@ def differences(
     test, it keeps its level on a handful of images.
     """
     names = sorted({*first.names, *second.names})
-    first_sums, second_sums = _paired_block_sums(first, second, names, groups, seed)
+    sums = _block_sums(_side_by_side(first, second), groups, seed)
+    changes = _changes(compute, *_taken_apart(sums, first, second, names), names, seed)
+    results = {}
+    for name, values in changes.resampled.items():
+        results[name] = MetricDifference(values, _p_value(values[0], changes.permuted[name]))
+    return results
+
+
+def mean_differences(
+    compute: Compute,
+    first: Tallies,
+    second: Tallies,
+    groups: Indices,
+    parts: Sequence[Indices],
+    seed: int,
+) -> dict[str, MetricDifference]:
+    """Compare two runs as `differences` does, by each metric's unweighted mean over some parts."""
+    names = sorted({*first.names, *second.names})
+    both = _side_by_side(first, second)
+    blocks = _deal_parts(_fingerprints(both), groups, parts, seed)
+    block_count = int(blocks.max()) + 1
+    by_part = []
+    for rows in parts:
+        sums = both.take(rows).sum_by(blocks[rows], block_count)
+        by_part.append(_changes(compute, *_taken_apart(sums, first, second, names), names, seed))
+
+    results = {}
+    for name in by_part[0].resampled:
+        values = mean_over_parts([part.resampled[name] for part in by_part])
+        permuted = np.mean([part.permuted[name] for part in by_part], axis=0)
+        results[name] = MetricDifference(values, _p_value(values[0], permuted))
+    return results
+
+
+class _Changes(NamedTuple):
+    """Second minus first, for each metric."""
+
+    resampled: dict[str, Floats]
+    """The actual difference, and then that of each bootstrap resample."""
+    permuted: dict[str, Floats]
+
+
+def _changes(
+    compute: Compute, first_sums: Floats, second_sums: Floats, names: list[str], seed: int
+) -> _Changes:
+    """Resample and permute two runs' sums over the same blocks, and subtract their metrics."""
 
     def subtract_metrics(first_rows: Floats, second_rows: Floats) -> dict[str, Floats]:
         before = compute(Sums(names, first_rows))
@@ -92,10 +157,7 @@ def differences(
 
     permuted = subtract_metrics(*_permute(first_sums, second_sums, seed))
     resampled = subtract_metrics(_resample(first_sums, seed), _resample(second_sums, seed))
-    results = {}
-    for name, values in resampled.items():
-        results[name] = MetricDifference(values, _p_value(values[0], permuted[name]))
-    return results
+    return _Changes(resampled, permuted)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -112,14 +174,31 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _block_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
-    """Deal the groups into blocks, and return a row of summed tallies for each block.
+    """Deal the groups into blocks, and return a row of summed tallies for each block."""
+    blocks = _deal(_fingerprints(tallies), groups, seed)
+    return tallies.sum_by(blocks, int(blocks.max()) + 1)
+
+
+def _deal_parts(
+    fingerprints: Floats, groups: Indices, parts: Sequence[Indices], seed: int
+) -> Indices:
+    """Deal the groups into blocks, where the same tallies in another part make another group."""
+    weights = 1 + random_bits(0, 0, len(parts)) / 2.0**64
+    weighted = np.zeros_like(fingerprints)
+    for weight, rows in zip(weights, parts, strict=True):
+        weighted[rows] = weight * fingerprints[rows]
+    return _deal(weighted, groups, seed)
+
+
+def _deal(sample_fingerprints: Floats, groups: Indices, seed: int) -> Indices:
+    """Deal the groups into blocks, and return each sample's block.
 
     A group's block follows from its tallies alone, not from names or the order of rows.
     """
     if groups.max() >= _SPARSE_NUMBERING * len(groups):
         groups = np.searchsorted(np.sort(groups), groups)
     present = np.flatnonzero(np.bincount(groups))
-    fingerprints = np.bincount(groups, _fingerprints(tallies))[present]
+    fingerprints = np.bincount(groups, sample_fingerprints)[present]
     ranked = present[np.argsort(fingerprints, kind="stable")]
 
     block_count = min(len(present), MOST_BLOCKS)
@@ -127,7 +206,7 @@ def _block_sums(tallies: Tallies, groups: Indices, seed: int) -> Floats:
     shuffled = np.argsort(random_bits(~seed, 0, len(present)))
     block_of_group = np.zeros(present[-1] + 1, dtype=np.intp)
     block_of_group[ranked] = shuffled % block_count
-    return tallies.sum_by(block_of_group[groups], block_count)
+    return block_of_group[groups]
 
 
 def _fingerprints(tallies: Tallies) -> Floats:
@@ -172,17 +251,20 @@ def _times_drawn(block_count: int, seed: int) -> Floats:
     return times
 
 
-def _paired_block_sums(
-    first: Tallies, second: Tallies, names: list[str], groups: Indices, seed: int
-) -> tuple[Floats, Floats]:
-    """Sum two runs' tallies over the same blocks, each with a column for every one of `names`."""
+def _side_by_side(first: Tallies, second: Tallies) -> Tallies:
+    """Put two runs' tallies together, so that both are summed over the same blocks."""
     # The prefixes keep the runs apart. They enter the fingerprints, and so the results.
     entries = {}
     for prefix, tallies in (("0", first), ("1", second)):
         for name in tallies.names:
             entries[prefix + name] = tallies.entries[name]
-    sums = _block_sums(Tallies(first.size, entries), groups, seed)
+    return Tallies(first.size, entries)
 
+
+def _taken_apart(
+    sums: Floats, first: Tallies, second: Tallies, names: list[str]
+) -> tuple[Floats, Floats]:
+    """Part the sums of `_side_by_side` into each run's, with a column for every one of `names`."""
     first_sums = np.zeros((len(sums), len(names)))
     second_sums = np.zeros((len(sums), len(names)))
     first_sums[:, np.searchsorted(names, first.names)] = sums[:, : len(first.names)]

@@ -15,6 +15,7 @@ from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import Columns, Dialect, Tier
+from refeval.tasks.expressions import DerivedColumns, expression_columns
 from refeval.tasks.panels import Chart, Panel, Picture, Quote, Step
 
 # Enough values to outvote a few odd rows, and few enough to cost nothing.
@@ -269,6 +270,12 @@ class Task(ABC):
         """Make the task as a finished run applied it."""
         recorded = options_from(run.settings, Source.rows, "the run's settings")
         return cls(resolve(cls.settings_type, recorded))
+
+    def derived_columns(self) -> DerivedColumns:
+        """Offer columns that no file holds, for `--by` and `--where`. A saved run gets them too."""
+        if self.unit == "expressions":
+            return expression_columns()
+        return {}
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether the paired outcomes of two runs were scored against the same truth."""

@@ -38,7 +38,10 @@ def samples(in_scratch_folder):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_run(task):
     folder = Path("runs", task)
-    assert cli_json("report", folder) == json.loads((folder / "run.json").read_text())
+    summary = cli_json("report", folder)
+    # The release stored no average. That of a single split is the split's own figure.
+    assert summary.pop("average", summary["metrics"]) == summary["metrics"]
+    assert summary == json.loads((folder / "run.json").read_text())
     assert [(each.id, each.score, each.cause) for each in load_run(folder).outcomes] == OUTCOMES[
         task
     ]

@@ -20,7 +20,7 @@ from refeval.core.samples import Outcome
 from refeval.formats.images import image_if_any, image_key, is_image_name
 from refeval.report.samples import in_words, worst_first
 from refeval.runtime.progress import announce
-from refeval.scoring.summary import slice_columns
+from refeval.scoring.slices import slice_columns
 from refeval.tasks.panels import LONGEST_SIDE, Maps, Picture, Quote, Region, Reply, Shape, Verdict
 from refeval.tasks.protocol import Task
 from refeval.tasks.registry import task_of_run
@@ -100,7 +100,7 @@ def make_gallery(run: Run, image_folders: Sequence[Path]) -> Gallery:
     """Make as many cards as fit. The last folder is beside the rows; any other is the user's."""
     task = task_of_run(run)
     photos = _Photos(image_folders)
-    columns = slice_columns(run.outcomes.samples, (), list(run.slices))
+    columns = slice_columns(task, run.outcomes.samples, (), list(run.slices))
 
     cards = []
     size = 0

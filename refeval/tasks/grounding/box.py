@@ -22,7 +22,9 @@ from refeval.core.tallies import Sums, Tallies
 from refeval.formats.table import find_key, like
 from refeval.formats.values import first_values, is_nothing, structure_in, unwrapped
 from refeval.stats.arrays import ratio
+from refeval.tasks.expressions import DerivedColumns
 from refeval.tasks.grounding.answers import Answers, read_replies
+from refeval.tasks.grounding.derived import object_sizes
 from refeval.tasks.grounding.dropped import dropped_from_replies
 from refeval.tasks.grounding.geometry import iou, largest, per_corner
 from refeval.tasks.grounding.hits import BoxScores, causes_of_misses, score_boxes
@@ -165,6 +167,13 @@ class BoxTask(Task):
         # Without the image's size, a truth in 0-1 cannot be held against one in pixels.
         differ: Flags = ~is_same & (in_unit_frame == others_in_unit_frame)
         return differ
+
+    def derived_columns(self) -> DerivedColumns:
+        """Offer the size of the true box, besides the columns that describe the expression."""
+        return {
+            "object_size": lambda samples: object_sizes(samples, *_truths_on_image(samples)),
+            **super().derived_columns(),
+        }
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether two runs' true boxes differ by no more than a rounding."""

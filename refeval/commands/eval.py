@@ -48,7 +48,7 @@ from refeval.endpoint.session import Session, open_session
 from refeval.endpoint.settings import EndpointSettings, as_mapping
 from refeval.runtime.files import replacing, require_free
 from refeval.runtime.progress import announce
-from refeval.scoring.average import why_no_average, with_average
+from refeval.scoring.average import averaged_anew, why_no_average
 from refeval.tasks.registry import setting_names
 
 _PREDICTIONS_FILE = "predictions.jsonl"
@@ -188,7 +188,7 @@ def eval_with(options: Options) -> Run | DryRun:
         run = _with_what_was_asked(run, settings, mode, sizes, unit)
         # Splits that were chosen are all there: each data set may have been asked for others.
         undefined = None if "split" in run.settings else why_no_average(run)
-        run = with_average(scorer.task, run, undefined)
+        run = averaged_anew(scorer.task, run, undefined)
         return scorer.finish(session.with_usage(run, scorer.task), _as_asked(settings, mode))
 
 

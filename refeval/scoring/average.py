@@ -14,7 +14,7 @@ from refeval.core.run import Estimate, Run
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets.refcoco_rules import absent_splits, dataset_named_in
 from refeval.scoring.estimates import count_groups, estimate_of, groups_of, widened
-from refeval.scoring.slices import NO_VALUE, SampleColumns
+from refeval.scoring.slices import NO_VALUE, slice_columns
 from refeval.stats.resampling import mean_over_parts, resampled_sums_of_parts, unseen_share
 from refeval.tasks.protocol import Metric, Task
 
@@ -49,21 +49,33 @@ def has_splits(run: Run) -> bool:
     return bool(run.slices.get("split", {}).keys() - {NO_VALUE})
 
 
-def with_average(task: Task, run: Run, undefined: str | None) -> Run:
-    """Give a run that has splits their average or, with a reason, leave that undefined."""
-    if not has_splits(run):
-        return run
+def with_average(
+    task: Task, run: Run, splits: Categories | None, groups: Indices, undefined: str | None
+) -> Run:
+    """Give a run that has splits their average or, with a reason, leave that undefined.
+
+    `splits` and `groups` are each sample's split and image.
+    """
+    if splits is None or not has_splits(run):
+        return replace(run, average={}, average_undefined=None)
     if undefined:
         average = dict.fromkeys(run.metrics, Estimate(None))
-    elif len(run.slices["split"]) == 1:
+    elif len(splits.names) == 1:
         average = dict(run.metrics)
     else:
-        samples = run.outcomes.samples
-        splits = SampleColumns(task, samples).read("split")
         seed = run.settings.get("seed", 0)
-        estimates = _estimate(task, run.outcomes.tallies, splits, groups_of(samples), seed)
+        estimates = _estimate(task, run.outcomes.tallies, splits, groups, seed)
         average = {name: estimates.get(name, Estimate(None)) for name in run.metrics}
     return replace(run, average=average, average_undefined=undefined)
+
+
+def averaged_anew(task: Task, run: Run, undefined: str | None) -> Run:
+    """Give a finished run the average of its outcomes."""
+    if not (has_splits(run) or run.average):
+        return run
+    samples = run.outcomes.samples
+    splits = slice_columns(task, samples, ()).get("split")
+    return with_average(task, run, splits, groups_of(samples), undefined)
 
 
 def _estimate(

@@ -27,7 +27,7 @@ from refeval.runtime.files import (
     require_writable,
 )
 from refeval.runtime.progress import progress
-from refeval.scoring.average import why_no_average, with_average
+from refeval.scoring.average import averaged_anew, has_splits, why_no_average
 from refeval.scoring.estimates import count_statuses
 from refeval.scoring.summary import RULES_VERSION, signature_parts
 from refeval.tasks.registry import task_of_run
@@ -144,16 +144,16 @@ def load_run(path: str | PathLike[str]) -> Run:
 
     run = Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
     _check_metrics(run, file)
-    if run.average:
+    if has_splits(run) and run.average.keys() == run.metrics.keys():
         return run
     # The first release stored none.
-    return with_average(task_of_run(run), run, why_no_average(run))
+    return averaged_anew(task_of_run(run), run, why_no_average(run))
 
 
 def _check_metrics(run: Run, file: Path) -> None:
     """Refuse a summary beside another run's outcomes, or report and compare would disagree."""
     task = task_of_run(run)
-    unknown = {*run.metrics, *run.average} - {metric.name for metric in task.metrics}
+    unknown = run.metrics.keys() - {metric.name for metric in task.metrics}
     if unknown:
         cause = f"the {run.task} task has no metric {quote(min(unknown))}"
         raise RefevalError(cause, where=file, remedy=_SCORE_AGAIN)

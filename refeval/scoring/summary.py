@@ -66,7 +66,7 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
         outcomes=outcomes,
         details=dict(scores.details),
     )
-    return with_average(task, run, why_no_average(run))
+    return with_average(task, run, columns.get("split"), groups, why_no_average(run))
 
 
 def resampled(task: Task, run: Run, seed: int) -> Run:
@@ -80,7 +80,7 @@ def resampled(task: Task, run: Run, seed: int) -> Run:
         metrics=estimate(task, run.outcomes.tallies, groups, seed),
         slices={**run.slices, **slices(task, run.outcomes, columns, groups, seed)},
     )
-    return with_average(task, run, run.average_undefined)
+    return with_average(task, run, columns.get("split"), groups, run.average_undefined)
 
 
 # Causes.

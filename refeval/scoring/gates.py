@@ -241,7 +241,9 @@ def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requir
 
 def is_absent_split(requirement: Requirement, run: Run) -> bool:
     """Tell whether a requirement is on a split that the run should have, and lacks."""
-    return requirement.slice_name in [f"split={split}" for split in lacking_splits(run)]
+    name = requirement.slice_name or ""
+    is_a_slice = any(name in parts for parts in run.slices.values())
+    return not is_a_slice and name.removeprefix("split=") in lacking_splits(run)
 
 
 def no_warnings(findings: Sequence[Finding]) -> Gate:

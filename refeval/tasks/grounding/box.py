@@ -17,7 +17,9 @@ from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
 from refeval.stats.arrays import ratio
+from refeval.tasks.expressions import DerivedColumns
 from refeval.tasks.grounding.answers import Answers, read_replies
+from refeval.tasks.grounding.derived import object_sizes
 from refeval.tasks.grounding.dialects import TOOL_RULES
 from refeval.tasks.grounding.dropped import angles_and_pages, further_boxes
 from refeval.tasks.grounding.geometry import iou, largest
@@ -156,6 +158,13 @@ class BoxTask(Task):
         # Without the image's size, a truth in 0-1 cannot be held against one in pixels.
         differ: Flags = ~is_same & (in_unit_frame == others_in_unit_frame)
         return differ
+
+    def derived_columns(self) -> DerivedColumns:
+        """Offer the size of the true box, besides the columns that describe the expression."""
+        return {
+            "object_size": lambda samples: object_sizes(samples, *_truths_on_image(samples)),
+            **super().derived_columns(),
+        }
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether two runs' true boxes differ by no more than a rounding."""

@@ -166,6 +166,34 @@ def one_row_late(rows):
     return [row | {"prediction": rows[at - 1]["prediction"]} for at, row in enumerate(rows)]
 
 
+def in_last(share, spoil):
+    """Make a spoiler of only the last rows."""
+
+    def spoil_part(rows):
+        start = round(len(rows) * (1 - share))
+        return rows[:start] + spoil(rows)[start:]
+
+    return spoil_part
+
+
+def in_one_split(spoil):
+    """Make a spoiler of every third row, which is a split of its own."""
+
+    def spoil_split(rows):
+        pairs = enumerate(zip(rows, spoil(rows), strict=True))
+        return [
+            row | {"split": "val"} if at % 3 else spoiled | {"split": "test"}
+            for at, (row, spoiled) in pairs
+        ]
+
+    return spoil_split
+
+
+def truth_copied(row):
+    """Put the truth where a file for fine-tuning has it, and the model's answer beside it."""
+    return renamed(row, prediction="pred_bbox") | {"response": str(row["truth"])}
+
+
 def wrong_column(name):
     """Move the answers to another column, and put another run's, for other samples, in theirs."""
 
@@ -183,6 +211,16 @@ def appended(rows):
     """Put a run that was broken off before the whole one, with no ids."""
     rows = [{key: value for key, value in row.items() if key != "id"} for row in rows]
     return rows[: len(rows) // 2] + rows
+
+
+def appended_and_renumbered(rows):
+    return [row | {"id": number} for number, row in enumerate(appended(rows))]
+
+
+def padded(rows):
+    """Fill the last batch with the first rows, as a distributed sampler does."""
+    rows = [{key: value for key, value in row.items() if key != "id"} for row in rows]
+    return rows + rows[:3]
 
 
 def with_sides_swapped(rows):
@@ -221,6 +259,13 @@ def inverted_rle(row):
     return row | {"prediction": rle(mask.decode(row["prediction"]) == 0)}
 
 
+OF_ORDER = {"one row late": one_row_late, "late from the middle": in_last(0.5, one_row_late)}
+OF_REPEATS = {
+    "appended": appended,
+    "appended and renumbered": appended_and_renumbered,
+    "restarted": lambda rows: rows[: len(rows) // 3] + rows,
+    "padded": padded,
+}
 OF_PLACES = {
     "0-1": each_answer(lambda answer, size: answer / size),
     "0-100": each_answer(lambda answer, size: 100 * answer / size),
@@ -233,9 +278,11 @@ OF_PLACES = {
     "size column": with_size_column(1),
     "size column, height first": with_size_column(-1),
     "wrong column": wrong_column("pred_point"),
-    "one row late": one_row_late,
-    "appended": appended,
+    **OF_ORDER,
+    **OF_REPEATS,
 }
+OF_PLACES["a split y first"] = in_one_split(OF_PLACES["y first"])
+OF_PLACES["a shard in 0-1000"] = in_last(0.2, OF_PLACES["0-1000"])
 OF_BOXES = OF_PLACES | {
     "wrong column": wrong_column("pred_bbox"),
     "xywh": each_answer(lambda box, size: as_sizes(box)),
@@ -244,7 +291,9 @@ OF_BOXES = OF_PLACES | {
     "truth in xywh": each_row(
         lambda row: row | {"truth": as_sizes(np.array(row["truth"])).tolist()}
     ),
+    "truth copied": each_row(truth_copied),
 }
+OF_BOXES["a shard in xywh"] = in_last(0.2, OF_BOXES["xywh"])
 OF_CAPTIONS = {
     "joined by |": each_row(lambda row: row | {"references": " | ".join(row["references"])}),
     "joined by lines": each_row(lambda row: row | {"references": "\n".join(row["references"])}),
@@ -256,26 +305,27 @@ OF_CAPTIONS = {
     "a row each": row_per_reference,
     "markers": each_row(lambda row: row | {"prediction": f"startseq {row['prediction']} endseq"}),
     "wrong column": wrong_column("generated_caption"),
-    "one row late": one_row_late,
-    "appended": appended,
+    **OF_ORDER,
+    **OF_REPEATS,
 }
 OF_MASKS = {
     "inverted": each_row(inverted_rle),
     "wrong column": wrong_column("final_mask"),
-    "one row late": one_row_late,
-    "appended": appended,
+    **OF_ORDER,
+    **OF_REPEATS,
 }
-OF_EPISODES = {"inverted": renumbered([1, 0]), "one row late": one_row_late}
+OF_EPISODES = {"inverted": renumbered([1, 0]), **OF_ORDER}
 OF_LABEL_MAPS = {
     "counted from 1": renumbered([1, 2, 3, 4, 5, 6]),
     "background last": renumbered([5, 0, 1, 2, 3, 4]),
     "two swapped": renumbered([0, 2, 1, 3, 4, 5]),
     "another order": renumbered([0, 3, 5, 1, 2, 4]),
     "wrong column": wrong_column("final_mask"),
-    "one row late": one_row_late,
+    **OF_ORDER,
 }
+OF_PARTS = ("late from the middle", "a split y first", "a shard in 0-1000", "a shard in xywh")
 # No setting can mend these, so a warning is all that can be asked.
-BEYOND_ADVICE = ("one row late", "inverted")
+BEYOND_ADVICE = ("one row late", "inverted", *OF_PARTS)
 
 
 class Kind(NamedTuple):
@@ -304,6 +354,15 @@ def clean(kind, strength, seed):
     rows = KINDS[kind].run(np.random.default_rng(seed), STRENGTHS[strength])
     rows = [{"id": number, "image": f"{number}.jpg"} | row for number, row in enumerate(rows)]
     return rows, score(rows, **KINDS[kind].settings)
+
+
+def sorted_by_score(kind, strength, seed):
+    """Give the run of a clean file that has its worst rows first, as a split of their own."""
+    rows, run = clean(kind, strength, seed)
+    order = np.argsort(run.outcomes.scores, kind="stable")
+    splits = np.where(np.arange(len(rows)) < 0.4 * len(rows), "hard", "easy").tolist()
+    rows = [rows[at] | {"split": split} for at, split in zip(order, splits, strict=True)]
+    return score(rows, **KINDS[kind].settings)
 
 
 def warnings_of(run):
@@ -341,10 +400,13 @@ def main(seeds):
     for seed in range(seeds):
         for kind, (_, spoilers, _) in KINDS.items():
             for strength in STRENGTHS:
-                codes = [each.code for each in warnings_of(clean(kind, strength, seed)[1])]
-                alarms[bool(codes)] += 1
-                if codes:
-                    print(f"seed {seed}: the clean {strength} {kind} run has {codes}")
+                _, run = clean(kind, strength, seed)
+                runs = {"clean": run, "sorted": sorted_by_score(kind, strength, seed)}
+                for name, run in runs.items():
+                    codes = [each.code for each in warnings_of(run)]
+                    alarms[bool(codes)] += 1
+                    if codes:
+                        print(f"seed {seed}: the {name} {strength} {kind} run has {codes}")
                 for spoiler in spoilers:
                     result = verdict(kind, strength, spoiler, seed)
                     if result == "warned" and spoiler in BEYOND_ADVICE:

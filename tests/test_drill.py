@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.drill import BEYOND_ADVICE, KINDS, STRENGTHS, clean, verdict, warnings_of
+from tests.drill import (
+    BEYOND_ADVICE,
+    KINDS,
+    STRENGTHS,
+    clean,
+    sorted_by_score,
+    verdict,
+    warnings_of,
+)
 
 SEED = 0
 SPOILED = [(name, spoiler) for name, kind in KINDS.items() for spoiler in kind.spoilers]
@@ -13,6 +21,7 @@ SPOILED = [(name, spoiler) for name, kind in KINDS.items() for spoiler in kind.s
 def test_a_clean_run_has_no_warning(kind, strength):
     _, run = clean(kind, strength, SEED)
     assert warnings_of(run) == []
+    assert warnings_of(sorted_by_score(kind, strength, SEED)) == []
 
 
 @pytest.mark.parametrize("strength", STRENGTHS)

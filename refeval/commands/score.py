@@ -32,8 +32,9 @@ from refeval.core.messages import Advice, Finding, quote
 from refeval.core.run import Run
 from refeval.datasets.catalogue import DataSettings
 from refeval.scoring.advice import Trial, add_tested_advice, with_tested_advice
+from refeval.scoring.checker import sample_rows
 from refeval.scoring.checks import nonstandard_splits
-from refeval.scoring.doubts import doubts, sample_rows
+from refeval.scoring.doubts import doubts
 from refeval.scoring.files import missing_shards, same_file
 from refeval.scoring.gates import parse_requirement, validate, with_gates
 from refeval.scoring.inputs import (

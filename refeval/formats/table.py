@@ -19,6 +19,9 @@ from refeval.formats.vocabulary import Dialect, Row, Vocabulary, plain_name
 from refeval.runtime import limits
 
 _WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+# The rows that pandas' `describe` puts below the mean. Elsewhere, `max` may be a sample's name.
+_WORDS_BELOW_TOTALS = {"std", "min", "25%", "50%", "75%", "median", "max"}
+_ALL_WORDS = {*_WORDS_FOR_TOTALS, *_WORDS_BELOW_TOTALS, "count"}
 _SIZE = re.compile(r"\d{1,7} ?[x×*] ?\d{1,7}")
 _SAMPLE_ROLES = {"prediction", "truth", "either"}
 
@@ -120,7 +123,8 @@ class Table:
                 starts_blank = True
             else:
                 value = None
-            if type(value) is str and _is_word_for_totals(value) and self._is_totals(row):
+            is_a_word = type(value) is str and _as_word(value) in _ALL_WORDS
+            if is_a_word and self._is_totals(row, _as_word(value), self.size + len(kept)):
                 self._drop_row(self.size + len(kept), value.strip())
             elif starts_blank and value is not None and self._is_bare_figures(row):
                 self._drop_row(self.size + len(kept), str(value).strip())
@@ -128,7 +132,7 @@ class Table:
                 kept.append(row)
         return kept
 
-    def _is_totals(self, row: Row) -> bool:
+    def _is_totals(self, row: Row, word: str, samples_above: int) -> bool:
         """Tell whether a row that starts with a word such as "Total" is one of totals.
 
         The word may also be a sample's id, query or caption. Totals have no reply and no truth in
@@ -136,6 +140,10 @@ class Table:
         """
         filled = [name for name in row if not _is_blank(row[name])]
         word_column, *other_columns = filled
+        if word in _WORDS_BELOW_TOTALS and self.rows_left_out[-1:] != [samples_above]:
+            return False
+        if word == "count" and not _states(row, samples_above):
+            return False
         is_unanswered = not other_columns and any(cell is None for cell in row.values())
         if is_unanswered and self.vocabulary.roles_among([word_column]) == {"id"}:
             return False
@@ -183,8 +191,17 @@ def _is_blank(value: Any) -> bool:
     return value is None or (type(value) is float and math.isnan(value))
 
 
-def _is_word_for_totals(text: str) -> bool:
-    return len(text) < 40 and text.strip().lower().rstrip(":") in _WORDS_FOR_TOTALS
+def _as_word(text: str) -> str:
+    """Spell a short cell plainly. A long one is no word for totals."""
+    if len(text) >= 40:
+        return ""
+    return text.strip().lower().rstrip(":")
+
+
+def _states(row: Row, number: int) -> bool:
+    """Tell whether each of a row's figures is this number."""
+    cells = [cell for cell in row.values() if _is_number(cell) and not _is_blank(cell)]
+    return set(map(as_number, cells)) == {number}
 
 
 def _is_number(value: Any) -> bool:

@@ -4,19 +4,20 @@ Advice is made whole. If following it leads to more advice, that is added and tr
 one step ends at the promised number.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, as_flags, count, merged_advice, warnings_first
-from refeval.core.run import Run
-from refeval.scoring.doubts import CHANCE
+from refeval.core.run import Estimate, Run
+from refeval.scoring.checker import CHANCE, PART_MISREAD, copies_truth
 from refeval.tasks.registry import task_of_run
 
 # Each trial joins the files again, so a file with many odd columns must not try them all.
 _MOST_TRIALS = 12
 _MOST_CHOICES_SHOWN = 3
+_MOST_SLICES_SHOWN = 4
 # Another metric is shown beside the headline if it moves this much, and twice as far.
 _TELLING_CHANGE = 0.02
 _HIGH_HEADLINE = 0.5
@@ -58,10 +59,13 @@ def with_tested_advice(run: Run, rescore: Rescore) -> Run:
         message = finding.message
         if result.options not in told:
             message += f" {_promise(run, result)}"
+        if _is_about_reading(finding) and result.codes & {finding.code, PART_MISREAD}:
+            message += " A warning would remain, so that is not the whole fault."
         told.append(result.options)
         findings.append(replace(finding, message=message, options=result.options))
     for finding in others:
-        if finding.code in best.codes or not _is_about_reading(finding):
+        is_told = any(finding.code == other.code for other in findings)
+        if not _is_about_reading(finding) or (finding.code in best.codes and not is_told):
             findings.append(finding)
     return replace(run, findings=warnings_first(findings))
 
@@ -77,13 +81,16 @@ def add_tested_advice(error: RefevalError, rescore: Rescore) -> None:
             results.append(result)
     if not results:
         return
-    results.sort(key=lambda result: -result.merit)
-    accounts = []
     results = [result for result in results if result.merit] or results
+    results.sort(key=lambda result: (result.copies_truth, -result.merit))
+    accounts = []
     for result in results[:_MOST_CHOICES_SHOWN]:
-        run = result.trial.run
-        score = f"{run.headline} {_figure(result.trial, run.headline)}"
-        accounts.append(f"{as_flags(result.options)} gives {score}")
+        headline = result.trial.run.headline
+        score = _figures_of_slices(result) or _figure(result.trial, headline)
+        account = f"{as_flags(result.options)} gives {headline} {score}"
+        if result.copies_truth and not results[0].copies_truth:
+            account += ", but only as one column copies the other"
+        accounts.append(account)
     error.options = results[0].options
     error.args = (f"{error} Tried: {'; '.join(accounts)}.",)
 
@@ -102,6 +109,13 @@ class _Result(NamedTuple):
     @property
     def is_at_chance(self) -> bool:
         return CHANCE in self.codes or not self.trial.run.counts["scored"]
+
+    @property
+    def copies_truth(self) -> bool:
+        """Whether it names a column with which the truth is scored against itself."""
+        if self.options.get("field", {}).keys().isdisjoint(["prediction", "truth"]):
+            return False
+        return copies_truth(task_of_run(self.trial.run), self.trial.run.outcomes.tallies)
 
     @property
     def merit(self) -> float:
@@ -180,6 +194,9 @@ def _promise(run: Run, result: _Result) -> str:
     as_it_is = Trial(run)
     headline = trial.run.headline
     flags = as_flags(result.options)
+    of_slices = _figures_of_slices(result)
+    if of_slices:
+        return f"With {flags}, {headline} would be {of_slices}."
     if headline not in run.metrics:
         return f"With {flags}, {headline} would be {_figure(trial, headline)}."
 
@@ -198,8 +215,24 @@ def _promise(run: Run, result: _Result) -> str:
     return f"{promise}."
 
 
-def _figure(trial: Trial, name: str) -> str:
-    value = trial.run.metrics[name].value
+def _figures_of_slices(result: _Result) -> str | None:
+    """Give each slice's headline, if the advice is to slice. Their pooled number is of no use."""
+    if "by" not in result.options:
+        return None
+    run = result.trial.run
+    field = result.options["by"][-1]
+    figures = []
+    for name, part in run.slices[field].items():
+        figures.append(f"{_figure(result.trial, run.headline, part.metrics)} for {field} {name}")
+    shown = ", ".join(figures[:_MOST_SLICES_SHOWN])
+    if len(figures) > _MOST_SLICES_SHOWN:
+        shown += f" and {len(figures) - _MOST_SLICES_SHOWN:,} more"
+    return shown
+
+
+def _figure(trial: Trial, name: str, metrics: Mapping[str, Estimate] | None = None) -> str:
+    """Write one of the run's metrics, or of a slice's `metrics`, as tables show it."""
+    value = (metrics or trial.run.metrics)[name].value
     if value is None:
         return "undefined"
     scale = next(metric.scale for metric in task_of_run(trial.run).metrics if metric.name == name)

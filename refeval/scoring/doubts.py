@@ -1,64 +1,33 @@
 """The checks on every guess: rival readings, chance, and what was left out of the replies.
 
-They score a sample anew, so they cost little on a large file. They look at the truth, and so only
-make findings: a score never takes its reading from here. `tasks.recorded` holds the fourth check,
-against what the file itself records.
+They score samples anew, of the run and of its weakest part, so they cost little on a large file.
+They look at the truth, and so only make findings: a score never takes its reading from here.
+`tasks.recorded` holds the fourth check, against what the file itself records.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
-import numpy as np
-
-from refeval.core.columns import Flags, Floats, Indices, take
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, merged_advice, percent, warning
-from refeval.core.samples import Rows, Samples, Status
-from refeval.core.tallies import Sums, Tallies
-from refeval.formats.roles import holds_values
-from refeval.formats.vocabulary import side_named, stem_of
+from refeval.core.messages import Finding, as_flags, percent, warning
+from refeval.core.samples import Samples
+from refeval.core.tallies import Tallies
+from refeval.scoring.checker import (
+    CHANCE,
+    MEND_THE_SCRIPT,
+    PART_MISREAD,
+    SHIFTED,
+    Checker,
+    copies_truth,
+    sample_rows,
+)
+from refeval.scoring.weak_parts import Part, weak_parts
 from refeval.tasks.protocol import Rival, Scores, Task
-from refeval.tasks.registry import entry
 
-# A rival is clearly better if it gains this much in any metric. For a weak model, less will do
-# where that doubles the metric.
-_CLEAR_GAIN = 0.05
-_GAIN_IF_DOUBLED = 0.01
-# Among dozens of rivals one will win a few rows by luck. So what it gains must outweigh what it
-# loses by so many standard deviations, or else it must fit the truth this closely.
-_BEYOND_LUCK = 3
-_CLOSE_FIT = 0.85
-# The plainest rival is named of those that have this share of the best one's gain.
-_AS_GOOD = 0.9
-# No model is this good. Unless its name says otherwise, such a column is a copy of the other side.
-_TOO_GOOD = 0.98
-
-# With fewer different truths, luck hides the difference between a weak model and none.
-_FEWEST_FOR_CHANCE = 30
-# A higher score is no misreading's, even if the truths are so alike that shuffling changes little.
-_HIGHEST_BY_CHANCE = 0.4
-_SHUFFLES = 4
-# A weak model must also beat its shuffled score by so many standard deviations.
-_ABOVE_CHANCE = 2
-# Rows that are one late may even score high if this share has its neighbour's truth.
-_MANY_SHARED_TRUTHS = 0.2
-
-CHANCE = "no-better-than-chance"
-_OTHER_COLUMN = "column-mismatch"
-_NEVER_A_SIDE = ("split", "seed", "error", "prompt", "question", "query", "problem")
-
-
-def sample_rows(samples: Samples, size: int) -> Indices:
-    """Choose up to so many answered samples. Their truths' hashes decide, and not their order."""
-    answered = np.flatnonzero(samples.answered)
-    if len(answered) <= size:
-        return answered
-    hashes = samples.truth_hashes[answered]
-    highest = np.partition(hashes, size - 1)[size - 1]
-    return answered[np.flatnonzero(hashes <= highest)[:size]]
+# Any reading beats that of rows that were chosen for their low score. To explain a weak part, it
+# must close this share of the gap to the other rows.
+_GAP_CLOSED = 0.5
 
 
 def doubts(task: Task, samples: Samples, scores: Scores, named: Sequence[str]) -> list[Finding]:
@@ -68,212 +37,102 @@ def doubts(task: Task, samples: Samples, scores: Scores, named: Sequence[str]) -
     rows = sample_rows(samples, task.sample_size)
     if not len(rows):
         return []
-    checker = _Checker(task.for_checks(), samples, rows)
-    findings = [*task.dropped(checker.sample), *checker.better_rival(named)]
+    checker = Checker(task.for_checks(), samples, rows)
+    findings = [*task.dropped(checker.sample), *_copied_truth(checker, named)]
+    rival = checker.better_rival(checker.rivals(named))
+    if rival:
+        findings.append(warning(rival.code, rival.account, rival.options))
 
     is_explained = any(finding.code in task.explanations for finding in scores.findings)
-    if task.chance and not is_explained:
-        findings += checker.chance(task.compute(scores.tallies.totals()), scores.statuses)
-    return findings
+    if not task.chance or is_explained:
+        return findings
+    of_whole = checker.chance(task.compute(scores.tallies.totals()), scores.statuses)
+    if rival or any(finding.code == CHANCE for finding in of_whole):
+        return findings + of_whole
+    # Rows that are late from some place on are also late on the whole. The part says more.
+    return findings + (_misread_part(checker, scores, named) or of_whole)
 
 
-def other_columns(task: Task, samples: Samples, side: str) -> list[str]:
-    """List the tags that could hold one side, `prediction` or `truth`, by name and by value."""
-    columns = entry(task.name).recognition.columns
-    # Any sentence could be a caption, so there the name must say it. A box is rarer.
-    sides = [side] if columns.truth_is_list else [side, None]
-    own_series = stem_of(samples.fields.get("truth") or samples.fields.get("truth.truth") or "")
-    names = []
-    for name, column in samples.tags.items():
-        is_candidate = side_named(name) in sides and name not in _NEVER_A_SIDE
-        if is_candidate and stem_of(name) != own_series and holds_values(column, columns):
-            names.append(name)
-    return names
-
-
-def with_predictions(samples: Samples, predictions: Sequence[Any], column: str) -> Samples:
-    """Give the same samples other predictions."""
-    return replace(samples, predictions=predictions, prediction_column=column)
-
-
-class _Checker:
-    """Scores one sample in other ways than the run did."""
-
-    def __init__(self, task: Task, samples: Samples, rows: Indices) -> None:
-        self.task = task
-        self.samples = samples
-        self.rows = rows
-        self.sample = samples.take(rows)
-
-    @cached_property
-    def as_read(self) -> Tallies:
-        return self.task.score(self.sample).tallies
-
-    # Rival readings.
-
-    def better_rival(self, named: Sequence[str]) -> list[Finding]:
-        """Warn of the plainest rival among the best, if any is clearly better."""
-        rivals = [*self.task.rivals(self.sample), *self._column_rivals(named)]
-        if not rivals:
-            return []
-        as_read = self._overall(self.as_read)
-        gains = np.array([(self._overall(rival.tallies) - as_read).mean() for rival in rivals])
-
-        best_first = np.argsort(-gains, kind="stable")
-        for number in best_first[gains[best_first] > 0].tolist():
-            if self._is_clearly_better(rivals[number].tallies):
-                plainest = int(np.argmax(gains >= _AS_GOOD * gains[number]))
-                is_clear_too = self._is_clearly_better(rivals[plainest].tallies)
-                return [_as_finding(rivals[plainest if is_clear_too else number])]
-        for number in best_first[gains[best_first] >= 0].tolist():
-            if rivals[number].is_evident:
-                return [_as_finding(rivals[number])]
+def _copied_truth(checker: Checker, named: Sequence[str]) -> list[Finding]:
+    """Warn of predictions that are the truth itself, where another column could be the model's."""
+    if "prediction" in named:
         return []
-
-    def _column_rivals(self, named: Sequence[str]) -> Iterator[Rival]:
-        """Offer each other column that could be meant, alone and with the task's other settings."""
-        for side, path, sample in self._with_other_columns(named):
-            try:
-                tallies = self.task.score(sample).tallies
-            except RefevalError:
-                continue
-            account = f"The column {path} fits far better as the {side}."
-            plain = Rival(_OTHER_COLUMN, {"field": {side: path}}, account, tallies)
-            variants = [plain]
-            for rival in self.task.rivals(sample):
-                options = merged_advice(plain.options, rival.options)
-                variants.append(plain._replace(options=options, tallies=rival.tallies))
-
-            is_a_copy = any(self._overall(each.tallies).max() >= _TOO_GOOD for each in variants)
-            if side_named(path) == side or not is_a_copy:
-                yield from variants
-
-    def _with_other_columns(self, named: Sequence[str]) -> Iterator[tuple[str, str, Samples]]:
-        sample = self.sample
-        if "prediction" not in named:
-            for path in other_columns(self.task, self.samples, "prediction"):
-                yield "prediction", path, with_predictions(sample, sample.tags[path], path)
-        if "truth" not in named and "truth.truth" not in named:
-            for path in other_columns(self.task, self.samples, "truth"):
-                roles = {"truth": sample.tags[path]}
-                rows = Rows(path, len(sample), sample.locate, roles, paths={"truth": path})
-                try:
-                    truth = self.task.read_truth(rows, sample.sizes)
-                except RefevalError:
-                    continue
-                yield "truth", path, replace(sample, truths=truth.values)
-
-    def _overall(self, tallies: Tallies) -> Floats:
-        """Compute each metric over the sample, with 0 where it is undefined."""
-        return self._computed(tallies.totals())[:, 0]
-
-    def _computed(self, sums: Sums) -> Floats:
-        values = self.task.compute(sums)
-        undefined = np.zeros(sums.length)
-        table = [values.get(metric.name, undefined) for metric in self.task.metrics]
-        return np.nan_to_num(np.array(table))
-
-    def _by_row(self, tallies: Tallies) -> Floats:
-        own_sums = tallies.sum_by(np.arange(tallies.size), tallies.size)
-        return self._computed(Sums(tallies.names, own_sums))
-
-    def _is_clearly_better(self, tallies: Tallies) -> bool:
-        """Tell whether a reading beats the run's in any metric, by much and by more than luck."""
-        before = self._overall(self.as_read)
-        after = self._overall(tallies)
-        gains = (after - before).round(9)
-        is_large = (gains >= _CLEAR_GAIN) | ((gains >= _GAIN_IF_DOUBLED) & (after >= 2 * before))
-        if not is_large.any():
-            return False
-        if round(after[0], 9) >= _CLOSE_FIT:
-            return True
-        changes = self._by_row(tallies) - self._by_row(self.as_read)
-        return bool((is_large & _is_beyond_luck(changes, _BEYOND_LUCK)).any())
-
-    # Chance.
-
-    def chance(self, metrics: Mapping[str, Floats], statuses: Indices) -> list[Finding]:
-        """Warn if shuffled answers score as well, or those of the neighbouring rows far better."""
-        assert self.task.chance
-        scored = self.rows[statuses[self.rows] == Status.scored]
-        if len(np.unique(self.samples.truth_hashes[scored])) < _FEWEST_FOR_CHANCE:
-            return []
-        values = [metrics[name][0] for name in self.task.chance.metrics if name in metrics]
-        is_low = max(values, default=0) <= _HIGHEST_BY_CHANCE
-        account = self._as_good_as_shuffled(scored) if is_low else None
-
-        hashes = self.samples.truth_hashes
-        shares_truths = np.mean(hashes[1:] == hashes[:-1]) >= _MANY_SHARED_TRUTHS
-        shift = self._better_shift() if is_low or shares_truths else None
-        if account:
-            remedy = (
-                "Check that each answer is in its own row, that these are the right columns, "
-                "and the answers' space and order."
-            )
-            return [warning(CHANCE, f"{account} {shift or remedy}")]
-        if shift:
-            return [warning("rows-shifted", shift)]
+    column = checker.column_of_a_model()
+    if not column or not copies_truth(checker.task, checker.as_read):
         return []
+    message = (
+        f"Nearly every answer in {checker.samples.prediction_column} is exactly its truth, "
+        f"as in a file for fine-tuning. The model's answers may be those in {column}."
+    )
+    return [warning("truth-copied", message, {"field": {"prediction": column}})]
 
-    def _as_good_as_shuffled(self, rows: Indices) -> str | None:
-        """Say what the answers score in their own rows and in others, if that is much the same."""
-        assert self.task.chance
-        # In the order of the hashes, a long step never leads to the same truth.
-        ordered = self.samples.take(rows[np.argsort(self.samples.truth_hashes[rows])])
-        predictions = list(ordered.predictions)
-        results = []
-        for turn in range(_SHUFFLES + 1):
-            step = turn * len(rows) // (_SHUFFLES + 1)
-            moved = predictions[step:] + predictions[:step]
-            try:
-                scores = self.task.score(replace(ordered, predictions=moved))
-            except RefevalError:  # As where each mask has its own image's size.
-                return None
-            results.append(scores.tallies)
 
-        names = [metric.name for metric in self.task.metrics]
-        telling = [names.index(name) for name in self.task.chance.metrics]
-        in_own_rows, *in_other_rows = results
-        actual = self._overall(in_own_rows)[telling]
-        shuffled = np.mean(list(map(self._overall, in_other_rows)), axis=0)[telling]
-        changes = self._by_row(in_own_rows) - np.mean(
-            list(map(self._by_row, in_other_rows)), axis=0
-        )
-        is_above = actual > self.task.chance.factor * shuffled
-        is_above &= _is_beyond_luck(changes[telling], _ABOVE_CHANCE)
-        if is_above.any() or actual.max() > _HIGHEST_BY_CHANCE:
+def _misread_part(whole: Checker, scores: Scores, named: Sequence[str]) -> list[Finding]:
+    """Warn of a split or a stretch of rows whose low score another reading or a shift explains."""
+    for part in weak_parts(whole.samples, scores):
+        # By itself, a part may be taken for a space in which it cannot be placed.
+        with suppress(RefevalError):
+            finding = _PartChecker(whole, scores, part).finding(named)
+            if finding:
+                return [finding]
+    return []
+
+
+class _PartChecker:
+    """Holds a sample of a weak part, in other readings, against a sample of the other rows."""
+
+    def __init__(self, whole: Checker, scores: Scores, part: Part) -> None:
+        task = whole.task
+        samples = whole.samples
+        # Tallies that depend on the other samples cannot be held against those of a sample.
+        tallies = None if task.weighs_by_corpus else scores.tallies
+        inside = sample_rows(samples, task.sample_size, among=part.rows)
+        outside = sample_rows(samples, task.sample_size, among=part.rest)
+        self.checker = Checker(task, samples, inside, tallies)
+        rest = Checker(task, samples, outside, tallies)
+
+        self.name = part.name
+        self.guesses_of_run = scores.guesses
+        self.metric = rest.by_itself.headline if tallies is None else scores.headline
+        self.before = self.checker.value(self.metric, self.checker.as_read)
+        self.of_rest = rest.value(self.metric, rest.as_read)
+
+    def finding(self, named: Sequence[str]) -> Finding | None:
+        """Give the warning, if a shift or a rival reading explains the part."""
+        shift = self.checker.better_shift()
+        if shift and self._is_explained_by(shift.tallies):
+            change = f"With each answer moved to the row {shift.place} it"
+            return warning(SHIFTED, f"{self._account(change, shift.tallies)} {MEND_THE_SCRIPT}")
+
+        rivals = [*self._own_reading(), *self.checker.rivals(named)]
+        rivals = [rival._replace(is_evident=False) for rival in rivals]
+        rival = self.checker.better_rival(rivals)
+        if not rival or not self._is_explained_by(rival.tallies):
             return None
-        shown = int(np.argmax(actual + shuffled > 0))
+        # The flags are not given as options, since they would spoil the other rows.
+        account = self._account(f"By themselves, with {as_flags(rival.options)}", rival.tallies)
+        remedy = "Write all rows in one way, or score these separately."
+        return warning(PART_MISREAD, f"{account} {remedy}")
+
+    def _own_reading(self) -> list[Rival]:
+        """Offer the settings that the part's rows alone suggest, if they are not the run's."""
+        scores = self.checker.by_itself
+        options = {}
+        for key, value in scores.guesses.items():
+            if value != self.guesses_of_run.get(key):
+                options[key] = value
+        if not options:
+            return []
+        return [Rival(PART_MISREAD, options, "", scores.tallies)]
+
+    def _is_explained_by(self, tallies: Tallies) -> bool:
+        gain = self.checker.value(self.metric, tallies) - self.before
+        gap = self.of_rest - self.before
+        return gap > 0 and round(gain / gap, 9) >= _GAP_CLOSED
+
+    def _account(self, change: str, tallies: Tallies) -> str:
+        after = self.checker.value(self.metric, tallies)
         return (
-            f"The answers are no better than chance: on {len(rows):,} of them, "
-            f"{names[telling[shown]]} is {percent(actual[shown])}, and against other rows' truths "
-            f"{percent(shuffled[shown])}."
+            f"{self.name} have {self.metric} about {percent(self.before)}, and the others "
+            f"{percent(self.of_rest)}. {change}, they would have about {percent(after)}."
         )
-
-    def _better_shift(self) -> str | None:
-        """Say so if the answers are clearly those of the row before, or of the row after."""
-        for step, place in ((1, "before"), (-1, "after")):
-            neighbours = np.clip(self.rows + step, 0, len(self.samples) - 1)
-            moved = list(take(self.samples.predictions, neighbours))
-            with suppress(RefevalError):
-                tallies = self.task.score(replace(self.sample, predictions=moved)).tallies
-                if self._is_clearly_better(tallies):
-                    gains = self._overall(tallies) - self._overall(self.as_read)
-                    best = int(np.argmax(gains >= _AS_GOOD * gains.max()))
-                    return (
-                        f"Each answer seems to belong to the row {place} it: moved there, "
-                        f"{self.task.metrics[best].name} would be about "
-                        f"{percent(self._overall(tallies)[best])}. "
-                        "Mend the script that puts answers and truths together."
-                    )
-        return None
-
-
-def _is_beyond_luck(changes: Floats, deviations: float) -> Flags:
-    """Tell for each metric whether its rows' changes add up to more than random signs would."""
-    is_beyond: Flags = changes.sum(axis=1) >= deviations * np.linalg.norm(changes, axis=1)
-    return is_beyond
-
-
-def _as_finding(rival: Rival) -> Finding:
-    return warning(rival.code, rival.account, rival.options)

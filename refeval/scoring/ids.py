@@ -86,6 +86,13 @@ class Side:
             )
         return ids  # type: ignore[return-value]
 
+    def counts_rows(self, column: str) -> bool:
+        """Tell whether a column's ids are just 0, 1, 2 or 1, 2, 3 and so on."""
+        ids = set(self.ids(column))
+        from_zero = set(map(str, range(len(ids))))
+        from_one = set(map(str, range(1, len(ids) + 1)))
+        return ids in (from_zero, from_one)
+
     def names_objects(self, column: str) -> bool:
         """Tell whether a column's ids are those of objects, each of which has several rows."""
         if self.id_is_named:
@@ -277,6 +284,8 @@ def _repeated_ids(
     row = repeats[0]
     first_place = side.rows.locate(first_rows[keys[row]])
     advice: list[Advice] = [{"by": [*side.by, name]} for name in side.separating_tags()]
+    if not advice and _was_restarted(side, ids, repeats):
+        advice = [{"repeats": "last"}]
     repeated = {ids[repeat] for repeat in repeats}
     return RefevalError(
         f"the {column} {quote(ids[row])} is repeated from {first_place} "
@@ -286,6 +295,16 @@ def _repeated_ids(
         "them apart with --field id=COLUMN, or have ids made up with --field id=none.",
         worth_trying=advice or [_for_repeated_ids(side, row, first_rows[keys[row]])],
     )
+
+
+def _was_restarted(side: Side, ids: list[str], repeats: list[int]) -> bool:
+    """Tell whether the rows start over with the same ids and images, and then get further."""
+    restart = repeats[0]
+    again = slice(restart, 2 * restart)
+    # One repeated row may as well be an image's second sample.
+    if restart < 2 or len(repeats) != restart or side.size <= 2 * restart or not side.has("image"):
+        return False
+    return ids[:restart] == ids[again] and side.images[:restart] == side.images[again]
 
 
 def _for_repeated_ids(side: Side, row: int, first_row: int) -> Advice:

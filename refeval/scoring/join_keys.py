@@ -19,9 +19,11 @@ from refeval.formats.values import as_names
 from refeval.formats.vocabulary import COUNTERS, EXPRESSION_IDS, OBJECT_IDS
 from refeval.scoring.ids import Side
 from refeval.scoring.queries import narrow_by_query, queries_differ
+from refeval.scoring.spellings import other_spelling
 
 # If image and query find fewer than half of the rows, the fault of the ids is the better clue.
 _MOST_UNPAIRED_BY_CONTENT = 0.5
+_CHECK_THE_TRUTH = "Check that the truth is of the same data set and split, or remove those rows."
 
 Candidates = list[list[int]]
 """For each prediction, the rows of the annotations that it may answer."""
@@ -81,11 +83,11 @@ class _Joiner:
             if column == true_column and paired.all():
                 return TrueRows(rows, column), []
             if column == true_column and (is_named or paired.any()):
-                raise self._not_annotated(rows, ids, column)
+                raise self._unknown_ids(rows, column, true_column)
             if paired.all():
                 fitting.append(TrueRows(rows, f"{column} = {true_column}"))
-            elif not _counts_rows(self.predictions, column):
-                problems.append(self._not_annotated(rows, ids, column))
+            elif not self.predictions.counts_rows(column):
+                problems.append(self._unknown_ids(rows, column, true_column))
 
         if any((other.rows != fitting[0].rows).any() for other in fitting):
             keys = ", ".join(other.key for other in fitting)
@@ -145,8 +147,8 @@ class _Joiner:
         if self.have_queries or {column, true_column}.isdisjoint(EXPRESSION_IDS + OBJECT_IDS):
             return True
         if column in COUNTERS:
-            return not _counts_rows(self.predictions, column)
-        return not _counts_rows(self.annotations, true_column)
+            return not self.predictions.counts_rows(column)
+        return not self.annotations.counts_rows(true_column)
 
     def _on_ids(self, ids: list[str], column: str, true_column: str) -> Indices:
         by_query = self.have_queries and self.annotations.names_objects(true_column)
@@ -314,7 +316,14 @@ class _Joiner:
 
     # Errors.
 
-    def _not_annotated(self, rows: Indices, names: list[str], key: str) -> RefevalError:
+    def _unknown_ids(self, rows: Indices, column: str, true_column: str) -> RefevalError:
+        ids = self.predictions.ids(column)
+        remedy = other_spelling(ids, self.annotations.ids(true_column))
+        return self._not_annotated(rows, ids, column, remedy)
+
+    def _not_annotated(
+        self, rows: Indices, names: list[str], key: str, remedy: str | None = None
+    ) -> RefevalError:
         unpaired = np.flatnonzero(rows == UNPAIRED).tolist()
         most_shown = 3 if " " in key else 5  # An image with its query is long.
         shown = first_few([names[row] for row in unpaired], most_shown)
@@ -322,7 +331,7 @@ class _Joiner:
             f"the {key} of {count(len(unpaired), 'row')} is not in "
             f"{self.annotations.rows.source}: {shown}",
             where=self.predictions.rows.locate(unpaired[0]),
-            remedy="Check that the truth is of the same data set and split, or remove those rows.",
+            remedy=remedy or _CHECK_THE_TRUTH,
         )
 
     def _no_key(self) -> RefevalError:
@@ -358,14 +367,6 @@ def _distinct_texts(side: Side) -> dict[str, set[str | None]]:
         if len(values) == side.size and not is_a_count:
             found[name] = values
     return found
-
-
-def _counts_rows(side: Side, column: str) -> bool:
-    """Tell whether a column's ids are just 0, 1, 2 or 1, 2, 3 and so on."""
-    ids = set(side.ids(column))
-    from_zero = set(map(str, range(len(ids))))
-    from_one = set(map(str, range(1, len(ids) + 1)))
-    return ids in (from_zero, from_one)
 
 
 def _images_differ(key: str, true_key: str) -> bool:

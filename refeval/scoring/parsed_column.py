@@ -10,7 +10,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, note
 from refeval.core.samples import Samples, Status
 from refeval.formats.vocabulary import side_named
-from refeval.scoring.doubts import other_columns, sample_rows, with_predictions
+from refeval.scoring.checker import other_columns, sample_rows, with_predictions
 from refeval.tasks.protocol import Task
 from refeval.tasks.registry import entry
 

@@ -294,7 +294,8 @@ def signature_parts(signature: str) -> dict[str, str]:
 def _model_name(samples: Samples) -> str | None:
     """Find the model's name in the file, if it names exactly one."""
     for key in ("model", "model_name"):
-        values = first_values(find_column(samples.tags, key) or ())
+        column = find_column(samples.tags, key) or ()
+        values = [*first_values(column), *column[-1:]]  # Another model's rows may follow.
         values.append(samples.header.get(find_key(samples.header, key)))
         names = {value.strip() for value in values if isinstance(value, str)} - {""}
         if len(names) == 1:

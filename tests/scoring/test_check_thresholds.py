@@ -80,11 +80,12 @@ def test_a_score_over_40_percent_is_never_put_down_to_chance(counting, hits, exp
     assert warnings(score(rows)) == expected
 
 
-@pytest.mark.parametrize(("hits", "expected"), [(3, [CHANCE]), (4, [])])
+@pytest.mark.parametrize(("hits", "expected"), [(2, ["warning"]), (3, ["note"]), (4, [])])
 def test_a_weak_model_must_beat_chance_by_two_standard_deviations(counting, hits, expected):
     # Shuffled, none hits. So it wins by hits / sqrt(hits).
     truths = different_counts(50)
-    assert warnings(score(counted(truths[:hits] + [WRONG] * (50 - hits), truths))) == expected
+    run = score(counted(truths[:hits] + [WRONG] * (50 - hits), truths))
+    assert [each.level for each in run.findings if each.code == CHANCE] == expected
 
 
 @pytest.mark.parametrize(("known", "expected"), [(15, [CHANCE]), (45, [])])

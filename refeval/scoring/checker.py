@@ -46,8 +46,9 @@ _HIGHEST_BY_CHANCE = 0.4
 _SHUFFLES = 4
 # A weak model must also beat its shuffled score by so many standard deviations.
 _ABOVE_CHANCE = 2
-# From so many on it is probably a weak model on few rows, and gets only a note.
+# With so many, and over so many times that score, it is probably a weak model on few rows.
 _PROBABLY_ABOVE_CHANCE = 1.5
+_FAR_ABOVE_CHANCE = 3
 # Rows that are one late may even score high if this share has its neighbour's truth.
 _MANY_SHARED_TRUTHS = 0.2
 
@@ -156,10 +157,10 @@ class Checker:
             if self._is_clearly_better(rivals[number].tallies):
                 plainest = int(np.argmax(gains >= _AS_GOOD * gains[number]))
                 is_clear_too = self._is_clearly_better(rivals[plainest].tallies)
-                return rivals[plainest if is_clear_too else number]
+                return rivals[plainest if is_clear_too else int(number)]
         for number in best_first[gains[best_first] >= 0].tolist():
             if rivals[number].is_evident:
-                return rivals[number]
+                return rivals[int(number)]
         return None
 
     def _column_rivals(self, named: Sequence[str]) -> Iterator[Rival]:
@@ -289,8 +290,8 @@ class Checker:
         changes = self._by_row(in_own_rows) - np.mean(
             list(map(self._by_row, in_other_rows)), axis=0
         )
-        has_factor = actual > self.task.chance.factor * shuffled
-        is_above = has_factor & _is_beyond_luck(changes[telling], _ABOVE_CHANCE)
+        is_above = actual > self.task.chance.factor * shuffled
+        is_above &= _is_beyond_luck(changes[telling], _ABOVE_CHANCE)
         if is_above.any() or actual.max() > _HIGHEST_BY_CHANCE:
             return None
         shown = int(np.argmax(actual + shuffled > 0))
@@ -298,7 +299,9 @@ class Checker:
             f"on {len(rows):,} of them, {names[telling[shown]]} is {percent(actual[shown])}, "
             f"and against other rows' truths {percent(shuffled[shown])}."
         )
-        if (has_factor & _is_beyond_luck(changes[telling], _PROBABLY_ABOVE_CHANCE)).any():
+        is_probable = actual.round(9) > (_FAR_ABOVE_CHANCE * shuffled).round(9)
+        is_probable &= _is_beyond_luck(changes[telling], _PROBABLY_ABOVE_CHANCE)
+        if is_probable.any():
             return note(CHANCE, f"The answers beat chance, but perhaps by luck: {figures}")
         return warning(CHANCE, f"The answers are no better than chance: {figures}")
 

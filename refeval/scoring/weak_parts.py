@@ -43,7 +43,8 @@ def weak_parts(samples: Samples, scores: Scores) -> list[Part]:
     if len(rows) < 2 * _FEWEST_ROWS or not values.std():
         return []
 
-    ranked = []
+    ranked: list[tuple[float, str, Indices]] = []
+    inside: Indices
     if "split" in samples.tags:
         splits = Categories.of(as_names(samples.tags["split"])).take(rows)
         weakest = _weakest_group(values, splits.codes)
@@ -88,7 +89,8 @@ def _contrasts(values: Floats, sums: Floats, sizes: Indices) -> Floats:
 
 
 def _weakest_group(values: Floats, codes: Indices) -> int:
-    return int(_contrasts(values, np.bincount(codes, values), np.bincount(codes)).argmax())
+    sums = np.bincount(codes, values).astype(float)
+    return int(_contrasts(values, sums, np.bincount(codes)).argmax())
 
 
 def _weakest_stretch(values: Floats) -> Indices:

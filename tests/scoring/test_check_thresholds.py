@@ -88,6 +88,14 @@ def test_a_weak_model_must_beat_chance_by_two_standard_deviations(counting, hits
     assert [each.level for each in run.findings if each.code == CHANCE] == expected
 
 
+@pytest.mark.parametrize(("known", "level"), [(4, "warning"), (5, "note")])
+def test_for_a_mere_note_it_must_score_over_three_times_chance(counting, known, level):
+    # Its stock answer hits 2 rows, shuffled or not.
+    others = different_counts(198)
+    rows = counted(others[:known] + [7] * (200 - known), others + [7] * 2)
+    assert findings(score(rows))[CHANCE].level == level
+
+
 @pytest.mark.parametrize(("known", "expected"), [(15, [CHANCE]), (45, [])])
 def test_it_must_also_beat_chance_by_the_task_s_factor(counting, known, expected):
     # Its stock answer hits 20 rows, and shuffled about 20 * (1 - known / 200). So it scores about
@@ -113,10 +121,14 @@ def test_late_rows_are_noticed_though_some_have_their_neighbour_s_truth(counting
 def test_a_high_score_is_tried_shifted_if_a_fifth_of_neighbours_are_alike(
     counting, shared, expected
 ):
-    # The last 24 answers are in their own rows, which lifts the score over 40%.
-    truths = with_neighbours_alike(shared, 101)
-    run = score(counted([WRONG, *truths[:76], *truths[77:]], truths))
-    assert (value(run, "accuracy"), warnings(run)) == ((shared + 24) / 101, expected)
+    # Every third answer is in its own row, which lifts the score over 40%. The pairs are spread
+    # out, so that no stretch is weaker than the rest.
+    counts = different_counts(101 - shared)
+    truths = sorted(counts + counts[::4][:shared])
+    replies = [truths[at - 1] if at % 3 else truths[at] for at in range(101)]
+    run = score(counted(replies, truths))
+    assert value(run, "accuracy") > 0.4
+    assert warnings(run) == expected
 
 
 # Advice.

@@ -88,11 +88,11 @@ def test_a_weak_model_must_beat_chance_by_two_standard_deviations(counting, hits
     assert [each.level for each in run.findings if each.code == CHANCE] == expected
 
 
-@pytest.mark.parametrize(("known", "level"), [(4, "warning"), (5, "note")])
-def test_for_a_mere_note_it_must_score_over_three_times_chance(counting, known, level):
-    # Its stock answer hits 2 rows, shuffled or not.
-    others = different_counts(198)
-    rows = counted(others[:known] + [7] * (200 - known), others + [7] * 2)
+@pytest.mark.parametrize(("stock", "level"), [(2, "warning"), (1, "note")])
+def test_for_a_mere_note_it_must_score_over_three_times_chance(counting, stock, level):
+    # Its stock answer hits so many rows, shuffled or not. With 3 more, that is 2.5 and 4 times.
+    others = different_counts(200 - stock)
+    rows = counted(others[:3] + [7] * 197, others + [7] * stock)
     assert findings(score(rows))[CHANCE].level == level
 
 

@@ -11,8 +11,9 @@ NO_ROWS = "no column holds"
 
 
 def beside_settings(results):
-    """Save rows beside another object, so that only their own keys can show them to be rows."""
-    return save("run.json", {"settings": {"temperature": 0}, "results": results})
+    """Save rows beside other objects, so that only their own keys can show them to be rows."""
+    settings = [{"temperature": 0}] if isinstance(results, list) else {"temperature": 0}
+    return save("run.json", {"settings": settings, "results": results})
 
 
 def annotations(count):

@@ -1,14 +1,15 @@
 """The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 
 from refeval.core.columns import Floats
-from refeval.core.config import Settings
+from refeval.core.config import ANY_CASE, Settings
 from refeval.core.errors import RefevalError
-from refeval.core.messages import quote
+from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
@@ -21,15 +22,24 @@ from refeval.tasks.overlap import accuracy_curve, reaches
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.loading import PixelTask, Resize, place_of, provisional_hashes
+from refeval.tasks.segmentation.lookalikes import (
+    candidate_findings,
+    point_findings,
+    refuse_unread_forms,
+)
+from refeval.tasks.segmentation.orientation import Layout
 from refeval.tasks.segmentation.overlaps import (
     GIVE_SIZE,
+    Candidates,
     Overlap,
     Overlaps,
+    Reading,
     Target,
     inversion_findings,
     is_empty_list,
     measure_overlap,
     read_mask,
+    read_predicted,
     same_true_areas,
 )
 from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
@@ -42,11 +52,20 @@ _RECORDED_TOTALS = {"cIoU": ("ciou", "oiou", "overall_iou"), "gIoU": ("giou", "m
 # The shape of a drawing that has no object and no size.
 _BLANK_SHAPE = (3, 4)
 
+# The column in which gRefCOCO's models say that there is no target.
+_FLAG = "pred_nt"
+# The tally of the rows that P@t does not count. A saved run that lacks it has counted them all,
+# and keeps its numbers.
+_NOT_IN_PRECISION = "not-in-P"
+
 
 class MaskSettings(Settings):
-    """How to score masks. docs/masks.md explains it."""
+    """How to score masks. docs/masks.md explains each setting."""
 
     resize: Resize = "none"
+    prediction_layout: Annotated[Layout, ANY_CASE] = "none"
+    candidates: Annotated[Candidates, ANY_CASE] | None = None
+    """Unset, several masks are united, with a warning if they have scores."""
 
 
 class MaskTask(PixelTask):
@@ -58,6 +77,7 @@ class MaskTask(PixelTask):
     unit = "expressions"
     batch_size = 64
     samples_per_worker = 1000
+    keys_after_join = ("prediction_layout", "candidates")
     chance = Chance(("P@0.5", "gIoU"), factor=2.5)
     recorded_totals = _RECORDED_TOTALS
     recorded_scores = {"gIoU": ("iou",)}
@@ -66,6 +86,12 @@ class MaskTask(PixelTask):
         Metric("gIoU"),
         *(Metric(name, is_rate=True) for name in (*_THRESHOLDS, "N_acc", "T_acc")),
     )
+
+    def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
+        """Keep the rows as they are, unless their masks are in a form that is not read."""
+        refuse_unread_forms(predictions)
+        refuse_unread_forms(annotations)
+        return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
         """Take each row's true mask as it is written, and `[]` for a row marked `no_target`."""
@@ -85,37 +111,40 @@ class MaskTask(PixelTask):
 
     def measure(self, batch: Batch) -> list[Overlap]:
         """Read both masks of each sample, and measure their overlap."""
-        resize = self.settings.resize
+        reading = self._reading
         overlaps = []
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.sizes, strict=True)
         for name, prediction, truth, (width, height) in rows:
             shape = None
             if width > 0:
                 shape = (int(height), int(width))
-            elif resize == "none" and _is_polygons(truth):
-                shape = _canvas(prediction, truth)
+            elif reading.resize == "none" and _is_polygons(truth):
+                shape = _canvas(prediction, truth, reading)
             target = _read_target(truth, shape, name)
-            overlaps.append(measure_overlap(prediction, target, shape, resize, name))
+            overlaps.append(measure_overlap(prediction, target, shape, reading, name))
         return overlaps
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         """Turn the overlaps into each sample's tally, and look for signs of a misreading."""
-        overlaps = Overlaps.of(samples, measured)
+        overlaps = Overlaps.of(samples, measured).flagged(_no_target_flags(samples))
         giou = float(overlaps.ious.mean())
         inverted_giou = float(overlaps.inverted().ious.mean())
         findings = inversion_findings("gIoU", giou, inverted_giou) + overlaps.emptiness_findings()
-        # To say that there is nothing is the right answer where there is nothing.
-        rightly_empty = (overlaps.statuses == Status.unparsed) & (overlaps.true == 0)
+        changed = self.changed_settings(["prediction_layout", "candidates"])
+        rules: dict[str, str] = {"resize": self.settings.resize}
+        if (overlaps.true == 0).any():
+            rules["no_target"] = "gres"
         return Scores(
-            statuses=np.where(rightly_empty, Status.scored, overlaps.statuses),
+            # A reply without a mask is the right answer where there is nothing.
+            statuses=np.where(overlaps.rightly_no_target, Status.scored, overlaps.statuses),
             readings=overlaps.readings(),
             item_scores=overlaps.ious,
             tallies=_tallies(overlaps),
             causes=overlaps.causes(),
             ideal=_tallies(overlaps.perfect()),
             headline="cIoU",
-            settings={"resize": self.settings.resize},
-            rules={"resize": self.settings.resize},
+            settings={"resize": self.settings.resize} | changed,
+            rules=rules,
             findings=findings,
             truth_hashes=overlaps.hashes,
         )
@@ -127,23 +156,40 @@ class MaskTask(PixelTask):
             "gIoU": ratio(sums["IoU"], sums["samples"]),
         }
         for name in _THRESHOLDS:
-            values[name] = ratio(sums[name], sums["samples"])
+            values[name] = ratio(sums[name], sums["samples"] - sums[_NOT_IN_PRECISION])
         if "no-target" in sums:
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
         return values
+
+    def dropped(self, samples: Samples) -> list[Finding]:
+        """Warn of points that were taken for polygons, and of candidates that were united."""
+        findings = point_findings(samples)
+        if self.settings.candidates != "union":
+            findings += candidate_findings(samples, picks_best=self.settings.candidates == "best")
+        return findings
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
 
     def charts(self, run: Run) -> list[Chart]:
-        """Chart precision against the threshold of IoU."""
-        return [accuracy_curve(run.outcomes.scores)]
+        """Chart precision against the threshold of IoU, over the rows that P@t counts."""
+        tallies = run.outcomes.tallies
+        own_sums = Sums(tallies.names, tallies.sum_by(np.arange(tallies.size), tallies.size))
+        ious = run.outcomes.scores[own_sums[_NOT_IN_PRECISION] == 0]
+        if not len(ious):
+            return []
+        return [accuracy_curve(ious)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw a sample's image, its two masks and their differences."""
-        return pixel_panels(outcome, _maps)
+        return pixel_panels(outcome, partial(_maps, self._reading))
+
+    @property
+    def _reading(self) -> Reading:
+        settings = self.settings
+        return Reading(settings.resize, settings.prediction_layout, settings.candidates)
 
 
 def _is_polygons(truth: Any) -> bool:
@@ -153,15 +199,15 @@ def _is_polygons(truth: Any) -> bool:
     return isinstance(truth, list) and any(map(is_polygon, truth))
 
 
-def _canvas(prediction: Any, polygons: Any) -> Shape | None:
+def _canvas(prediction: Any, polygons: Any, reading: Reading) -> Shape | None:
     """Choose a shape on which to draw true polygons whose image's size is not given.
 
     It is the prediction's. Against no mask, any shape that holds the polygons will do.
     """
     try:
-        predicted = read_mask(prediction, None, "")
+        predicted = read_predicted(prediction, None, reading, "")
         if predicted:
-            return predicted.mask.shape
+            return predicted.shape
         coordinates = np.concatenate([np.ravel(part) for part in structure_in(polygons)])
         side = int(coordinates.max()) + _CANVAS_MARGIN
     except (ValueError, TypeError, RefevalError):
@@ -189,38 +235,54 @@ def _read_target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
     return target
 
 
+def _no_target_flags(samples: Samples) -> Floats:
+    """Read the column `pred_nt` as 1 and 0, with NaN for a row that lacks it."""
+    column = find_column(samples.tags, _FLAG)
+    if column is None:
+        return np.full(len(samples), np.nan)
+    flags = as_numbers(column)
+    is_unclear = ~np.isnan(flags) & ~np.isin(flags, (0, 1))
+    if is_unclear.any():
+        row = int(is_unclear.argmax())
+        cause = f"its {_FLAG} is {quote(column[row])}, which is neither true nor false"
+        remedy = "Take the argmax, or apply a threshold, first."
+        raise RefevalError(cause, where=samples.locate(row), remedy=remedy)
+    return flags
+
+
 def _tallies(overlaps: Overlaps) -> Tallies:
     ious = overlaps.ious
+    no_target = overlaps.true == 0
     columns: dict[str, Any] = {
-        "intersection": overlaps.shared,
+        "intersection": overlaps.intersection,
         "union": overlaps.union,
         "IoU": ious,
         "samples": np.ones(len(ious), dtype=bool),
     }
     for name, threshold in _THRESHOLDS.items():
-        columns[name] = reaches(ious, threshold)
-    no_target = overlaps.true == 0
+        columns[name] = reaches(ious, threshold) & ~no_target
     if no_target.any():
         columns["no-target"] = no_target
-        columns["N_acc"] = no_target & overlaps.answered & (overlaps.predicted == 0)
-        columns["T_acc"] = ~no_target & (overlaps.predicted > 0)
+        columns[_NOT_IN_PRECISION] = no_target
+        columns["N_acc"] = overlaps.rightly_no_target
+        columns["T_acc"] = ~no_target & overlaps.answered & ~overlaps.says_no_target
     return Tallies.dense(columns)
 
 
-def _maps(outcome: Outcome) -> Maps:
+def _maps(reading: Reading, outcome: Outcome) -> Maps:
     """Draw a sample's masks at the image's size or, where that is unknown, at the prediction's."""
     shape = None
     if outcome.size:
         width, height = outcome.size
         shape = (int(height), int(width))
     elif outcome.status == "scored":
-        answer = read_mask(outcome.prediction, None, "")
-        shape = answer.mask.shape if answer else None
+        answer = read_predicted(outcome.prediction, None, reading, "")
+        shape = answer.shape if answer else None
 
     target = read_mask(outcome.truth, shape, "")
     if target is None:  # There is no object, and perhaps no size either.
         nothing = np.zeros(shape or _BLANK_SHAPE, dtype=bool)
-        return mask_maps(outcome, true=nothing, void=nothing)
+        return mask_maps(outcome, reading, true=nothing, void=nothing)
     true = target.mask.pixels()
     void = target.void.pixels() if target.void else np.zeros_like(true)
-    return mask_maps(outcome, true, void)
+    return mask_maps(outcome, reading, true, void)

@@ -80,11 +80,20 @@ def test_a_score_over_40_percent_is_never_put_down_to_chance(counting, hits, exp
     assert warnings(score(rows)) == expected
 
 
-@pytest.mark.parametrize(("hits", "expected"), [(3, [CHANCE]), (4, [])])
+@pytest.mark.parametrize(("hits", "expected"), [(2, ["warning"]), (3, ["note"]), (4, [])])
 def test_a_weak_model_must_beat_chance_by_two_standard_deviations(counting, hits, expected):
     # Shuffled, none hits. So it wins by hits / sqrt(hits).
     truths = different_counts(50)
-    assert warnings(score(counted(truths[:hits] + [WRONG] * (50 - hits), truths))) == expected
+    run = score(counted(truths[:hits] + [WRONG] * (50 - hits), truths))
+    assert [each.level for each in run.findings if each.code == CHANCE] == expected
+
+
+@pytest.mark.parametrize(("stock", "level"), [(2, "warning"), (1, "note")])
+def test_for_a_mere_note_it_must_score_over_three_times_chance(counting, stock, level):
+    # Its stock answer hits so many rows, shuffled or not. With 3 more, that is 2.5 and 4 times.
+    others = different_counts(200 - stock)
+    rows = counted(others[:3] + [7] * 197, others + [7] * stock)
+    assert findings(score(rows))[CHANCE].level == level
 
 
 @pytest.mark.parametrize(("known", "expected"), [(15, [CHANCE]), (45, [])])
@@ -112,10 +121,14 @@ def test_late_rows_are_noticed_though_some_have_their_neighbour_s_truth(counting
 def test_a_high_score_is_tried_shifted_if_a_fifth_of_neighbours_are_alike(
     counting, shared, expected
 ):
-    # The last 24 answers are in their own rows, which lifts the score over 40%.
-    truths = with_neighbours_alike(shared, 101)
-    run = score(counted([WRONG, *truths[:76], *truths[77:]], truths))
-    assert (value(run, "accuracy"), warnings(run)) == ((shared + 24) / 101, expected)
+    # Every third answer is in its own row, which lifts the score over 40%. The pairs are spread
+    # out, so that no stretch is weaker than the rest.
+    counts = different_counts(101 - shared)
+    truths = sorted(counts + counts[::4][:shared])
+    replies = [truths[at - 1] if at % 3 else truths[at] for at in range(101)]
+    run = score(counted(replies, truths))
+    assert value(run, "accuracy") > 0.4
+    assert warnings(run) == expected
 
 
 # Advice.

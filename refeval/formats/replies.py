@@ -15,11 +15,19 @@ _MAX_MARKUP = 4
 _FINAL_ANSWER = re.compile(
     rf"final[ _]answer(?P<announces>\W{{0,{_MAX_MARKUP}}}(?::|is\b))?|最终答案", re.IGNORECASE
 )
-# The end of the thinking, or of a prompt that was decoded along with the reply.
-_PREAMBLE_END = re.compile(
-    r"</(?i:think|thinking|thought|reasoning)>|◁/think▷|ASSISTANT:|[>\n]assistant\n"
+_THINKING_TAG = r"(?i:think|thinking|thought|reasoning|seed:think)>"
+_THINKING_START = re.compile(
+    rf"<{_THINKING_TAG}|◁think▷|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis"
 )
-_THINKING_START = re.compile(r"<(?i:think|thinking|thought|reasoning)>|◁think▷")
+_THINKING_END = re.compile(
+    rf"</{_THINKING_TAG}|◁/think▷|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
+)
+# The end of the thinking, or of a prompt that was decoded along with the reply.
+_PREAMBLE_END = re.compile(rf"{_THINKING_END.pattern}|ASSISTANT:|[>\n]assistant\n")
+# Agents label their thinking. It runs up to the label of the answer or, without one, for a line.
+_LABELLED_THINKING = re.compile(
+    r"\s*+(?:Thought|Thinking|Reasoning):(?:(?s:.*)\b(?:Action|Answer):|.*)"
+)
 
 
 def answer_block(reply: str) -> str:
@@ -68,16 +76,24 @@ def answer_alone(reply: str) -> str:
 
     Of thinking that never ends, only the opening tag is left, which shows that it was cut off.
     """
-    said = after_thinking(reply)
-    is_json = said.lstrip().startswith(("[", "{", "```"))  # Then a tag is a part of a label.
-    if not is_json and ("<answer>" in said or "<ANSWER>" in said):
-        return answer_block(said)
+    said = _THINKING_END.split(reply)[-1]
     if _THINKING_START.search(said):
-        return "<think>"
+        # Models forget to close their thinking, but a block that it goes on after is a draft.
+        block = answer_block(said) if said.rstrip().endswith("</answer>") else ""
+        return block if block and not _THINKING_START.search(block) else "<think>"
+
+    said = after_thinking(said)
+    is_json = said.lstrip().startswith(("[", "{", "```"))
+    is_in_a_label = is_json and '</answer>"' in said
+    if not is_in_a_label and ("<answer>" in said or "<ANSWER>" in said):
+        return answer_block(said)
     # Untagged reasoning may end where the answer is announced.
     markers = [marker for marker in _FINAL_ANSWER.finditer(said) if marker["announces"]]
     if markers and not is_json:
         return said[markers[-1].end() :]
+    thinking = _LABELLED_THINKING.match(said)
+    if thinking:
+        return said[thinking.end() :]
     return said.rpartition("\nAction:")[2]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -120,12 +120,17 @@ class Answers:
     def of(cls, batches: Sequence[Floats], sizes: Floats, unit_frame: Flags) -> "Answers":
         """Put together what `read_replies` gave for each batch."""
         rows = np.asfortranarray(np.concatenate(batches))  # All arithmetic is by column.
-        syntaxes = rows[:, 0].astype(np.int8)
-        # A model that mostly writes x, y, x, y means clicks. Such a box among others is a slip.
-        is_flat = (rows[:, 1] == rows[:, 3]) & (rows[:, 2] == rows[:, 4])
-        if 2 * is_flat.sum() > (syntaxes >= FIRST_READ).sum():
-            syntaxes[is_flat & (syntaxes == Syntax.array)] = Syntax.click
-        return cls(syntaxes, rows[:, 1:], sizes, unit_frame)
+        return cls(rows[:, 0].astype(np.int8), rows[:, 1:], sizes, unit_frame)
+
+    def with_flat_boxes_as_clicks(self) -> "Answers":
+        """Take `x, y, x, y` as a click if most answers are so. Among other boxes it is a slip."""
+        a, b, c, d = self.numbers.T
+        is_flat = (a == c) & (b == d)
+        if not self.is_majority(is_flat):
+            return self
+        syntaxes = self.syntaxes.copy()
+        syntaxes[is_flat & (syntaxes == Syntax.array)] = Syntax.click
+        return replace(self, syntaxes=syntaxes)
 
     def take(self, rows: Indices) -> "Answers":
         """Keep these rows."""

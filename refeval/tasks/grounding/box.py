@@ -192,6 +192,9 @@ class BoxTask(Task):
         """Bring the answers and the true boxes into the same units."""
         truths, unit_frame = _truths_on_image(samples)
         answers = Answers.of(measured, samples.sizes, unit_frame)
+        # In the other formats, four such numbers are a box with an area.
+        if self.settings.prediction_format in ("auto", "xyxy", "yxyx"):
+            answers = answers.with_flat_boxes_as_clicks()
         return PlacedReplies(samples, answers, self.settings), truths
 
     def _scores(

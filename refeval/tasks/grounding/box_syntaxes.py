@@ -58,7 +58,9 @@ _FIRST_CORNER = (
 )
 _SECOND_CORNER = (
     r"(?i)(?:top|upper|bottom|lower)[-_ ]?(?:left|right)|right[-_ ]?(?:bottom|lower)|corner|"
-    r"x_?[12]|max|右下|[到至]|(?:\bto|\band|\buntil|\bend(?:s|ing)?(?: at| point)?)\W*+\Z"
+    r"x_?[12]|max|右下|[到至]|\b(?:end(?:s|ing)?(?: at| point)?|(?:extend|stretche)s to)\W*+\Z|"
+    # In a new sentence these words lead to anything: "The box is at (5, 5). Move to (9, 9)."
+    r"\A(?!(?s:.*)[.!?]\s)(?s:.*)\b(?:to|and|until)\W*+\Z"
 )
 _LONG_NAME = r"(?i:(?:top|bottom)[-_ ](?:left|right)[_ ][xy])"
 _NAME = rf"{_LONG_NAME}|[A-Za-z][A-Za-z_]{{0,{_MAX_NAME_LENGTH - 1}}}+\d?+"
@@ -119,6 +121,8 @@ def with_score(text: str) -> Iterator[Found]:
 
 def bare(text: str) -> Iterator[Found]:
     """Find `64, 48, 320, 240`: a run of exactly four numbers."""
+    if "coords=" in text and "<point" in text:  # Molmo 2 numbers its image and its points.
+        return
     for run in compiled(f"{STANDS_ALONE}{DIGITS}(?:{COMMA}{DIGITS})*+").finditer(text):
         following = text[run.end() : run.end() + 2]
         ends_text = not following.strip(", ")

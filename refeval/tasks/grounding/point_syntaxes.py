@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from refeval.tasks.grounding.syntaxes import (
+    CLOSE,
     COMMA,
+    FOUR_IN_BRACKETS,
     NUMBER,
     OPEN,
     PAD,
@@ -21,6 +23,8 @@ from refeval.tasks.grounding.syntaxes import (
 # How far apart, in characters, two things may be and still belong together.
 _MAX_MOLMO_GAP = 200  # Between `<point ` and `x=`: an `alt` that repeats the phrase.
 _MAX_ACTION_GAP = 40  # Between `click(` and its first number: `start_box='<|box_start|>(`.
+# The characters at the end of a reply that may hold an unfinished action or point.
+_CUT_OFF_CONTEXT = 120
 
 _VALUE = rf"""["']?+ ?[:=]{PAD}"""
 _POINT_KEY = r"""(?:points?(?:_2d|_1)?|coordinate)(?:["'>]\s*+[:=]?|\s*+[:=])\s*+(?:\[\s*+)?"""
@@ -30,25 +34,42 @@ _NAMED_POINT = (
     rf"{NUMBER}"
 )
 _ARGUMENTS = rf"(?:[^\d)\n]|(?<=_)2){{0,{_MAX_ACTION_GAP}}}?(?<![\d.])"
-_CALL = rf"(?:(?i:click|\btap)\(|\bstart_box){_ARGUMENTS}|(?i:click|\btap):? ?{OPEN}{{1,2}}+"
+# "the tap(64,48),(320,240)" is a phrase and its box, from which Qwen2-VL's tags were stripped.
+_NOT_A_CORNER = rf"(?!{OPEN}[\d\s.,]{{1,{_MAX_ACTION_GAP}}}+{CLOSE}(?:,| to)? ?{OPEN})"
+_CALL = rf"(?:(?i:click|\btap){_NOT_A_CORNER}\(|\bstart_box){_ARGUMENTS}"
 _TOOL_CALL = rf"""["']coordinate["']\s*+:\s*+{OPEN}{PAD}"""
 _SECOND_CORNER = rf"(?:\),?+ ?+\(|{COMMA}){NUMBER}{COMMA}{NUMBER}"
 _TARGET = rf"{NUMBER}{COMMA}(y{_VALUE})?+{NUMBER}(?:{_SECOND_CORNER})?+"
+# Outside a call the word may be a noun, so it makes a click only of a lone pair.
+_WORD = rf"((?i:click|\btap):? ?\[?{_NOT_A_CORNER}{OPEN})"
+
+
+def _action_opening(text: str) -> str:
+    """Give the pattern of what precedes an action's first number."""
+    if "arguments" in text or "action" in text:
+        return f"(?:{_CALL}|{_TOOL_CALL}|{_WORD})"
+    return f"(?:{_CALL}|{_WORD})"
 
 
 def last_click(text: str) -> Answer | None:
     """Find the last action in a text: `click(10, 20)`, `start_box='(10,20)'` or a tool call."""
-    opening = _CALL
-    if "arguments" in text or "action" in text:
-        opening = f"{_CALL}|{_TOOL_CALL}"
     # A bracket or a quote must close the numbers, or the reply may have been cut off in one.
-    matches = compiled(rf"""(?:{opening}){_TARGET}(?=\s*+[\])'",<])""").findall(text)
+    pattern = compiled(rf"""{_action_opening(text)}{_TARGET}(?=\s*+[\])'",<])""")
+    matches = list(pattern.finditer(text))
     if not matches:
         return None
-    x, has_names, y, far_x, far_y = matches[-1]
+    is_word, x, has_names, y, far_x, far_y = matches[-1].groups()
+    if is_word and (far_x or FOUR_IN_BRACKETS.search(text, matches[-1].end())):
+        return None  # The reply closes with a box.
     if has_names:
         return _point(Syntax.named_point, x, y)
     return Syntax.click, float(x), float(y), float(far_x or x), float(far_y or y)
+
+
+def ends_inside_action(text: str) -> bool:
+    """Tell whether a text breaks off in an action's numbers. Any point before it is a draft."""
+    pattern = compiled(rf"{_action_opening(text)}\d[\d\s.,y=]*+\Z")
+    return bool(pattern.search(text[-_CUT_OFF_CONTEXT:]))
 
 
 def _point(syntax: Syntax, x: str | int, y: str | int) -> Answer:
@@ -61,9 +82,16 @@ def _points(text: str, pattern: str, syntax: Syntax) -> Iterator[Found]:
         yield match.start(), _point(syntax, match[1], match[2])
 
 
+def _without_unfinished_number(text: str) -> str:
+    """Drop a last number inside an open bracket or tag, since it may have lost digits."""
+    if compiled(r"(?:[({]|<point)[^(){}<>]*+(?<=[\d.])\Z").search(text[-_CUT_OFF_CONTEXT:]):
+        return text.rstrip("0123456789.")
+    return text
+
+
 def _molmo_tags(text: str) -> Iterator[re.Match[str]]:
     """Find the openings of Molmo's tags, each with all its attributes."""
-    return compiled(r"<points?\s[^<>]*+").finditer(text)
+    return compiled(r"<points?\s[^<>]*+").finditer(_without_unfinished_number(text))
 
 
 def molmo(text: str) -> Iterator[Found]:
@@ -107,7 +135,7 @@ def in_tags(text: str) -> Iterator[Found]:
 
 def named(text: str) -> Iterator[Found]:
     """Find `x=10, y=20`."""
-    return _points(text, _NAMED_POINT, Syntax.named_point)
+    return _points(_without_unfinished_number(text), _NAMED_POINT, Syntax.named_point)
 
 
 def pairs(text: str) -> Iterator[Found]:

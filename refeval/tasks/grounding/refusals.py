@@ -21,6 +21,8 @@ _REFUSAL = re.compile(
 )
 _UNFINISHED_BOX = re.compile(
     r"(?:[\[(][\d\s.,]*+"  # [64, 48, 3
+    r"|\(x=[\d\s.,y=]*+"  # (x=0.5, y=0.2
+    r"|<point[^<>]*+|><\d{0,3}"  # <point x="6, or <64><4
     r"|<loc_?\d*+>?"  # <loc00
     r'|[xy][12]="?[\d.]*+'  # x1="6
     rf'|box[\w"]{{0,{_MAX_BOX_KEY_SUFFIX}}}:?\s*+'  # "bbox_2d":
@@ -38,6 +40,8 @@ _EMPTY_ANSWER = (
     r"""|["']\s*+:\s*+(?:null|none)\b|\[\s*+\]|\{\s*+\}"""
 )
 _REVERSAL = r"(?i)\b(?:no[,.!]|wait\b|however\b|but\b|actually\b|second thought)|但是|不对"
+# "But there is no handle on it" and "but its tail is not in the image" are about what was found.
+_OF_A_PART = r"(?i)\b(?:its|his|her|their|(?:on|near|behind|around|beside) (?:it|him|them))\b"
 
 
 def why_no_answer(reply: str) -> Syntax:
@@ -65,8 +69,19 @@ def denies(region: str) -> bool:
 def is_taken_back(region: str) -> bool:
     """Tell whether a text turns round after its last number: `[...]. No, there is no dog.`"""
     # The plain tests are far faster than the patterns, and most replies fail them.
-    if "no" not in region and "n't" not in region and region.isascii():
+    lowered = region.lower()
+    if (
+        "no" not in lowered
+        and "n't" not in lowered
+        and "unable" not in lowered
+        and region.isascii()
+    ):
         return False
     last_number = compiled(r"\d\D*+\Z").search(region)
     reversal = last_number and compiled(_REVERSAL).search(region, last_number.start())
-    return bool(reversal and compiled(_ABSENCE).search(region, reversal.start()))
+    if not reversal:
+        return False
+    for sentence in re.split(r"[.!?]", region[reversal.start() :]):
+        if compiled(_ABSENCE).search(sentence) and not compiled(_OF_A_PART).search(sentence):
+            return True
+    return False

@@ -19,7 +19,12 @@ from refeval.tasks.grounding.hits import score_boxes
 from refeval.tasks.grounding.matching import BoxSets, MatchBy, match
 from refeval.tasks.grounding.multibox import kept_boxes
 from refeval.tasks.grounding.placing import place_each_alone
-from refeval.tasks.grounding.replies import THINKING_KEYS, embedded_structure
+from refeval.tasks.grounding.replies import (
+    ANSWER_KEYS,
+    MAX_DEPTH,
+    THINKING_KEYS,
+    embedded_structure,
+)
 from refeval.tasks.grounding.settings import BoxSettings, read_metrics
 from refeval.tasks.grounding.spaces import LARGEST_RATIO, MIXED_SPACES
 from refeval.tasks.grounding.syntaxes import Syntax
@@ -28,7 +33,8 @@ from refeval.tasks.grounding.truth import as_matrix, convert_model_spaces, read_
 _METRICS_OF_SETS = ("F1", "Set_ACC")
 _NO_SETTINGS = ("metrics", "protocol", "replies", "unparsed")
 _TRUTH_COLUMNS = ("solution", "truth")
-_THINKING_KEY = re.compile(rf"""["'](?:{"|".join(THINKING_KEYS)})["']""")
+_THINKING_KEY = re.compile(rf"""(?i)["'](?:{"|".join(THINKING_KEYS)})["']\s*+:""")
+_ANSWER_KEY = re.compile(rf"""["'](?:{"|".join(ANSWER_KEYS)})["']\s*+:""")
 
 
 def _read_metric(value: Any) -> str:
@@ -164,33 +170,57 @@ class Reward:
 def _answer_of(completion: Any) -> Any:
     """Take the answer out of a completion: a text, a chat's messages, or a message's parts."""
     if isinstance(completion, str):
-        return _answer_in_text(completion)
+        return _answer_in_text(completion, 0)
+    completion = unwrapped(completion)
     if isinstance(completion, Mapping) and "role" in completion:
         completion = [completion]
     if not isinstance(completion, list | tuple):
-        return completion
+        return _without_thinking(completion, 0)
     messages = [item for item in completion if isinstance(item, Mapping)]
     if not any("role" in message or "content" in message for message in messages):
-        return completion
+        return _without_thinking(completion, 0)
 
     said = [message for message in messages if message.get("role", "assistant") == "assistant"]
     if not said:
         return ""
     if said[-1].get("tool_calls"):
-        return said[-1]["tool_calls"]
+        return _without_thinking(said[-1]["tool_calls"], 0)
     content = said[-1].get("content")
     if isinstance(content, list):
         parts = [part for part in content if isinstance(part, Mapping)]
         content = "".join(str(part.get("text")) for part in parts if part.get("type") == "text")
-    return _answer_in_text(content) if isinstance(content, str) else ""
+    return _answer_in_text(content, 0) if isinstance(content, str) else ""
 
 
-def _answer_in_text(text: str) -> Any:
+def _answer_in_text(text: str, depth: int) -> Any:
     answer = answer_alone(text)
-    structure = embedded_structure(answer) if _THINKING_KEY.search(answer) else None
-    if isinstance(structure, dict):
-        return {key: value for key, value in structure.items() if key not in THINKING_KEYS}
-    return answer
+    keys = list(_THINKING_KEY.finditer(answer))
+    if not keys:
+        return answer
+    structure = embedded_structure(answer)
+    if structure is not None:
+        return _without_thinking(structure, depth + 1)
+    # In JSON that is broken or cut off, the thinking runs up to the next key of an answer.
+    next_key = _ANSWER_KEY.search(answer, keys[-1].end())
+    return answer[: keys[0].start()] + (answer[next_key.start() :] if next_key else "")
+
+
+def _without_thinking(value: Any, depth: int) -> Any:
+    """Take the thinking out of each text in a structure, and leave out the keys that hold it."""
+    value = unwrapped(value)
+    if depth > MAX_DEPTH:  # The readers go no deeper.
+        return None
+    if isinstance(value, str):
+        return _answer_in_text(value, depth)
+    if isinstance(value, list | tuple):
+        return [_without_thinking(item, depth + 1) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    kept = {}
+    for key, item in value.items():
+        if str(key).lower() not in THINKING_KEYS:
+            kept[key] = _without_thinking(item, depth + 1)
+    return kept
 
 
 def _one_for_each(column: Any, name: str, size: int) -> list[Any]:

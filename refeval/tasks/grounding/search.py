@@ -63,6 +63,8 @@ _BBOX_2D = int(Syntax.bbox_2d)
 def find_answer(text: str) -> Answer | None:
     """Return a text's closing click, or else its first box, or else its point, or None."""
     if _may_click(text):
+        if points.ends_inside_action(text):
+            return None
         click = points.last_click(text)
         if click:
             return click
@@ -95,9 +97,12 @@ def find_boxes(text: str) -> list[Answer]:
 
 def find_points(text: str) -> list[Answer]:
     """List all the points in a text, or its closing click. Failing those, its boxes will do."""
-    click = points.last_click(text) if _may_click(text) else None
-    if click:
-        return [click]
+    if _may_click(text):
+        if points.ends_inside_action(text):
+            return []
+        click = points.last_click(text)
+        if click:
+            return [click]
     if "box" in text:
         tagged_boxes = [box for box in find_boxes(text) if box[0] != Syntax.array]
         if tagged_boxes and "point" not in text:
@@ -107,7 +112,7 @@ def find_points(text: str) -> list[Answer]:
 
 def _may_click(text: str) -> bool:
     """Rule out an action by plain tests, which are far faster than its pattern."""
-    if "lick" in text or "LICK" in text or "tap" in text or "TAP" in text:
+    if "lick" in text or "LICK" in text or "tap" in text or "Tap" in text or "TAP" in text:
         return True
     return "start_box" in text or "coordinate" in text
 

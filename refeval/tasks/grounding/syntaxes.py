@@ -158,4 +158,6 @@ def rex_omni_groups(text: str) -> Iterator[tuple[int, list[int]]]:
     group = r"(?:<\d{1,3}>)++"
     for tagged in compiled(rf"(?<=<\|box_start\|>)(?:{group},?+ ?+)++").finditer(text):
         for match in compiled(group).finditer(text, tagged.start(), tagged.end()):
+            if compiled(r"(?:<\d{0,3})?\Z").match(text, match.end()) and match[0].count("<") < 4:
+                return  # The reply was cut off, so this may be half a box.
             yield match.start(), list(map(int, match[0][1:-1].split("><")))

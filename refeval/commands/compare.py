@@ -36,7 +36,6 @@ from refeval.scoring.gates import (
     average_for,
     check_run,
     for_each_split,
-    is_absent_split,
     is_on_average,
     no_warnings,
     parse_requirement,
@@ -148,7 +147,7 @@ def _too_few_images(
     """Warn of each gate against regression that no loss, however large, could fail."""
     findings = []
     for requirement in regressions:
-        if is_absent_split(requirement, baseline):
+        if requirement.split_is_absent:
             continue
         images = min(result.images, _count_images(baseline, requirement))
         least_p = comparisons * least_p_value(images)
@@ -180,13 +179,13 @@ def _gates(
     gates = []
     for requirement in requirements:
         if requirement.is_on_a_metric:
-            gates.append(requirement.check(_difference(run, result, requirement).estimate))
+            gates.append(requirement.check(_difference(result, requirement).estimate))
         elif requirement.metric == "n" and not requirement.slice_name:
             gates.append(requirement.check(Estimate(result.samples)))
         else:
             gates.append(check_run(requirement, run))
     for requirement in regressions:
-        change = _difference(run, result, requirement)
+        change = _difference(result, requirement)
         passed = False
         if change.difference is not None and change.p is not None:
             passed = change.difference >= 0 or change.p >= SIGNIFICANT
@@ -194,8 +193,8 @@ def _gates(
     return gates
 
 
-def _difference(run: Run, result: Versus, requirement: Requirement) -> Difference:
-    if is_absent_split(requirement, run):
+def _difference(result: Versus, requirement: Requirement) -> Difference:
+    if requirement.split_is_absent:
         return UNDEFINED
     metrics: Mapping[str, Difference] = result.metrics
     if is_on_average(requirement, result.slices):

@@ -237,7 +237,9 @@ def _check_mode(mode: Mode, settings: EvalSettings, options: Options) -> None:
             remedy = "Put {query} where it belongs."
             raise RefevalError("the prompt never names the expression", remedy=remedy)
         return
-    for_boxes = only(options, setting_names(TASK_OF_MODE["bbox_rec"]))
+    own_keys = setting_names(TASK_OF_MODE[mode])
+    box_keys = [key for key in setting_names(TASK_OF_MODE["bbox_rec"]) if key not in own_keys]
+    for_boxes = only(options, box_keys)
     if for_boxes:
         raise RefevalError(
             f"{for_boxes[0].key} is for boxes, and the mode {mode} asks for captions",

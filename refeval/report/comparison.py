@@ -47,12 +47,17 @@ def _records(comparison: Comparison) -> list[list[Any]]:
 
 def _document(comparison: Comparison) -> Document:
     task = make_task(comparison.task, [])
-    metrics = {metric.name: metric for metric in task.metrics}
-    headline = metrics[comparison.headline]
+    usual = {metric.name: metric for metric in task.metrics}
+    headline = usual[comparison.headline]
     up, down = ("fixed:", "broken:") if task.has_hits else ("better:", "worse:")
 
     sections: list[Section] = []
     for versus in comparison.comparisons:
+        metrics = {}
+        for name in versus.metrics:
+            if task.shows_metric(name, comparison.headline):
+                # A metric that a run was asked for is not among the task's usual ones.
+                metrics[name] = usual.get(name, Metric(name))
         title = f"{versus.run} against {comparison.baseline}, on {count(versus.samples, 'sample')}"
         sections += [
             [Line(title, "strong")],
@@ -84,10 +89,7 @@ def _average_section(
 def _metric_table(
     corner: str, differences: Mapping[str, Difference], metrics: Mapping[str, Metric]
 ) -> Grid:
-    rows = []
-    for name, difference in differences.items():
-        # A metric that a run was asked for is not among the task's usual ones.
-        rows.append(_row(name, difference, metrics.get(name, Metric(name))))
+    rows = [_row(name, differences[name], metric) for name, metric in metrics.items()]
     return Grid([corner, *_COLUMNS], rows)
 
 

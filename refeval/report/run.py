@@ -161,9 +161,10 @@ def _signatures_differ(runs: Sequence[Run]) -> Finding:
 
 def _paper_tables(runs: Sequence[Run]) -> list[Section]:
     """Make tables with a row for each run: the headline in each slice, and then all the metrics."""
+    shown_by_run = list(map(sections.metrics_of, runs))
     metrics: dict[str, Metric] = {}
-    for run in runs:
-        metrics |= sections.metrics_of(run)
+    for shown in shown_by_run:
+        metrics |= shown
 
     tables: list[Section] = []
     for field in dict.fromkeys(chain.from_iterable(run.slices for run in runs)):
@@ -175,8 +176,11 @@ def _paper_tables(runs: Sequence[Run]) -> list[Section]:
         tables.append(section)
 
     cells = {}
-    for name in dict.fromkeys(chain.from_iterable(run.metrics for run in runs)):
-        cells[name] = _best_in_bold([_value(run.metrics, name) for run in runs], metrics[name])
+    for name, metric in metrics.items():
+        values = []
+        for run, shown in zip(runs, shown_by_run, strict=True):
+            values.append(run.metrics[name].value if name in shown else None)
+        cells[name] = _best_in_bold(values, metric)
     return [*tables, [_grid("run", runs, cells)]]
 
 

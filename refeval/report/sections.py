@@ -20,8 +20,10 @@ _USAGE = (
 
 
 def metrics_of(run: Run) -> dict[str, Metric]:
-    """Give the metrics of a run's task by name."""
-    return {metric.name: metric for metric in task_of_run(run).metrics}
+    """Give by name the metrics that a run's tables show."""
+    task = task_of_run(run)
+    metrics = {metric.name: metric for metric in task.metrics}
+    return {name: metrics[name] for name in run.metrics if task.shows_metric(name, run.headline)}
 
 
 def figure(value: float | None, metric: Metric) -> str:
@@ -134,7 +136,7 @@ def _metric_section(run: Run, metrics: Mapping[str, Metric]) -> Section:
         columns.append(run.average)
 
     rows = []
-    for name in run.metrics:
+    for name in metrics:
         tone: Tone = "strong" if name == run.headline else "plain"
         row: list[Cell] = [Line(name, tone)]
         for estimates in columns:
@@ -153,7 +155,7 @@ def _metric_section(run: Run, metrics: Mapping[str, Metric]) -> Section:
 
 def _slice_section(run: Run, field: str, metrics: Mapping[str, Metric]) -> Section:
     slices = run.slices[field]
-    metric_names = list(next(iter(slices.values())).metrics)
+    metric_names = [name for name in next(iter(slices.values())).metrics if name in metrics]
     rows = []
     for name, part in list(slices.items())[:_MOST_SLICES]:
         values = [figure(part.metrics[metric].value, metrics[metric]) for metric in metric_names]

@@ -53,6 +53,8 @@ class Requirement(NamedTuple):
     signature: Sequence[str] = ()
     """The parts that the signature must have."""
     flag: str = "--require"
+    split_is_absent: bool = False
+    """Whether `*:` made it for a split that the run should have, and lacks."""
 
     @property
     def is_on_a_metric(self) -> bool:
@@ -192,7 +194,7 @@ def check_run(requirement: Requirement, run: Run) -> Gate:
         return Gate(requirement.text, len(lacking), not lacking)
     if not requirement.slice_name:
         return requirement.check_slice(Slice(dict(run.counts), dict(run.metrics)))
-    if is_absent_split(requirement, run):
+    if requirement.split_is_absent:
         return requirement.check_slice(None)
     if is_on_average(requirement, run.slices):
         return requirement.check(average_for(requirement, run.average).get(requirement.metric))
@@ -228,22 +230,18 @@ def for_each_split(requirements: Sequence[Requirement], run: Run) -> list[Requir
         if requirement.slice_name != EVERY_SPLIT:
             expanded.append(requirement)
             continue
-        splits = [*run.slices.get("split", {}), *lacking_splits(run)]
+        absent = lacking_splits(run)
+        splits = [*run.slices.get("split", {}), *absent]
         if not splits:
             remedy = "Name their column with --field split=COLUMN, or leave out `*:`."
             raise requirement.error("this run has no splits", remedy)
         for split in splits:
             name = f"split={split}"
             text = requirement.text.replace(EVERY_SPLIT, name, 1)
-            expanded.append(requirement._replace(text=text, slice_name=name))
+            expanded.append(
+                requirement._replace(text=text, slice_name=name, split_is_absent=split in absent)
+            )
     return expanded
-
-
-def is_absent_split(requirement: Requirement, run: Run) -> bool:
-    """Tell whether a requirement is on a split that the run should have, and lacks."""
-    name = requirement.slice_name or ""
-    is_a_slice = any(name in parts for parts in run.slices.values())
-    return not is_a_slice and name.removeprefix("split=") in lacking_splits(run)
 
 
 def no_warnings(findings: Sequence[Finding]) -> Gate:

@@ -12,7 +12,7 @@ from refeval.core.messages import Finding, count, first_few, quote, warning
 from refeval.core.samples import Samples, Status
 from refeval.formats.table import find_key
 from refeval.formats.values import as_name
-from refeval.scoring.doubts import sample_rows
+from refeval.scoring.checker import sample_rows
 from refeval.scoring.join import Joined
 from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
 from refeval.scoring.slices import NO_VALUE, SampleColumns, slice_name

@@ -281,9 +281,9 @@ class Task(ABC):
         """Tell whether the paired outcomes of two runs were scored against the same truth."""
         return all(map(operator.eq, baseline.samples.truths, other.samples.truths))
 
-    def shown_metrics(self, headline: str) -> list[str]:
-        """Name the metrics that tables show for a run with this headline. Its summary has all."""
-        return [metric.name for metric in self.metrics]
+    def shows_metric(self, name: str, headline: str) -> bool:
+        """Tell whether tables show a metric beside this headline. JSON and CSV have them all."""
+        return True
 
     def tables(self, run: Run) -> list[Section]:
         """Give the task's own sections of a run's report as text."""

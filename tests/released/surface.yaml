@@ -1,5 +1,6 @@
 # What users may rely on. Names are added here, never removed.
-python: [RefevalError, Run, Scorer, TaskConfig, __version__, compare, fix_labels, judge, load_run, run_task, score]
+python: [RefevalError, Reward, Run, Scorer, TaskConfig, __version__, compare, fix_labels, judge, load_run, run_task,
+  score]
 summary: [format, name, task, dataset, signature, settings, counts, headline, metrics, slices, causes, findings,
   gates]
 commands:

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from refeval import compare, fix_labels, judge, load_run, score
-from refeval.tasks.registry import TASKS
 from tests.helpers import cli, cli_json, value
 from tests.labels.trees import pixels
 from tests.servers import closed_address
@@ -35,7 +34,7 @@ def samples(in_scratch_folder):
     shutil.copytree(Path(__file__).with_name("format-1"), ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", OUTCOMES)
 def test_a_run(task):
     folder = Path("runs", task)
     summary = cli_json("report", folder)

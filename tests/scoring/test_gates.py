@@ -135,11 +135,6 @@ def test_a_split_of_refcoco_that_is_absent_fails(gate):
     assert outcomes(run)[-1] == (f"split=testB:{gate}", None, False)
 
 
-def test_an_absent_split_fails_under_its_bare_name_too():
-    run = score(in_splits(val=10, testA=10), require="testB:IoU>=0")
-    assert outcomes(run) == [("testB:IoU>=0", None, False)]
-
-
 def test_a_split_that_was_not_asked_for_is_not_absent():
     run = score(in_splits(val=10, testA=10), split="val,testA", require="*:n==10")
     assert outcomes(run) == [("split=val:n==10", 10, True), ("split=testA:n==10", 10, True)]

@@ -172,11 +172,13 @@ class BoxTask(Task):
         other_boxes = np.fromiter(other.samples.truths, dtype=(float, 4))
         return np.allclose(boxes, other_boxes, atol=SAME_TRUTH)
 
-    def shown_metrics(self, headline: str) -> list[str]:
+    def shows_metric(self, name: str, headline: str) -> bool:
         """Show the headline and what was asked for. A click has no overlap to show."""
+        if name == headline:
+            return True
         if headline == "Center_ACC":
-            return [headline]
-        return list(dict.fromkeys([*self.settings.metrics, headline]))
+            return False
+        return name in self.settings.metrics or name not in _HEADLINES
 
     def charts(self, run: Run) -> list[Chart]:
         """Chart accuracy against the threshold of IoU, which says nothing about points."""

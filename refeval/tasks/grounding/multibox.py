@@ -48,6 +48,7 @@ class MultiboxTask(Task):
     name = "multibox"
     settings_type = MultiboxSettings
     settings: MultiboxSettings
+    unit = "expressions"
     metrics = (
         Metric("Set_ACC", is_rate=True),
         Metric("F1"),

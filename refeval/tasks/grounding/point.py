@@ -63,6 +63,7 @@ class PointTask(Task):
     name = "point"
     settings_type = PointSettings
     settings: PointSettings
+    unit = "expressions"
     metrics = (
         Metric("Point_ACC", is_rate=True),
         Metric("Point_ACC_all", is_rate=True),

@@ -59,6 +59,29 @@ def click_run(chance, skill):
     return rows
 
 
+def multibox_run(chance, skill):
+    rows = []
+    for group in zip(box_run(chance, skill), box_run(chance, skill), strict=True):
+        objects = group[: chance.integers(3)]
+        truths = [each["truth"] for each in objects]
+        answers = [each["prediction"] for each in objects]
+        rows.append(group[0] | {"truth": truths, "prediction": answers})
+    return rows
+
+
+def point_run(chance, skill):
+    rows = []
+    for _ in range(300):
+        truth = random_box(chance, 64, 48, 0.15, 0.3)
+        target = truth if chance.random() < skill else random_box(chance, 64, 48, 0.15, 0.3)
+        points = target[:2] + chance.uniform(0.2, 0.8, (2, 2)) * (target[2:] - target[:2])
+        mask = rle(rectangle(truth))
+        rows.append(
+            {"truth": mask, "prediction": (10 * points).tolist(), "width": 640, "height": 480}
+        )
+    return rows
+
+
 def caption_run(chance, skill):
     def sentence(scene, fidelity):
         words = [word if chance.random() < fidelity else chance.integers(400) for word in scene]
@@ -134,17 +157,15 @@ def judge_run(chance, skill):
 
 
 def each_answer(change):
-    """Make a spoiler that gives each prediction, as an array, and its image's size to `change`."""
+    """Make a spoiler that gives each box or point, as an array, and the image size to `change`."""
 
-    def spoil(rows):
-        spoiled = []
-        for row in rows:
-            answer = np.array(row["prediction"])
-            size = np.resize([row["width"], row["height"]], len(answer))
-            spoiled.append(row | {"prediction": change(answer, size).tolist()})
-        return spoiled
+    def spoiled(answer, row):
+        if np.ndim(answer) == 2 or not answer:
+            return [spoiled(each, row) for each in answer]
+        size = np.resize([row["width"], row["height"]], len(answer))
+        return change(np.array(answer), size).tolist()
 
-    return spoil
+    return each_row(lambda row: row | {"prediction": spoiled(row["prediction"], row)})
 
 
 def each_row(change):
@@ -317,6 +338,10 @@ OF_BOXES = OF_PLACES | {
     "truth copied": each_row(truth_copied),
 }
 OF_BOXES["a shard in xywh"] = in_last(0.2, OF_BOXES["xywh"])
+OF_SETS = OF_PLACES | {name: OF_BOXES[name] for name in ("wrong column", "xywh", "cxcywh")}
+OF_SETS["truth in xywh"] = each_row(
+    lambda row: row | {"truth": [as_sizes(np.array(box)).tolist() for box in row["truth"]]}
+)
 OF_CAPTIONS = {
     "joined by |": each_row(lambda row: row | {"references": " | ".join(row["references"])}),
     "joined by lines": each_row(lambda row: row | {"references": "\n".join(row["references"])}),
@@ -368,6 +393,8 @@ class Kind(NamedTuple):
 KINDS = {
     "box": Kind(box_run, OF_BOXES),
     "click": Kind(click_run, OF_PLACES),
+    "multibox": Kind(multibox_run, OF_SETS),
+    "point": Kind(point_run, OF_PLACES),
     "caption": Kind(caption_run, OF_CAPTIONS, {"metrics": "Bleu_1,ROUGE_L,CIDEr"}),
     "mask": Kind(mask_run, OF_MASKS),
     "fewshot": Kind(fewshot_run, OF_EPISODES, {"task": "fewshot"}),

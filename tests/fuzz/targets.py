@@ -15,7 +15,7 @@ from scipy.io import savemat
 
 from examples.generate.segmentation import rle
 from examples.generate.voc import save_mat
-from refeval import load_run, score
+from refeval import RefevalError, Reward, load_run, score
 from refeval.commands.options import gather
 from refeval.commands.score import score_settings
 from refeval.core.config import resolve
@@ -34,6 +34,7 @@ from refeval.tasks.caption import meteor_data as meteor_words
 from refeval.tasks.caption import ptb
 from refeval.tasks.caption.texts import caption_in, references_in
 from refeval.tasks.grounding.answers import first_list
+from refeval.tasks.grounding.listed import read_all
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.truth import read_true_box
 from refeval.tasks.judge import checks as reading
@@ -55,6 +56,9 @@ REPLIES = [
     "<|box_start|>(1,2),(3,4)<|box_end|> final answer: x1=1, y1=2, x2=3, y2=4",
     '<point x="1" y="2"> <loc0001><loc0002><loc0003><loc0004> <patch_index_0001><patch_index_0099>',
     "{'boxes': [[1, 2, 3, 4]], 'scores': [0.1], 'top_left': {'x': 1, 'y': 2}, 'format': 'xywh'}",
+    "Thought: (1, 2). No, there is no tab.\nAction: click(start_box='(1,2)') tap(x=1, y=2)",
+    '{"thinking": "x", "arguments": {"coordinate": [1, 2]}, "point_2d": [1, 2]} [(0.1, 2)]',
+    '<points coords="1 1 900 400 2 9 8"> <|box_start|><1><2>,<3><4><|box_end|> [[1,2,3,4;5,6,7,8]]',
     '{"verdicts": [{"id": 1, "verdict": "fail", "box": [0, 0, 1, 1]}]}',
     '{"checks": [{"id": 1, "dimension": "subject", "question": "q", "parents": []}]}',
 ]
@@ -100,6 +104,8 @@ ROWS = [
         "no_target": 0,
     },
     {"id": 1, "prediction": {"size": [2, 3], "counts": [1, 5]}, "truth": rle(LABEL == 1)},
+    {"id": 1, "prediction": "[(1, 0), (2, 1)]", "truth": rle(LABEL == 1), "count": 2},
+    row([{"bbox": TRUTH, "score": 0.8}], id=1, truth=[TRUTH, [1, 2, 300, 400]]),
     {"id": 1, "prediction": LABEL.tolist(), "truth": LABEL.tolist()},
     {
         "id": "a__01",
@@ -175,11 +181,22 @@ def as_text(content):
     return content.decode(errors="replace")
 
 
+REWARDS = [Reward(coords="0-1000"), Reward("F1")]
+
+
 def replies(content):
     text = as_text(content)
     for read in (read_answer, read_true_box, caption_in, references_in):
         read(text)
     first_list(text, skip_thinking=True)
+    read_all(text, "points")
+    for reward in REWARDS:
+        # Not even a RefevalError may come of a model's text.
+        try:
+            (earned,) = reward([text], solution=[TRUTH], width=640, height=480)
+        except RefevalError as error:
+            raise AssertionError from error
+        assert 0 <= earned <= 1
     with suppress(ValueError):  # Their way to ask the judge again.
         reading.checks_in(text)
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""The forms in which benchmarks and other tools write rows of boxes and clicks."""
+"""The forms in which benchmarks and other tools write rows of boxes, clicks and points."""
 
 from typing import Any
 
@@ -128,6 +128,11 @@ def _from_uground(row: Row) -> Row:
     return {**row, "click": [x / scale, y / scale]}
 
 
+def _is_refspatial_result(row: Row) -> bool:
+    return row.keys() >= {"text", "rgb_path", "mask_path"}
+
+
+POINT_DIALECTS = [Dialect("RefSpatial", _is_refspatial_result, dict, fields={"prediction": "text"})]
 DIALECTS = [
     Dialect(harnesses.EVALSCOPE, _is_evalscope, _from_evalscope, split_in_file_name=True),
     Dialect(harnesses.LMMS_EVAL, _is_lmms_eval, _from_lmms_eval, split_in_file_name=True),

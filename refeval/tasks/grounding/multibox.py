@@ -7,7 +7,7 @@ import numpy as np
 
 from refeval.core.columns import Categories, Computed, Flags, Floats
 from refeval.core.config import ANY_CASE, unused_setting
-from refeval.core.messages import Finding, count, note
+from refeval.core.messages import Finding, count, note, warning
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
@@ -28,6 +28,8 @@ from refeval.tasks.protocol import Batch, Chance, Metric, Rival, Scores, Task, T
 
 # GREC's paper says IoU, and its script computes the generalised one.
 _PROTOCOLS = {"grec": {"match_by": "giou", "min_score": 0.7}}
+# From this share of the rows without a target, replies that cannot be read get a warning.
+_MANY_UNCLEAR = 0.05
 
 
 class MultiboxSettings(PlaceSettings):
@@ -94,6 +96,7 @@ class MultiboxTask(Task):
         if self.settings.protocol:
             stated["protocol"] = self.settings.protocol
         findings = replies.impossible_answers() or scale_by_reach(replies, truths.boxes)
+        findings += _unclear_nones(samples, replies, truths)
         perfect = Matches(matches.true, matches.true, matches.true, matches.true > 0)
         return Scores(
             statuses=np.where(is_unparsed, Status.unparsed, samples.statuses),
@@ -177,7 +180,7 @@ class MultiboxTask(Task):
         return PlacedReplies(samples, answers, self.settings, lists.owners), truths
 
     def _notes_on_scores(self, lists: Lists) -> list[Finding]:
-        """Note confidence scores that no setting reads, and a setting that has none to read."""
+        """Tell of confidence scores that no setting reads, and of a setting that suits none."""
         scored = int((~np.isnan(lists.confidences)).sum())
         if self.settings.min_score is None and scored:
             message = (
@@ -186,6 +189,10 @@ class MultiboxTask(Task):
                 "ones, use --set min_score=0.7, as --protocol grec does."
             )
             return [note("scores-unused", message)]
+        if scored and np.nanmax(lists.confidences) < (self.settings.min_score or 0):
+            highest = np.nanmax(lists.confidences)
+            message = f"No box reaches min_score: the highest score is {highest:.2g}. Lower it."
+            return [warning("scores-too-low", message)]
         if self.settings.min_score is not None and not scored and not self.settings.protocol:
             return [unused_setting("min_score", "no box has a confidence score")]
         return []
@@ -210,15 +217,36 @@ def _truths_on_image(samples: Samples) -> tuple[BoxSets, Flags]:
     return truths._replace(boxes=boxes), unit_frame
 
 
+def _are_unclear(replies: PlacedReplies) -> Flags:
+    """Tell the finished replies that neither give a box nor say that there is none."""
+    reasons = replies.reasons_for_no_answer()
+    are_unclear: Flags = reasons["unreadable"] & ~reasons["refused-or-empty"] & ~reasons["cut-off"]
+    return are_unclear
+
+
 def _has_no_answer(replies: PlacedReplies, truths: BoxSets) -> Flags:
     """Tell the replies that give neither boxes nor the answer that there are none.
 
     Where there is no target, any finished reply without a box says so, however it is worded.
     """
     reasons = replies.reasons_for_no_answer()
-    is_unclear = reasons["unreadable"] & ~reasons["refused-or-empty"] & (truths.lengths > 0)
+    is_unclear = _are_unclear(replies) & (truths.lengths > 0)
     has_none: Flags = is_unclear | reasons["cut-off"] | reasons["no-image-size"]
     return has_none
+
+
+def _unclear_nones(samples: Samples, replies: PlacedReplies, truths: BoxSets) -> list[Finding]:
+    """Warn if many rows without a target are right only because their replies cannot be read."""
+    no_target = samples.answered & (truths.lengths == 0)
+    is_unclear = no_target & _are_unclear(replies)
+    if not is_unclear.any() or is_unclear.sum() < _MANY_UNCLEAR * no_target.sum():
+        return []
+    message = (
+        f"In {is_unclear.sum():,} of the {count(int(no_target.sum()), 'row')} without a target, "
+        "the reply counts as right, though it does not say that there is none: "
+        f"{samples.name_some(is_unclear)}. Read those replies; if they are errors, run them again."
+    )
+    return [warning("unclear-no-target", message)]
 
 
 def _tallies(matches: Matches, counted: Flags) -> Tallies:

@@ -74,7 +74,7 @@ class PointTask(Task):
     batch_size = 64
     samples_per_worker = 1000
 
-    sample_size = 128
+    sample_size = 256
     trial_size = 1500
     keys_after_join = KEYS_OF_PLACING
     # Masks are large enough for a stray point to hit, so a real model is not so far above chance.

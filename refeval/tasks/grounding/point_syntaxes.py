@@ -33,6 +33,7 @@ _NAMED_POINT = (
     rf"""{STANDS_ALONE}x{_VALUE}\[?+{NUMBER}{COMMA}(?:y{_VALUE}|(?=[\d.]{{1,40}}+\]?+\s*+\}}))"""
     rf"{NUMBER}"
 )
+_NAMED_Y_FIRST = rf"""[({{]\s*+["']?y{_VALUE}{NUMBER}{COMMA}x{_VALUE}{NUMBER}"""
 _ARGUMENTS = rf"(?:[^\d)\n]|(?<=_)2){{0,{_MAX_ACTION_GAP}}}?(?<![\d.])"
 # "the tap(64,48),(320,240)" is a phrase and its box, from which Qwen2-VL's tags were stripped.
 _NOT_A_CORNER = rf"(?!{OPEN}[\d\s.,]{{1,{_MAX_ACTION_GAP}}}+{CLOSE}(?:,| to)? ?{OPEN})"
@@ -41,7 +42,7 @@ _TOOL_CALL = rf"""["']coordinate["']\s*+:\s*+{OPEN}{PAD}"""
 _SECOND_CORNER = rf"(?:\),?+ ?+\(|{COMMA}){NUMBER}{COMMA}{NUMBER}"
 _TARGET = rf"{NUMBER}{COMMA}(y{_VALUE})?+{NUMBER}(?:{_SECOND_CORNER})?+"
 # Outside a call the word may be a noun, so it makes a click only of a lone pair.
-_WORD = rf"((?i:click|\btap):? ?\[?{_NOT_A_CORNER}{OPEN})"
+_WORD = rf"((?i:click|\btap)(?: at| on)?:? ?\[?{_NOT_A_CORNER}{OPEN})"
 
 
 def _action_opening(text: str) -> str:
@@ -134,8 +135,11 @@ def in_tags(text: str) -> Iterator[Found]:
 
 
 def named(text: str) -> Iterator[Found]:
-    """Find `x=10, y=20`."""
-    return _points(_without_unfinished_number(text), _NAMED_POINT, Syntax.named_point)
+    """Find `x=10, y=20` or `(y=20, x=10)`."""
+    text = _without_unfinished_number(text)
+    yield from _points(text, _NAMED_POINT, Syntax.named_point)
+    for match in compiled(_NAMED_Y_FIRST).finditer(text):
+        yield match.start(), _point(Syntax.named_point, match[2], match[1])
 
 
 def pairs(text: str) -> Iterator[Found]:

@@ -7,8 +7,17 @@ from refeval.formats.images import is_image_name
 from refeval.formats.masks import is_geometry, is_pixels
 from refeval.formats.table import find_column
 from refeval.formats.values import first_values, structure_in, unwrapped
-from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, Tier, combined, names
-from refeval.tasks.grounding.dialects import DIALECTS
+from refeval.formats.vocabulary import (
+    PREDICTED,
+    TRUE,
+    Columns,
+    Tier,
+    combined,
+    names,
+    plain_name,
+    side_named,
+)
+from refeval.tasks.grounding.dialects import DIALECTS, POINT_DIALECTS
 from refeval.tasks.grounding.listed import read_all
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ, Syntax
@@ -144,6 +153,9 @@ def _multibox_fit(predictions: Rows, truth: Rows) -> Fit:
 # Points.
 
 
+_MASKS = names("segmentation mask masks rle polygon polygons")
+
+
 def _is_true_mask(value: Any) -> bool:
     return _is_mask(value) or (isinstance(value, str) and is_image_name(value))
 
@@ -158,8 +170,17 @@ def _is_point_or_mask(cell: Any) -> bool:
     return _is_mask(structure_in(cell)) or _has_points(cell)
 
 
+def _has_predicted_masks(predictions: Rows) -> bool:
+    for name, column in predictions.tags.items():
+        is_named = side_named(name) == "prediction" or plain_name(name) in _MASKS
+        if is_named and any(map(_is_mask, map(structure_in, first_values(column)))):
+            return True
+    return False
+
+
 def _point_fit(predictions: Rows, truth: Rows) -> Fit:
-    if not mostly(truth, "truth", _is_true_mask):
+    # Beside a predicted mask, points are only the prompt that it was made from.
+    if not mostly(truth, "truth", _is_true_mask) or _has_predicted_masks(predictions):
         return Fit.none
     replies = first_values(predictions.roles["prediction"], _REPLIES_TO_TEST)
     is_named = "point" in predictions.paths["prediction"].lower()
@@ -172,7 +193,7 @@ _POINT_COLUMNS = Columns(
     readings=combined(PREDICTED, names("point points")) + names("points point"),
     truths=combined(TRUE, names("mask masks mask_path segmentation rle polygon"))
     + names("mask_path mask_filename"),
-    either_side=(names("segmentation mask masks rle polygon polygons"),),
+    either_side=(_MASKS,),
     is_value=_is_point_or_mask,
     sizes=COLUMNS.sizes,
     truth_may_be_file=True,
@@ -182,4 +203,4 @@ BOX = Recognition(COLUMNS, _box_fit, DIALECTS)
 MULTIBOX = Recognition(
     COLUMNS._replace(is_value=_holds_boxes), _multibox_fit, own_keys=("min_score", "match_by")
 )
-POINT = Recognition(_POINT_COLUMNS, _point_fit, needs_masks=True)
+POINT = Recognition(_POINT_COLUMNS, _point_fit, POINT_DIALECTS, needs_masks=True)

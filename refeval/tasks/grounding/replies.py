@@ -12,7 +12,13 @@ from typing import Any, TypeVar
 from refeval.formats.replies import answer_block, other_regions
 from refeval.formats.values import as_number, is_nothing, structure_in, unwrapped
 from refeval.formats.vocabulary import plain_name
-from refeval.tasks.grounding.refusals import denies, is_taken_back, why_no_answer
+from refeval.tasks.grounding.refusals import (
+    after_correction,
+    denies,
+    is_taken_back,
+    may_turn_round,
+    why_no_answer,
+)
 from refeval.tasks.grounding.search import find_answer
 from refeval.tasks.grounding.syntaxes import (
     COORDINATE_NAMES,
@@ -154,7 +160,7 @@ def search_regions(reply: str, find: Callable[[str], Result]) -> tuple[Result | 
     if block:
         found = find(block)
         if found:
-            return None if is_taken_back(block) else found, block
+            return _standing(found, block, find), block
         after_block = reply.rpartition(block)[2]
         is_in_a_label = after_block.removeprefix("</answer>").startswith('"')
         if denies(block) and not is_in_a_label:
@@ -163,10 +169,19 @@ def search_regions(reply: str, find: Callable[[str], Result]) -> tuple[Result | 
     for region in other_regions(reply):
         found = find(region)
         if found:
-            return None if is_taken_back(region) else found, region
+            return _standing(found, region, find), region
         if region is not reply and denies(region):
             return None, region
     return None, ""
+
+
+def _standing(found: Result, region: str, find: Callable[[str], Result]) -> Result | None:
+    """Give what was found in a region, unless the model went on to correct it or to deny it."""
+    if not may_turn_round(region):
+        return found
+    if is_taken_back(region):
+        return None
+    return find(after_correction(region)) or found
 
 
 def may_have_scores(region: str) -> bool:

@@ -87,7 +87,23 @@ def find_answer(text: str) -> Answer | None:
     if finder is None:
         return None
     _, answer = next(finder(text))
+    if finder is boxes.adjacent_corners and answer[0] == Syntax.array:
+        return _point_beyond(answer, text) or answer
     return answer
+
+
+def _point_beyond(box: Answer, text: str) -> Answer | None:
+    """Find a lone last point outside a box of two pairs, which then were only earlier points."""
+    found = list(points.pairs(text))
+    if len(found) < 3 or len(found) % 2 == 0:
+        return None
+    (previous_start, _), (start, point) = found[-2:]
+    if not any(map(str.isalpha, text[previous_start:start])):  # It only goes on with a list.
+        return None
+    _, x, y, _, _ = point
+    _, x1, y1, x2, y2 = box
+    is_inside = min(x1, x2) <= x <= max(x1, x2) and min(y1, y2) <= y <= max(y1, y2)
+    return None if is_inside else point
 
 
 def find_boxes(text: str) -> list[Answer]:

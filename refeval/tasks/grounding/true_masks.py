@@ -53,7 +53,9 @@ def _bright_part(path: str, threshold: int) -> Mask:
     """Take the pixels whose brightest colour channel is at the threshold or above."""
     if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on an odd name)
         remedy = "A mask's path starts from the folder of the file that names it."
-        raise RefevalError("there is no such mask", where=path, remedy=remedy)
+        # A file of results may repeat the paths of its annotations, which lie elsewhere.
+        advice = [{"field": {"truth": "none"}}]
+        raise RefevalError("there is no such mask", where=path, remedy=remedy, worth_trying=advice)
     try:
         image = load_image(path)
     except LimitError as error:

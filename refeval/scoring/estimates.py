@@ -55,6 +55,8 @@ def widened(estimate: Estimate, metric: Metric, unseen: float) -> Estimate:
     value, low, high = estimate.value, estimate.low, estimate.high
     if value is None or low is None or high is None:
         return estimate
+    if 0 < high < _NO_WIDTH:  # BLEU's smoothing of a zero. Its interval is kept as released.
+        return estimate
     lowest = value - unseen * (value - metric.lowest)
     if high - low <= _NO_WIDTH * abs(high):
         return Estimate(value, lowest, value + unseen * max(metric.highest - value, 0))

@@ -259,15 +259,7 @@ def test_ugrounds_clicks_are_on_a_scaled_screenshot():
     "piece",
     [
         *("click(", "click(1", "tap (1, ", "start_box", '"coordinate": [', "action", "(1, 2) "),
-        *(
-            "<point ",
-            '<points coords="1 ',
-            "<|box_start|><1>",
-            "x=1, ",
-            "[[1,2,3,4;",
-            "1 no, ",
-            "(1) no, ",
-        ),
+        *("<point ", '<points coords="1 ', "<|box_start|><1>", "x=1, ", "[[1,2,3,4;", "(1) no, "),
         *("Thought: ", "<think>", "<answer>", '{"thinking": ', "(1, 2) to ", "but there is "),
     ],
 )

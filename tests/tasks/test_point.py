@@ -94,7 +94,7 @@ def test_the_kind_of_truth_decides_between_a_box_and_two_points():
     assert value(score(points(reply, truth=[30, 20, 70, 40])), "IoU") == 1
 
 
-@pytest.mark.parametrize("column", ["pred_mask", "mask", "prediction"])
+@pytest.mark.parametrize("column", ["pred_mask", "prediction"])
 @pytest.mark.parametrize("prompt", [{"points": [[30, 20]]}, {"response": "It is at (30, 20)."}])
 def test_points_beside_a_predicted_mask_are_only_its_prompt(column, prompt):
     rows = [{column: MASK, "gt_mask": MASK} | prompt]

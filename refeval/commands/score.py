@@ -113,7 +113,11 @@ def compute_run(
             job = job._replace(inputs=inputs)
             task, joined = _join(job, inputs)
             job = job._replace(joined=(task, joined))
-            run, scores = _score(job, task, joined)
+            task, measured = _measure(job, task, joined)
+            if len(joined.samples) <= task.trial_size:
+                job = job._replace(measured=measured)
+            run, scores = _score(job, task, joined, measured)
+            del measured  # Of a large run, it would only take up memory from here on.
         except RefevalError as error:
             add_tested_advice(error, partial(_rescore, job))
             raise
@@ -159,6 +163,7 @@ class _Job(NamedTuple):
     cluster: "Cluster | None"
     inputs: Inputs | None = None
     joined: tuple[Task, Joined] | None = None
+    measured: list[Any] | None = None
 
 
 def _join(job: _Job, inputs: Inputs) -> tuple[Task, Joined]:
@@ -203,11 +208,16 @@ def _join_for(task: Task, inputs: Inputs, settings: ScoreSettings) -> Joined:
     return joined._replace(findings=findings, dataset=inputs.dataset)
 
 
-def _score(job: _Job, task: Task, joined: Joined) -> tuple[Run, Scores]:
-    """Measure the samples, check the result, and summarise it."""
+def _measure(job: _Job, task: Task, joined: Joined) -> tuple[Task, list[Any]]:
+    """Prepare the task for the samples, and measure them unless the job has done so."""
+    task = task.prepare(joined.samples)
+    return task, job.measured or measure(task, joined.samples, job.settings.workers, job.cluster)
+
+
+def _score(job: _Job, task: Task, joined: Joined, measured: list[Any]) -> tuple[Run, Scores]:
+    """Score the measured samples, check the result, and summarise it."""
     samples = joined.samples
-    task = task.prepare(samples)
-    scores = task.conclude(samples, measure(task, samples, job.settings.workers, job.cluster))
+    scores = task.conclude(samples, measured)
     findings = [*scores.findings, *doubts(task, samples, scores, list(job.settings.field))]
     return summarise(task, joined, scores._replace(findings=findings), job.settings), scores
 
@@ -236,7 +246,10 @@ def _rescore(job: _Job, advice: Advice) -> Trial:
     if is_sampled:
         rows = sample_rows(joined.samples, task.trial_size)
         joined = joined._replace(samples=joined.samples.take(rows))
-    run, _ = _score(trial, task, joined)
+    if settings.where or not set(advice) <= set(task.keys_after_measuring):
+        trial = trial._replace(measured=None)
+    task, measured = _measure(trial, task, joined)
+    run, _ = _score(trial, task, joined, measured)
     return Trial(run, is_sampled)
 
 

@@ -22,6 +22,7 @@ _WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average",
 # The rows that pandas' `describe` puts below the mean. Elsewhere, `max` may be a sample's name.
 _WORDS_BELOW_TOTALS = {"std", "min", "25%", "50%", "75%", "median", "max"}
 _ALL_WORDS = {*_WORDS_FOR_TOTALS, *_WORDS_BELOW_TOTALS, "count"}
+_WORD_LENGTH = 40
 _SIZE = re.compile(r"\d{1,7} ?[x×*] ?\d{1,7}")
 _SAMPLE_ROLES = {"prediction", "truth", "either"}
 
@@ -113,9 +114,10 @@ class Table:
         self.findings.append(note("not-a-sample", message))
 
     def _without_totals(self, rows: Sequence[Row]) -> list[Row]:
+        if not _may_have_totals(rows):
+            return list(rows)
         kept: list[Row] = []
         for row in rows:
-            # This loop sees every row of every file, so it only looks for the first word.
             starts_blank = False
             for value in row.values():
                 if not _is_blank(value):
@@ -185,6 +187,16 @@ class Table:
         return converted
 
 
+def _may_have_totals(rows: Sequence[Row]) -> bool:
+    """Rule out totals by the rows' first cells. Every row of every file comes here."""
+    cells = [next(iter(row.values()), None) for row in rows]
+    kinds = set(map(type, cells))
+    if kinds != {str}:
+        return kinds != {int}
+    words = {cell.strip().lower().rstrip(":") for cell in cells if len(cell) < _WORD_LENGTH}
+    return "" in words or not words.isdisjoint(_ALL_WORDS) or any(map(str.isspace, cells))
+
+
 def _is_blank(value: Any) -> bool:
     if type(value) is str:
         return not value or value.isspace()
@@ -193,7 +205,7 @@ def _is_blank(value: Any) -> bool:
 
 def _as_word(text: str) -> str:
     """Spell a short cell plainly. A long one is no word for totals."""
-    if len(text) >= 40:
+    if len(text) >= _WORD_LENGTH:
         return ""
     return text.strip().lower().rstrip(":")
 

@@ -195,7 +195,7 @@ class Task(ABC):
     keys_after_join: ClassVar[tuple[str, ...]] = ()
     """The settings that change neither the rows nor the truth. Trying them takes no new join."""
     keys_after_measuring: ClassVar[tuple[str, ...]] = ()
-    """Those of them that only `conclude` reads, so that a `Scorer` can try them."""
+    """Those of them that only `conclude` reads, so that trying them takes no new measuring."""
     chance: ClassVar[Chance | None] = None
     explanations: ClassVar[tuple[str, ...]] = ()
     """The codes of the task's findings that account for a low score better than chance does."""

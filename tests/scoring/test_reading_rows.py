@@ -6,6 +6,9 @@ import openpyxl
 import pytest
 
 from refeval import score
+from refeval.core.run import Estimate
+from refeval.scoring.estimates import widened
+from refeval.tasks.protocol import Metric
 from tests.helpers import assert_says, cli_json, findings, save, value, warnings
 from tests.scoring.reading import MISS, box_rows, followed, numbered, save_table, true_box
 
@@ -105,3 +108,10 @@ def test_five_hits_of_five_leave_a_wide_interval():
     # The exact lower end is 0.025 ** (1 / 5) = 0.478, and Wilson's 5 / (5 + 1.96²) = 0.566.
     assert 0.47 < accuracy.low < 0.57
     assert (accuracy.high, warnings(run)) == (1, [])
+
+
+@pytest.mark.parametrize(("value", "is_widened"), [(0.9e-9, False), (1.1e-9, True), (0.0, True)])
+def test_only_the_smoothed_zero_of_a_bleu_keeps_an_interval_of_no_width(value, is_widened):
+    estimate = widened(Estimate(value, value, value), Metric("BLEU-4"), unseen=0.5)
+    # Half of the images unseen, and all of them perfect, would make it a half.
+    assert estimate.high == pytest.approx(0.5 if is_widened else value)

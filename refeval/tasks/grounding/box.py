@@ -63,8 +63,8 @@ class BoxTask(Task):
     samples_per_worker = 400_000
 
     sample_size = 512
-    trial_size = 25_000
-    keys_after_join = KEYS_OF_PLACING
+    trial_size = 12_000  # RefCOCO's largest split fits.
+    keys_after_join = keys_after_measuring = KEYS_OF_PLACING
     # Real models score 4 times their shuffled answers or more, and misread files 1.7 times or less.
     chance = Chance(("ACC@0.5", "IoU", "Center_ACC"), factor=2.5)
     explanations = ("no-image-size",)

@@ -61,7 +61,7 @@ class MultiboxTask(Task):
     batch_size = 4096
     samples_per_worker = 25_000
 
-    keys_after_join = KEYS_OF_PLACING
+    keys_after_join = keys_after_measuring = KEYS_OF_PLACING
     # A row without a target is right under any shuffle, so only the boxes' own metrics can tell.
     chance = Chance(("recall", "precision"), factor=2.5)
     explanations = ("no-image-size",)

@@ -76,7 +76,7 @@ class PointTask(Task):
 
     sample_size = 256
     trial_size = 1500
-    keys_after_join = KEYS_OF_PLACING
+    keys_after_join = keys_after_measuring = KEYS_OF_PLACING
     # Masks are large enough for a stray point to hit, so a real model is not so far above chance.
     chance = Chance(("Point_ACC",), factor=1.5)
     recorded_totals = {"Point_ACC": ("accuracy", "acc")}

@@ -189,7 +189,7 @@ class Table:
 
 def _may_have_totals(rows: Sequence[Row]) -> bool:
     """Rule out totals by the rows' first cells. Every row of every file comes here."""
-    cells = [next(iter(row.values()), None) for row in rows]
+    cells: list[Any] = [next(iter(row.values()), None) for row in rows]
     kinds = set(map(type, cells))
     if kinds != {str}:
         return kinds != {int}

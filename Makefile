@@ -21,14 +21,14 @@ demo: install
 	$(BIN)/refeval score examples/boxes.jsonl
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Each dependency at the lowest version that pyproject.toml admits.
 test-oldest:
 	$(PYTHON) -m venv build/oldest
 	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/oldest/pins.txt
 	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/pins.txt --editable '.[cluster,test]'
-	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Downloads a small vision model and its server. ITEMS=FILE also judges images that have a `human` rating.
 test-live: install

@@ -14,6 +14,8 @@ from tests.drill import (
 )
 
 SEED = 0
+# The middling model would add half as much time again. The whole drill has it.
+EXTREMES = ("strong", "weak")
 # Their runs are short, or earn much by chance or on rows without a target.
 WITH_NOISY_SCORES = ("mask", "fewshot", "multibox", "point")
 SPOILED = [(name, spoiler) for name, kind in KINDS.items() for spoiler in kind.spoilers]
@@ -27,7 +29,7 @@ def test_a_clean_run_has_no_warning(kind, strength):
     assert warnings_of(sorted_by_score(kind, strength, SEED)) == []
 
 
-@pytest.mark.parametrize("strength", STRENGTHS)
+@pytest.mark.parametrize("strength", EXTREMES)
 @pytest.mark.parametrize(("kind", "spoiler"), [x for x in SPOILED if x[1] not in BEYOND_ADVICE])
 def test_a_spoiled_run_is_right_at_once_or_after_the_first_advice(kind, spoiler, strength):
     if strength == "weak" and spoiler == "padded 0-1" and kind in ("multibox", "point"):
@@ -37,7 +39,7 @@ def test_a_spoiled_run_is_right_at_once_or_after_the_first_advice(kind, spoiler,
 
 # pycocotools, which inverts the masks, calls NumPy in an old way.
 @pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
-@pytest.mark.parametrize("strength", STRENGTHS)
+@pytest.mark.parametrize("strength", EXTREMES)
 @pytest.mark.parametrize(("kind", "spoiler"), [x for x in SPOILED if x[1] in BEYOND_ADVICE])
 def test_a_run_that_no_setting_mends_gets_a_warning(kind, spoiler, strength):
     if strength == "weak" and spoiler in OF_PARTS and kind in WITH_NOISY_SCORES:

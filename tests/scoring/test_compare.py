@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -70,11 +71,13 @@ def test_gates(hits, regressed, lost_over_5_points):
     assert cli("compare", *files, "--require", "ACC@0.5>=-0.05").exit_code == lost_over_5_points
 
 
-def test_intervals_cover_and_equal_models_are_rarely_called_different():
+def test_intervals_cover_and_equal_models_are_rarely_called_different(monkeypatch):
     """Each model has its own chance on each image, so rows of an image go together.
 
     Both models average a half.
     """
+    # The checks of the reading change no interval, and would take five sixths of the time.
+    monkeypatch.setattr(import_module("refeval.commands.score"), "doubts", lambda *_: [])
     chance, trials, images, rows = np.random.default_rng(0), 600, 150, 4
     covered = difference_covered = different = 0
     for _ in range(trials):

@@ -193,8 +193,7 @@ def _may_have_totals(rows: Sequence[Row]) -> bool:
     kinds = set(map(type, cells))
     if kinds != {str}:
         return kinds != {int}
-    words = {cell.strip().lower().rstrip(":") for cell in cells if len(cell) < _WORD_LENGTH}
-    return "" in words or not words.isdisjoint(_ALL_WORDS) or any(map(str.isspace, cells))
+    return any(map(_is_blank, cells)) or not _ALL_WORDS.isdisjoint(map(_as_word, cells))
 
 
 def _is_blank(value: Any) -> bool:

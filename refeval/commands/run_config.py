@@ -12,7 +12,8 @@ from refeval.core.config import Option, Options, as_list, strongest, without
 from refeval.core.messages import Finding, note
 from refeval.core.run import as_json
 from refeval.core.version import __version__
-from refeval.formats.roles import FIELDS, NO_COLUMN
+from refeval.formats.finder import NO_COLUMN
+from refeval.formats.roles import FIELDS
 from refeval.runtime import limits
 from refeval.runtime.files import is_free, replacing, require_free, require_writable
 from refeval.scoring.inputs import Inputs

@@ -16,7 +16,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, merged_advice, note, percent, warning
 from refeval.core.samples import Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
-from refeval.formats.roles import holds_values
+from refeval.formats.finder import holds_values
 from refeval.formats.vocabulary import side_named, stem_of
 from refeval.tasks.protocol import Rival, Scores, Task
 from refeval.tasks.registry import entry

@@ -12,8 +12,8 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, count, first_few, quote
 from refeval.core.samples import Rows
 from refeval.datasets import refcoco_rules
+from refeval.formats.finder import NO_COLUMN
 from refeval.formats.images import image_key
-from refeval.formats.roles import NO_COLUMN
 from refeval.formats.table import find_key
 from refeval.formats.values import as_names, as_numbers, first_values
 from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name

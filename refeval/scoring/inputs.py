@@ -16,9 +16,10 @@ from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.refcoco_rules import dataset_and_split, dataset_named_in
 from refeval.datasets.sources import read_annotations, read_predictions
 from refeval.formats.bare_rows import GivenColumns, is_file_of_lines
+from refeval.formats.finder import NO_COLUMN, ColumnError
 from refeval.formats.layouts import split_named_in
 from refeval.formats.masks import is_geometry
-from refeval.formats.roles import NO_COLUMN, ColumnError, merge_shards, prediction_rows, truth_rows
+from refeval.formats.roles import merge_shards, prediction_rows, truth_rows
 from refeval.formats.sources import Reader, add_splits_from_file_names
 from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_name, as_names, first_values, structure_in

@@ -10,7 +10,7 @@ from refeval.core.columns import ABSENT, Categories, Floats, Hashes, Indices, co
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
 from refeval.core.samples import Annotations, Rows, Samples, Status, locate_across
-from refeval.formats.roles import NO_COLUMN
+from refeval.formats.finder import NO_COLUMN
 from refeval.formats.table import stack
 from refeval.formats.values import as_names, is_nothing
 from refeval.formats.vocabulary import plain_name

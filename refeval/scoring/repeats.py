@@ -12,7 +12,7 @@ import numpy as np
 
 from refeval.core.columns import Categories, Flags, Indices, take
 from refeval.core.messages import Finding, count, note, warning
-from refeval.formats.roles import NO_COLUMN
+from refeval.formats.finder import NO_COLUMN
 from refeval.formats.values import as_names
 from refeval.scoring.ids import Side
 from refeval.stats.arrays import hash_rows

@@ -9,7 +9,7 @@ from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.join import join
 from refeval.core.messages import count, first_few, quote
 from refeval.core.samples import Rows
-from refeval.formats.roles import NO_COLUMN
+from refeval.formats.finder import NO_COLUMN
 from refeval.formats.sources import Reader
 from refeval.formats.table import find_column
 from refeval.formats.text import id_in, read_lines

@@ -17,6 +17,7 @@ from examples.generate.segmentation import rle
 from refeval import RefevalError, score
 from refeval.formats.masks import read_geometry
 from refeval.tasks.judge.checks import DIMENSIONS
+from tests import numbering_drill
 
 # The share of the samples that each model gets about right.
 STRENGTHS = {"strong": 0.9, "middling": 0.5, "weak": 0.2}
@@ -472,6 +473,12 @@ def main(seeds):
                     elif result not in ("right", "advised"):
                         print(f"seed {seed}: {strength} {kind}, {spoiler}: {result}")
                     verdicts[result] += 1
+        for convention in numbering_drill.CONVENTIONS:
+            for strength, skill in STRENGTHS.items():
+                result = numbering_drill.verdict(convention, skill, seed)
+                if result not in ("right", "advised"):
+                    print(f"seed {seed}: {strength} label maps, {convention}: {result}")
+                verdicts[result] += 1
     print(f"{verdicts.total()} spoiled runs: {dict(verdicts)}")
     print(f"{alarms.total()} clean runs: {alarms[True]} with a warning")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests import numbering_drill
 from tests.drill import (
     BEYOND_ADVICE,
     KINDS,
@@ -45,3 +46,10 @@ def test_a_run_that_no_setting_mends_gets_a_warning(kind, spoiler, strength):
     if strength == "weak" and spoiler in OF_PARTS and kind in WITH_NOISY_SCORES:
         pytest.skip("The few hits that a part loses cannot be told from luck.")
     assert verdict(kind, strength, spoiler, SEED) == "warned"
+
+
+@pytest.mark.parametrize("strength", EXTREMES)
+@pytest.mark.parametrize("name", numbering_drill.CONVENTIONS)
+def test_each_way_to_number_classes_ends_at_the_right_score_without_a_warning(name, strength):
+    expected = "advised" if numbering_drill.CONVENTIONS[name].needs_advice else "right"
+    assert numbering_drill.verdict(name, STRENGTHS[strength], SEED) == expected

@@ -101,12 +101,13 @@ SCORING = {
     ),
     "classes": value(
         "SET",
-        "Semantic classes: voc, ade20k, cityscapes, a number or a YAML file.",
+        "Semantic classes: a number, a YAML file, or voc, voc20, ade20k, cityscapes, coco-stuff, "
+        "context59, context60, loveda, isprs or camvid.",
         among=completion.class_sets,
     ),
     "list": ID_LIST,
     "episodes": value("FILE", "Few-shot episodes to expect: our list or HSNet's."),
-    "metrics": values("NAMES", "Which box, caption or semantic metrics to give, or all."),
+    "metrics": values("NAMES", "Which box, caption or segmentation metrics to give, or all."),
     "field": values(
         "NAME=PATH",
         "Which column is the id, prediction, truth, image, query, width, height or split. "

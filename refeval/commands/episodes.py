@@ -8,7 +8,7 @@ from refeval.commands.options import resolve_all
 from refeval.core.config import Options
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
-from refeval.datasets import class_names
+from refeval.datasets.folds import names_of
 from refeval.labels.episodes import EpisodeSettings, draw, find_labels, images_by_class
 from refeval.runtime.files import replacing, require_free
 
@@ -66,7 +66,7 @@ def _drop_small_pools(
     dropped = []
     for index, images in list(pools.items()):
         if len(images) < needed:
-            dropped.append(f"{class_names.VOC[index]} ({len(images)})")
+            dropped.append(f"{names_of('pascal5i')[index]} ({len(images)})")
             del pools[index]
     if not dropped:
         return []

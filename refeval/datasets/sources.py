@@ -8,8 +8,9 @@ from refeval.core.errors import RefevalError
 from refeval.core.samples import Origin
 from refeval.datasets import voc
 from refeval.datasets.annotations import as_rows
+from refeval.datasets.detectron2 import as_label_maps
 from refeval.datasets.harnesses import harness_files
-from refeval.formats.images import is_label_path
+from refeval.formats.images import LABEL_SUFFIXES, LOSSY_SUFFIXES, is_label_path
 from refeval.formats.layouts import descend
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
@@ -22,7 +23,7 @@ def read_predictions(path: Path, reader: Reader, rows_at: str | None = None) -> 
         return Reader(reader.vocabulary).read(files)
     if rows_at:
         reader = reader._replace(reshape=partial(descend, rows_at))
-    return _tables_or_labels(path, "prediction", reader)
+    return list(map(as_label_maps, _tables_or_labels(path, "prediction", reader)))
 
 
 def read_annotations(path: Path, reader: Reader, splits: Sequence[str] = ()) -> list[Table]:
@@ -50,7 +51,8 @@ def read_annotations(path: Path, reader: Reader, splits: Sequence[str] = ()) -> 
 
 
 def _tables_or_labels(path: Path, role: str, reader: Reader) -> list[Table]:
-    if is_label_path(str(path)) and path.is_file():
+    is_image = is_label_path(str(path)) or path.suffix.lower() in LOSSY_SUFFIXES
+    if is_image and path.is_file():
         return [_label_table(path, role)]
     if not path.is_dir():
         return reader.read([path])
@@ -60,9 +62,11 @@ def _tables_or_labels(path: Path, role: str, reader: Reader) -> list[Table]:
     try:
         tables = reader.read([path])
     except RefevalError:
-        labels = _label_table(path, role)
-        if labels.size:
-            return [labels]
+        # JPEGs are most often photos, so they are taken for masks only if there is nothing else.
+        for suffixes in (LABEL_SUFFIXES, LOSSY_SUFFIXES):
+            labels = _label_table(path, role, suffixes)
+            if labels.size:
+                return [labels]
         raise
 
     # Beside labels may lie a script's own scores, or the polygons that each label was drawn from.
@@ -74,11 +78,11 @@ def _tables_or_labels(path: Path, role: str, reader: Reader) -> list[Table]:
     return tables
 
 
-def _label_table(path: Path, role: str) -> Table:
+def _label_table(path: Path, role: str, suffixes: tuple[str, ...] = LABEL_SUFFIXES) -> Table:
     """Make a table with a row for each label file at this path."""
     from refeval.formats.labels.folders import labels_under
 
-    labels = labels_under(path)
+    labels = labels_under(path, suffixes, by_folder=True)
     ids = sorted(labels)
     files = [labels[name] for name in ids]
     columns = {"id": ids, role: files}

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 Source = str | Path | bytes
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-# In order of preference, where one name has several. JPEG changes values, so it holds no label.
+# In order of preference, where one name has several. JPEG changes values, and is listed apart.
 LABEL_SUFFIXES = (".png", ".npy", ".mat", ".tif", ".tiff", ".bmp", ".gif")
+LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp")
 _LONGEST_LABEL_SUFFIX = max(map(len, LABEL_SUFFIXES))
 
 # An image's number, which fits 64 bits and so 20 digits. COCO pads it to 12, and after those
@@ -77,6 +78,8 @@ def load_image(source: Source) -> "Image.Image":
                 image.load()
             else:
                 with _without_pillows_checks():
+                    # Once the file is closed, this can no longer be asked.
+                    image.info["is_animated"] = getattr(image, "is_animated", False)
                     image.load()
             return image
     except LimitError:
@@ -87,6 +90,16 @@ def load_image(source: Source) -> "Image.Image":
         raise ValueError("it is not an image") from error
     except Exception as error:  # Each of Pillow's decoders has errors of its own.
         raise ValueError(f"the image is damaged ({error})") from error
+
+
+def load_pages(content: bytes, numbers: Sequence[int]) -> list["Image.Image"]:
+    """Decode these pages of an image, whose size the caller has checked."""
+    pages = []
+    with _open_image(content) as image, _without_pillows_checks():
+        for number in numbers:
+            image.seek(number)
+            pages.append(image.copy())
+    return pages
 
 
 def image_if_any(source: Source) -> "Image.Image | None":

@@ -3,6 +3,7 @@
 A mask that cannot be read raises a ValueError that says what is wrong.
 """
 
+import math
 import re
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from refeval.core.columns import Flags, Floats
 from refeval.core.messages import quote
-from refeval.formats.images import is_label_path
+from refeval.formats.images import LOSSY_SUFFIXES, is_label_path
 from refeval.formats.values import as_numbers, structure_in, unwrapped
 from refeval.runtime import limits
 from refeval.stats.arrays import runs
@@ -36,7 +37,8 @@ _INT32_LIMIT = 2**31
 
 # The keys under which a model gives each of several masks a score.
 SCORE_KEYS = ("score", "confidence", "conf", "predicted_iou", "iou_score", "pred_score")
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp")
+# The key under which a label map holds its pairs of a class and an RLE.
+CLASS_MASKS = "class_masks"
 # The first pairs of a start and a length. Two pairs alone may be a box.
 _RUN_TEXT = re.compile(r"(?:\d{1,10} \d{1,10}(?: |\Z)){3,20}")
 
@@ -57,7 +59,8 @@ _CONTINUING_CHARACTERS = bytes(
 class Mask:
     """An object's pixels, kept as runs."""
 
-    shape: Shape
+    shape: tuple[int, ...]
+    """Height and width, after the number of slices if it is a volume."""
     edges: NDArray[np.int64]
     """Where the object starts, ends, starts and so on, counted down the columns as COCO does."""
 
@@ -70,7 +73,7 @@ class Mask:
             edges = edges[1:]
         if flat[-1]:
             edges = np.append(edges, len(flat))
-        return cls((pixels.shape[0], pixels.shape[1]), edges.astype(np.int64))
+        return cls(pixels.shape, edges.astype(np.int64))
 
     @classmethod
     def of_lengths(cls, shape: Shape, lengths: NDArray[Any]) -> "Mask":
@@ -99,10 +102,9 @@ class Mask:
 
     def pixels(self) -> Flags:
         """Return an image that is true on the object."""
-        height, width = self.shape
-        lengths = np.diff(self.edges, prepend=0, append=height * width)
+        lengths = np.diff(self.edges, prepend=0, append=math.prod(self.shape))
         is_object = np.arange(len(lengths)) % 2 == 1
-        return np.repeat(is_object, lengths).reshape(width, height).T
+        return np.repeat(is_object, lengths).reshape(self.shape[::-1]).T
 
     def overlap(self, other: "Mask") -> int:
         """Count the pixels that both masks cover."""
@@ -147,14 +149,19 @@ def is_pixels(value: Any) -> bool:
     if hasattr(value, "shape"):
         is_box = tuple(value.shape) == (1, 4)
         return len(value.shape) > 1 and not is_box
-    if is_label_path(value):
+    if is_label_path(value) or is_class_masks(value):
         return True
     return _is_grid(value) and not is_geometry(value)
 
 
+def is_class_masks(value: Any) -> bool:
+    """Tell whether a value is a label map as pairs of a class and its RLE."""
+    return isinstance(value, Mapping) and CLASS_MASKS in value
+
+
 def is_lossy_path(value: Any) -> bool:
     """Tell whether a value names an image in a format that changes pixels, such as JPEG."""
-    return isinstance(value, str) and value.lower().endswith(_LOSSY_SUFFIXES)
+    return isinstance(value, str) and value.lower().endswith(LOSSY_SUFFIXES)
 
 
 def is_run_text(value: Any) -> bool:
@@ -203,6 +210,26 @@ def read_geometry(value: Any, shape: Shape | None) -> Mask:
     if len({mask.shape for mask in masks}) != 1:
         raise ValueError("its parts differ in size")
     return Mask.union(masks)
+
+
+def paint_class_masks(value: Mapping[str, Any]) -> NDArray[np.int32]:
+    """Make a label map of pairs of a class and its RLE, which must cover each pixel once."""
+    try:
+        pairs = [(np.int32(index), _read_rle(rle)) for index, rle in value[CLASS_MASKS]]
+    except (TypeError, KeyError, AttributeError, OverflowError):
+        raise ValueError("it is not a whole number and an RLE for each class") from None
+    shapes = {mask.shape for _, mask in pairs}
+    if len(shapes) != 1:
+        raise ValueError("its classes' masks differ in size")
+    shape = shapes.pop()
+
+    starts = np.concatenate([mask.edges[::2] for _, mask in pairs])
+    ends = np.concatenate([mask.edges[1::2] for _, mask in pairs])
+    classes = np.concatenate([np.full(len(mask.edges) // 2, index) for index, mask in pairs])
+    order = np.lexsort((ends, starts))
+    if not np.array_equal([0, *ends[order].tolist()], [*starts[order].tolist(), math.prod(shape)]):
+        raise ValueError("its classes' masks overlap, or leave pixels without a class")
+    return np.repeat(classes[order], (ends - starts)[order]).reshape(shape[::-1]).T
 
 
 def _is_part(value: Any) -> bool:

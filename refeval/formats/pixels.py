@@ -83,6 +83,8 @@ def void_band(label: Pixels) -> Flags:
 
 def rims(label: Pixels) -> Flags:
     """Mark Boundary IoU's rims of all classes at once: what erosion removes, also at the frame."""
+    if label.ndim == 3:  # A volume has them slice by slice.
+        return np.stack(list(map(rims, label)))
     diagonal = float(np.hypot(*label.shape))
     width = max(1, round(_RIM_WIDTH * diagonal))
     rim = _near_another_class(label, width)

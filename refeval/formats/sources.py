@@ -212,9 +212,4 @@ def _refuse_empty(table: Table) -> None:
 
 def _no_tables(folder: Path) -> RefevalError:
     remedy = "Name the file itself, or the folder that holds the shards."
-    if any(folder.glob("*.[jJ][pP]*[gG]")):
-        remedy = (
-            "JPEG changes the values of a label or a mask, so those files are not read. "
-            "Save them as PNG."
-        )
     return RefevalError("it holds neither tables nor labels", where=folder, remedy=remedy)

@@ -10,7 +10,7 @@ from refeval.core.config import Integer, Positive, Settings, UserPath
 from refeval.core.errors import RefevalError
 from refeval.core.messages import first_few
 from refeval.datasets import voc
-from refeval.datasets.class_names import Fold, fold_classes
+from refeval.datasets.folds import Fold, fold_classes
 from refeval.formats.labels.folders import labels_under
 from refeval.formats.labels.label import VOC_LEGEND
 from refeval.formats.labels.reader import read_label

@@ -1,8 +1,10 @@
 """Find the folders that a repair reads and writes, and plan its list of training ids."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from refeval.formats.text import id_in, read_ids, read_lines
 
 _WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
 _CHOOSE_ANOTHER = "Choose another with --out."
+# Where loaders keep their lists. The other folders of ImageSets are for VOC's other tasks.
+_PLACES_OF_LISTS = ("ImageSets/Segmentation*/*.txt", "list*/*.txt", "*.txt")
 
 
 class Files(NamedTuple):
@@ -40,15 +44,17 @@ class Layout:
     """SBD's `cls` folder. Never written to."""
     out: Path
 
-    @property
+    @cached_property
     def earlier(self) -> Path | None:
-        """VOC's SegmentationClassAug, when the output goes elsewhere.
+        """VOC's SegmentationClassAug, or the folder inside it, unless that is the output.
 
         It may hold labels that exist nowhere else.
         """
         if not self.root:
             return None
         folder = self.root / voc.AUGMENTED_LABELS
+        if folder.is_dir():
+            folder = _unzipped_inside(folder) or folder
         if not folder.is_dir() or folder.resolve() == self.out.resolve():
             return None
         return folder
@@ -93,6 +99,8 @@ class TrainList:
     """None where the file is right already."""
     leaked: bool
     """Whether the file holds val ids."""
+    other_leaks: list[Path]
+    """The other training lists that do. They are the user's to mend."""
     findings: list[Finding]
 
 
@@ -124,7 +132,8 @@ def plan_train_list(layout: Layout, files: Sequence[Files]) -> TrainList | None:
     # The ids that are listed stay: SBD may be elsewhere today.
     wanted = (listed | _training_ids(layout, files, val_list.with_name("train.txt"))) - val_ids
 
-    findings = _leak_warnings(path, val_ids)
+    leaks = _leaks(layout.root, val_ids)
+    findings = [_leak_warning(leaky, ids, path) for leaky, ids in leaks.items()]
     unlabelled = wanted - {entry.id for entry in files}
     if unlabelled:
         message = (
@@ -140,7 +149,40 @@ def plan_train_list(layout: Layout, files: Sequence[Files]) -> TrainList | None:
     content = None
     if wanted != listed or not path.exists():
         content = _format_list(wanted, path)
-    return TrainList(path, len(wanted), content, leaked=bool(listed & val_ids), findings=findings)
+    other_leaks = [leaky for leaky in leaks if leaky != path]
+    return TrainList(path, len(wanted), content, path in leaks, other_leaks, findings)
+
+
+def empty_folder_warnings(layout: Layout) -> dict[Path, Finding]:
+    """Warn of each of VOC's folders of class labels that is there, and holds none itself."""
+    warnings = {}
+    for folder in voc.label_folders(layout.root, augmented=False) if layout.root else ():
+        inner = _unzipped_inside(folder)
+        if inner and label_files(inner).keys() - label_files(folder).keys():
+            message = (
+                f"The labels of {folder} lie one folder too deep, in {inner.name}, where no "
+                "loader looks. They were audited there. "
+            )
+            message += "The repair writes them" if folder == layout.out else "Move them"
+            message += " one folder up."
+        elif not label_files(folder):
+            message = f"{folder} holds no labels. Check that its archive was unpacked there."
+        else:
+            continue
+        warnings[folder] = warning("no-labels", message)
+    return warnings
+
+
+def _unzipped_inside(folder: Path) -> Path | None:
+    """Find the folder of labels that an archive has made inside the one where they belong."""
+    same_name = folder / folder.name
+    if same_name.is_dir() and label_files(same_name):
+        return same_name
+    if label_files(folder):
+        return None
+    # macOS adds `__MACOSX` to an archive, and the shared one also has a folder of pictures.
+    inner = [path for path in sorted(folder.glob("[!._]*")) if path.is_dir() and label_files(path)]
+    return inner[0] if len(inner) == 1 else None
 
 
 def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
@@ -154,7 +196,7 @@ def _voc_layout(root: Path, sbd: Path | None, out: Path | None) -> Layout:
             sbd = Path(os.path.relpath(sbd))
     return Layout(
         root=root,
-        sources=sources if sources.is_dir() else None,
+        sources=(_unzipped_inside(sources) or sources) if sources.is_dir() else None,
         sbd=sbd,
         out=out or root / voc.AUGMENTED_LABELS,
     )
@@ -213,28 +255,33 @@ def _training_ids(layout: Layout, files: Sequence[Files], voc_train_list: Path) 
     return ids
 
 
-def _leak_warnings(train_aug: Path, val_ids: set[str]) -> list[Finding]:
-    """Warn of each training list that holds val ids, among `train_aug` and the lists beside it."""
-    findings = []
-    for path in sorted(train_aug.parent.glob("*.txt")):
-        if not _is_for_training(path.name):
-            continue
-        leaked = _ids_in(path) & val_ids
-        if not leaked:
-            continue
-        remedy = "The repair takes them out" if path == train_aug else f"Train on {train_aug.name}"
-        message = (
-            f"{path} holds {count(len(leaked), 'val id')}: {first_few(leaked)}. "
-            f"A model that trains on them scores too high on val. {remedy}."
-        )
-        findings.append(warning("val-leak", message))
-    return findings
+def _leaks(root: Path, val_ids: set[str]) -> dict[Path, set[str]]:
+    """Find the val ids in each training list of a VOC root that has some."""
+    leaks = {}
+    for pattern in _PLACES_OF_LISTS:
+        for path in sorted(root.glob(pattern)):
+            leaked = _ids_in(path) & val_ids if _is_for_training(path.name) else None
+            if leaked:
+                leaks[path] = leaked
+    return leaks
+
+
+def _leak_warning(path: Path, ids: set[str], train_aug: Path) -> Finding:
+    remedy = "The repair takes them out"
+    if path != train_aug:
+        remedy = f"Take them out, or put the {train_aug.name} that the repair writes in its place"
+    message = (
+        f"{path} holds {count(len(ids), 'val id')}: {first_few(ids)}. "
+        f"A model that trains on them scores too high on val. {remedy}."
+    )
+    return warning("val-leak", message)
 
 
 def _is_for_training(name: str) -> bool:
     """Tell whether a list's name promises training ids alone, as `trainval.txt` does not."""
     name = name.lower()
-    return name.startswith(("train", "aug")) and "val" not in name.replace("noval", "")
+    is_for_training = "train" in name or name.startswith("aug")
+    return is_for_training and "val" not in re.sub("no[_-]?val", "", name)
 
 
 def _format_list(ids: set[str], path: Path) -> bytes:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +13,7 @@ from refeval.core.run import as_json
 from refeval.labels import backup
 from refeval.labels.damage import doubt_about, holds_palette_labels
 from refeval.labels.decision import Boundary, Decider, Decision
-from refeval.labels.layout import Files, Layout, TrainList, plan_train_list
+from refeval.labels.layout import Files, Layout, TrainList, empty_folder_warnings, plan_train_list
 from refeval.runtime.progress import progress
 from refeval.runtime.workers import parallel_map, worker_count
 
@@ -77,6 +77,8 @@ class LabelResult:
     train_list: dict[str, Any] | None = None
     findings: list[Finding] = field(default_factory=list)
     preview: str | None = None
+    beyond_repair: dict[str, int] = field(default_factory=dict)
+    """How many of the lists and folders in `damage` only the user can mend."""
 
     @property
     def complete(self) -> bool:
@@ -97,6 +99,7 @@ def repair(layout: Layout, files: list[Files], options: RepairSettings) -> Label
     """Repair each id's label and the training list, with a backup. A check writes neither."""
     decider = _make_decider(layout, files, options)
     train_list = plan_train_list(layout, files)
+    empty_folders = empty_folder_warnings(layout)
     totals = _Totals()
     list_findings = []
     if train_list:
@@ -112,17 +115,25 @@ def repair(layout: Layout, files: list[Files], options: RepairSettings) -> Label
     if options.preview:
         _draw_preview(options.preview, totals.most_changed, layout)
 
+    damage = _count_damage(totals, options.boundary, train_list)
+    if empty_folders:
+        damage["no-labels"] = len(empty_folders)
     return LabelResult(
         action="check" if options.check else "repair",
         found=_count_labels(layout, files),
         counts={"labels": len(files), **totals.outcomes},
         backup=_path_if_exists(writer.folder),
         form="palette" if decider.palette else "grey",
-        damage=_count_damage(totals, options.boundary, train_list),
+        damage=damage,
         left_alone=totals.left_alone,
         void_share=totals.void_shares(),
         train_list=_describe_train_list(train_list),
-        findings=[*_void_findings(totals, options.boundary), *list_findings],
+        findings=[
+            *empty_folders.values(),
+            *_void_findings(totals, options.boundary),
+            *list_findings,
+        ],
+        beyond_repair=_beyond_repair(layout, empty_folders, train_list),
         preview=str(options.preview) if options.preview else None,
     )
 
@@ -290,9 +301,19 @@ def _count_damage(
     damage = totals.damage.copy()
     if _has_lost_void(totals, boundary):
         damage["no-void"] += totals.labels_not_from_sbd
-    if train_list and train_list.leaked:
-        damage["val-leak"] += 1
+    if train_list and (train_list.leaked or train_list.other_leaks):
+        damage["val-leak"] = train_list.leaked + len(train_list.other_leaks)
     return dict(damage.most_common())
+
+
+def _beyond_repair(
+    layout: Layout, empty_folders: Iterable[Path], train_list: TrainList | None
+) -> dict[str, int]:
+    counts = {
+        "no-labels": sum(folder != layout.out for folder in empty_folders),
+        "val-leak": len(train_list.other_leaks) if train_list else 0,
+    }
+    return {kind: number for kind, number in counts.items() if number}
 
 
 def _void_findings(totals: _Totals, boundary: Boundary) -> Iterator[Finding]:

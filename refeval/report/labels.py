@@ -22,7 +22,8 @@ _MEANINGS = {
     "wrong-size": "another size than its image",
     "instance-labels": "object numbers, not classes",
     "no-void": "the whole set lacks void",
-    "val-leak": "val ids in train_aug.txt",
+    "val-leak": "val ids in a training list",
+    "no-labels": "a folder without its labels",
 }
 
 
@@ -55,6 +56,7 @@ def _damage(result: LabelResult) -> Section:
         return [Line("No damage.", "good")]
 
     unrepaired = Counter(file.damage for file in result.left_alone)
+    unrepaired.update(result.beyond_repair)
     unrepaired["no-void"] = result.damage.get("no-void", 0)
     rows = []
     for kind, files in result.damage.items():

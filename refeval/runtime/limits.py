@@ -1,7 +1,8 @@
 """How large an input may be. Each limit is far above real use, and a setting of every command."""
 
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Annotated, Any, TypeVar
@@ -100,6 +101,13 @@ def check_pixels(width: int, height: int) -> None:
     if width * height > current().max_image_pixels:
         cause = f"it is {width} x {height}, which is more than {{}} pixels"
         raise exceeded("max_image_pixels", cause)
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    """Refuse an array, such as a volume, with too many pixels."""
+    if math.prod(shape) > current().max_image_pixels:
+        sides = " x ".join(str(side) for side in reversed(shape) if side != 1)
+        raise exceeded("max_image_pixels", f"it is {sides}, which is more than {{}} pixels")
 
 
 def too_deep(where: object) -> RefevalError:

@@ -37,7 +37,7 @@ def doubts(task: Task, samples: Samples, scores: Scores, named: Sequence[str]) -
     rows = sample_rows(samples, task.sample_size)
     if not len(rows):
         return []
-    checker = Checker(task.for_checks(), samples, rows)
+    checker = Checker(task.with_guesses(scores.guesses).for_checks(), samples, rows)
     findings = [*task.dropped(checker.sample), *_copied_truth(checker, named)]
     rival = checker.better_rival(checker.rivals(named))
     if rival:

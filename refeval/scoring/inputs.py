@@ -24,6 +24,7 @@ from refeval.formats.sources import Reader, add_splits_from_file_names
 from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_name, as_names, first_values, structure_in
 from refeval.formats.vocabulary import CONTEXT, Columns, plain_name
+from refeval.scoring.file_names import pair_file_names
 from refeval.scoring.settings import TRUTH_SIDE, ScoreSettings
 from refeval.scoring.several_datasets import (
     name_splits_by_dataset,
@@ -82,7 +83,9 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
         inputs.annotations.append(reader.from_memory(truth, "the truth in memory"))
     name_splits_by_dataset(inputs.annotations)
 
-    _pair_single_files(inputs, [*settings.predictions, *settings.truth])
+    pair_file_names(
+        inputs.predictions, inputs.annotations, [*settings.predictions, *settings.truth]
+    )
     if settings.join == "position":
         inputs = _paired_by_position(inputs)
     return with_fields(inputs, settings.field)
@@ -244,16 +247,6 @@ def _needs_masks(predictions: Table, task: str | None) -> bool:
     return False
 
 
-def _pair_single_files(inputs: Inputs, paths: Sequence[Path]) -> None:
-    """Give one prediction's file and one label's file the same id, whatever they are called."""
-    if len(paths) != 2 or not all(map(Path.is_file, paths)) or not inputs.annotations:
-        return
-    predictions = inputs.predictions[0]
-    annotations = inputs.annotations[0]
-    if predictions.files and annotations.files:
-        predictions.columns["id"] = annotations.columns["id"]
-
-
 def _refuse_absent_fields(inputs: Inputs) -> None:
     """Refuse a `--field` whose column is in none of the files that it is for."""
     for role, path in inputs.fields.items():
@@ -361,7 +354,7 @@ def _infer_task(inputs: Inputs, options: Options) -> str:
         fields=inputs.fields,
     )
     given_keys = strongest(options).keys()
-    merits: dict[str, tuple[bool, Fit]] = {}
+    merits: dict[str, tuple[bool, Fit, bool]] = {}
     problems: dict[str, RefevalError] = {}
     for name, (recognition, _) in TASKS.items():
         try:
@@ -372,10 +365,12 @@ def _infer_task(inputs: Inputs, options: Options) -> str:
         if "truth" in predictions.roles or annotations is None:
             annotations = predictions
         has_own_setting = not given_keys.isdisjoint(recognition.own_keys)
-        merits[name] = (has_own_setting, recognition.fit(predictions, annotations))
+        has_likely_setting = not given_keys.isdisjoint(recognition.likely_keys)
+        fit = recognition.fit(predictions, annotations)
+        merits[name] = (has_own_setting, fit, has_likely_setting)
 
     # Where no task fits, the one that found the most says what is wrong with the rows.
-    if all(merit == (False, Fit.none) for merit in merits.values()) and problems:
+    if all(merit[:2] == (False, Fit.none) for merit in merits.values()) and problems:
         likeliest = max(problems, key=lambda name: _sides_found(problems[name]))
         if _sides_found(problems[likeliest]) or likeliest == next(iter(TASKS)):
             raise problems[likeliest]

@@ -45,6 +45,8 @@ class Recognition(NamedTuple):
     """Settings whose use speaks for this task."""
     needs_masks: bool = False
     """Whether a copy of a data set that has only boxes is of no use to it."""
+    likely_keys: Sequence[str] = ()
+    """Settings that other tasks have too, and whose use decides a tie for this one."""
 
 
 def mostly(rows: Rows, role: str, test: Callable[[Any], bool]) -> bool:
@@ -240,6 +242,10 @@ class Task(ABC):
         """Compute each metric from summed tallies; NaN where it is undefined."""
 
     # Checking. `scoring.doubts` calls these with a sample of the run.
+
+    def with_guesses(self, guesses: Mapping[str, Any]) -> Self:
+        """Give the task that reads a sample as the run was read, where few rows would mislead."""
+        return self
 
     def for_checks(self) -> Self:
         """Give the task that scores samples anew, which may leave out what is slow."""

@@ -43,6 +43,7 @@ def test_cumulative_and_mean_iou():
     )
     assert run.task == "mask"
     expected = {"cIoU": 91 / 110, "gIoU": 0.5} | {f"P@0.{digit}": 0.5 for digit in range(5, 10)}
+    expected["Dice"] = (180 / 190 + 2 / 11) / 2
     assert {name: each.value for name, each in run.metrics.items()} == pytest.approx(expected)
 
 

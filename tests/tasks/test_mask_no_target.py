@@ -63,8 +63,9 @@ def test_the_official_rule(seed, flags):
         row = {"id": number, "truth": truth, "prediction": rle(predicted)}
         rows.append(row if flag is None else row | {"pred_nt": bool(flag)})
 
-    metrics = {name: each.value for name, each in score(rows).metrics.items()}
-    assert metrics == pytest.approx(by_the_official_rule(cases))
+    official = by_the_official_rule(cases)
+    metrics = score(rows, metrics=list(official)).metrics
+    assert {name: each.value for name, each in metrics.items()} == pytest.approx(official)
 
 
 def test_the_flag_is_an_answer_without_a_mask_and_beside_another_file_s_truth():
@@ -88,6 +89,7 @@ def test_a_file_without_no_target_rows_has_no_trace_of_the_rule():
     assert run.signature.startswith("mask|resize:none|n:2|")
     assert run.outcomes[0].tally == {
         "intersection": 5, "union": 10, "IoU": 0.5, "samples": 1, "P@0.5": 1,
+        "Dice": 2 / 3, "with-Dice": 1,
     }  # fmt: skip
     assert value(score([pair(10, 10, pred_nt=True)]), "gIoU") == 0
 

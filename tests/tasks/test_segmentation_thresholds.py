@@ -68,8 +68,8 @@ def test_four_classes_in_cocos_folds_outweigh_numbers_that_pascal_has_too(classe
 # Label maps.
 
 
-@pytest.mark.parametrize(("highest", "class_of_7"), [(18, 7), (19, 0), (33, 0)])
-def test_a_value_from_19_to_33_marks_cityscapes_label_ids(highest, class_of_7):
+@pytest.mark.parametrize(("highest", "class_of_7"), [(19, 7), (20, 0), (33, 0)])
+def test_a_value_from_20_to_33_marks_cityscapes_label_ids(highest, class_of_7):
     # Label id 7 is the road, whose train id is 0.
     label = strip((7, 5), (highest, 1))
     run = scored(label, label, classes="cityscapes")

@@ -146,6 +146,7 @@ def test_every_metric_equals_a_naive_loop(pairs, absent):
         if pixels
         else None,
         "Dice": mean([2 * tp / (2 * tp + fp + fn) for tp, fp, fn in pooled]),
+        "mIoU_detectron2": mean([tp / (tp + fp + fn) for tp, fp, fn in pooled if tp + fn]),
         "mIoU_class": mean([np.mean(ious) for ious in by_class if ious]),
         "mIoU_torchmetrics": mean(
             [row[0] / row.sum() for image in table for row in image if row.any()]
@@ -193,11 +194,7 @@ def test_a_voc_root_means_its_val_list():
     Path("labels").rename("VOC2012/SegmentationClass")
     save("VOC2012/ImageSets/Segmentation/val.txt", "0\n1\n2\n")
     run = score("predictions", ".")
-    assert (run.counts["total"], run.settings["labels"], run.settings["classes"]) == (
-        3,
-        "VOC2012/SegmentationClass",
-        "voc",
-    )
+    assert (run.counts["total"], run.settings["labels"]) == (3, "VOC2012/SegmentationClass")
     assert {"not-listed", "classes-inferred"} <= findings(run).keys()
     assert score("predictions", "VOC2012", list=save("two.txt", "0\n3\n")).counts["total"] == 2
     assert "have no label: 9" in refusal("predictions", "VOC2012", list=save("bad.txt", "0\n9\n"))

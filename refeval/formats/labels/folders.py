@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.formats.images import LABEL_SUFFIXES
 from refeval.formats.labels.reader import label_files
 
 # City, sequence and frame, which make the id; then the kind of file, if it is named.
@@ -19,6 +21,9 @@ _DEEPEST_FOLDER = 2
 _ROLE_SUFFIX = re.compile(
     r"[_.-](?:pred|prediction|predicted|gt|label|labels|mask|seg)\Z", re.IGNORECASE
 )
+_PREPARED = "_labelTrainIds"
+# Where a suffix may start. A number is part of a name, unless it is nnU-Net's first channel.
+_SUFFIX_START = re.compile(r"[_. -](?=\d*[^\W\d_]|0000\Z)")
 
 # A file's stem and its absolute path. A plain pair, since a folder can hold a million.
 _File = tuple[str, str]
@@ -30,14 +35,17 @@ def label_id(stem: str) -> str:
     return match[1] if match else stem
 
 
-def labels_under(path: Path) -> dict[str, str]:
+def labels_under(
+    path: Path, suffixes: tuple[str, ...] = LABEL_SUFFIXES, *, by_folder: bool = False
+) -> dict[str, str]:
     """Return each label's absolute path by its id, for a folder or a single file.
 
-    If the folder itself holds no labels, the folders below it are searched.
+    If the folder itself holds no labels, the folders below it are searched. With `by_folder`, names
+    may repeat in those, as a video's frames do, and the ids are then `folder/name`.
     """
     if not path.is_dir():
         return {label_id(path.stem): str(path.absolute())}
-    files = _files_in(path) or _files_below(path, _DEEPEST_FOLDER)
+    files = _files_in(path, suffixes) or _files_below(path, _DEEPEST_FOLDER, suffixes)
     if not files:
         return {}
 
@@ -46,8 +54,11 @@ def labels_under(path: Path) -> dict[str, str]:
         files.sort(key=_cityscapes_rank, reverse=True)
         return {label_id(stem): file for stem, file in files}
 
-    files = _without_role_suffix(files)
+    files = _without_role_suffix(_without_raw_copies(files))
     labels = dict(files)
+    if by_folder and len(labels) < len(files):
+        files = [(id_in_folder(stem, file), file) for stem, file in files]
+        labels = dict(files)
     for stem, file in files:
         if labels[stem] != file:
             cause = f"two labels are called {stem}: {file} and {labels[stem]}"
@@ -55,12 +66,44 @@ def labels_under(path: Path) -> dict[str, str]:
     return labels
 
 
-def _files_in(folder: Path) -> list[_File]:
+def id_in_folder(name: str, file: str) -> str:
+    """Put the name of a file's folder before its id."""
+    return f"{Path(file).parent.name}/{name}"
+
+
+def suffixes_that_pair(ids: Sequence[str], true_ids: Sequence[str]) -> tuple[str, str] | None:
+    """Find an ending of all ids, and one of all true ids, without which most ids pair.
+
+    Either may be empty. Ids that pair as they are have none.
+    """
+    if not ids or not true_ids or not set(ids).isdisjoint(true_ids):
+        return None
+    best = None
+    most_paired = 0
+    for suffix in _shared_suffixes(ids):
+        names = {name.removesuffix(suffix) for name in ids}
+        for true_suffix in _shared_suffixes(true_ids):
+            paired = sum(name.removesuffix(true_suffix) in names for name in true_ids)
+            if paired > most_paired:
+                best = (suffix, true_suffix)
+                most_paired = paired
+    return best
+
+
+def _shared_suffixes(ids: Sequence[str]) -> list[str]:
+    """List the endings that all ids have, the shortest first, starting with the empty one."""
+    first = ids[0]
+    suffixes = [first[match.start() :] for match in _SUFFIX_START.finditer(first, pos=1)]
+    shared = [each for each in suffixes if all(name.endswith(each) for name in ids)]
+    return ["", *reversed(shared)]
+
+
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[_File]:
     prefix = f"{folder.absolute()}{os.sep}"
-    return [(stem, prefix + name) for stem, name in label_files(folder).items()]
+    return [(stem, prefix + name) for stem, name in label_files(folder, suffixes).items()]
 
 
-def _files_below(folder: Path, depth: int) -> list[_File]:
+def _files_below(folder: Path, depth: int, suffixes: tuple[str, ...]) -> list[_File]:
     """Return the labels in a folder's subfolders, or if there are none, up to `depth` below it."""
     subfolders = []
     with explaining_os_errors("read", folder):
@@ -70,11 +113,19 @@ def _files_below(folder: Path, depth: int) -> list[_File]:
 
     files = []
     for subfolder in subfolders:
-        files += _files_in(subfolder)
+        files += _files_in(subfolder, suffixes)
     if not files and depth > 1:
         for subfolder in subfolders:
-            files += _files_below(subfolder, depth - 1)
+            files += _files_below(subfolder, depth - 1, suffixes)
     return files
+
+
+def _without_raw_copies(files: list[_File]) -> list[_File]:
+    """Leave out the raw labels beside which a converter has written prepared ones."""
+    prepared = {stem for stem, _ in files if stem.endswith(_PREPARED)}
+    if not prepared:
+        return files
+    return [(stem, file) for stem, file in files if stem + _PREPARED not in prepared]
 
 
 def _without_role_suffix(files: list[_File]) -> list[_File]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from refeval.core.columns import Flags
 from refeval.core.errors import RefevalError
@@ -26,10 +27,15 @@ class Form(StrEnum):
     """Indices, but in 16 bits or in three equal channels."""
     array = "array"
 
+    @property
+    def is_by_colour(self) -> bool:
+        """Whether the legend gave the indices, and not the file."""
+        return self in (Form.colours, Form.reordered_palette)
+
 
 @dataclass(frozen=True)
 class Label:
-    """The class index of each pixel, and how the file stored it."""
+    """The class index of each pixel, and how the file stored it. A volume has three axes."""
 
     indices: Pixels
     form: Form
@@ -61,6 +67,12 @@ class LabelError(RefevalError):
         self.cause = cause
         self.remedy = remedy
 
+    def at(self, where: object, remedy: str | None = None) -> Self:
+        """Give the same error with its place, and perhaps with another remedy."""
+        placed = type(self)(self.cause, where=where, remedy=remedy or self.remedy)
+        vars(placed).update(vars(self), remedy=placed.remedy)
+        return placed
+
 
 class UnreadableError(LabelError):
     """The file is absent, damaged, or in no format for labels."""
@@ -69,13 +81,20 @@ class UnreadableError(LabelError):
 class UnknownColoursError(LabelError):
     """The image has colours that belong to no class."""
 
+    colours: frozenset[int] = frozenset()
+    """All of the image's colours, packed."""
+
 
 class InstancesError(LabelError):
     """The file numbers objects, not classes."""
 
 
 class NotLabelsError(LabelError):
-    """The array holds scores, or is not height x width."""
+    """The file holds something other than one class for each pixel."""
+
+
+class ScoresError(NotLabelsError):
+    """The array holds fractions, such as probabilities."""
 
 
 def pack(red: int, green: int, blue: int) -> int:

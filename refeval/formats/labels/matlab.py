@@ -14,7 +14,7 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from refeval.core.columns import Indices
-from refeval.runtime.limits import check_unpacked
+from refeval.runtime.limits import check_shape, check_unpacked
 
 _HEADER_SIZE = 128
 # The header ends with the version and the letters MI, both in the file's byte order.
@@ -142,7 +142,9 @@ def _read_matrix(element: _Element, depth: int) -> tuple[str, Any]:
     matrix_class = flags & 0xFF
 
     if matrix_class in _NUMERIC and not flags & _IS_COMPLEX:
-        value = body[0].numbers().reshape(_read_shape(dimensions), order="F")
+        shape = _read_shape(dimensions)
+        check_shape(shape)
+        value = body[0].numbers().reshape(shape, order="F")
     elif matrix_class == _SPARSE:
         value = _read_sparse(_read_shape(dimensions), body)
     elif matrix_class == _CELL:

@@ -1,6 +1,7 @@
 """Reading and writing 8-bit grey and palette PNGs, which most labels are.
 
-Opening them with Pillow takes up to four times as long.
+Opening them with Pillow takes up to four times as long. Of 16-bit colour, which is also read here,
+it keeps only the high bytes.
 """
 
 import struct
@@ -14,7 +15,9 @@ from refeval.formats.pixels import Pixels
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # PNG's colour types.
 GREY = 0
+_RGB = 2
 PALETTE = 3
+_GREY_AND_ALPHA = 4
 
 # Width, height, bit depth, colour type, and the methods of compression, filtering and interlacing.
 _HEADER = struct.Struct(">IIBBBBB")
@@ -35,6 +38,7 @@ class Png(NamedTuple):
     interlaced: bool
     palette: bytes
     compressed: bytes
+    is_animated: bool
 
 
 def parse(content: bytes) -> Png:
@@ -43,7 +47,7 @@ def parse(content: bytes) -> Png:
     This verifies the pixels' checksums, which Pillow does not.
     """
     view = memoryview(content)
-    chunks: dict[bytes, list[memoryview]] = {b"IHDR": [], b"PLTE": [], b"IDAT": []}
+    chunks: dict[bytes, list[memoryview]] = {b"IHDR": [], b"PLTE": [], b"IDAT": [], b"fdAT": []}
     position = len(SIGNATURE)
     # A chunk is its length and kind, its data, and a checksum. All but the data take four bytes.
     while True:
@@ -67,7 +71,10 @@ def parse(content: bytes) -> Png:
     width, height, depth, colour_type, _, _, interlaced = _HEADER.unpack(header)
     palette = b"".join(chunks[b"PLTE"])
     compressed = b"".join(chunks[b"IDAT"])
-    return Png(width, height, depth, colour_type, bool(interlaced), palette, compressed)
+    is_animated = bool(chunks[b"fdAT"])
+    return Png(
+        width, height, depth, colour_type, bool(interlaced), palette, compressed, is_animated
+    )
 
 
 def byte_pixels(png: Png) -> Pixels | None:
@@ -88,6 +95,24 @@ def byte_pixels(png: Png) -> Pixels | None:
     # Pillow's decoder undoes the filters. Called directly, it does not parse the file again.
     image = Image.frombytes("L", (png.width, png.height), png.compressed, "zip", "L")
     return np.frombuffer(image.tobytes(), dtype=np.uint8).reshape(png.height, png.width)
+
+
+def wide_channels(png: Png) -> Pixels:
+    """Return height x width x channels of a 16-bit PNG that has colour or alpha."""
+    from PIL import Image
+
+    def decoded(mode: str, layout: str) -> Pixels:
+        size = (png.width, png.height)
+        image = Image.frombytes(mode, size, png.compressed, "zip", layout, png.interlaced)
+        return np.asarray(image)
+
+    if png.colour_type == _GREY_AND_ALPHA:  # Its four bytes pass for four channels.
+        return decoded("RGBA", "RGBA").view(">u2").astype(np.uint16)
+    # Told that the bytes are in the other order, the decoder keeps the low ones.
+    mode = "RGB" if png.colour_type == _RGB else "RGBA"
+    high = decoded(mode, f"{mode};16B").astype(np.uint16)
+    channels: Pixels = (high << 8) | decoded(mode, f"{mode};16L")
+    return channels
 
 
 def encode(pixels: Pixels, palette: bytes = b"") -> bytes:

@@ -9,12 +9,13 @@ import numpy as np
 
 from refeval.core.columns import Flags, Floats, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, first_few, note, percent, warning
+from refeval.core.messages import Advice, Finding, count, first_few, note, percent, warning
 from refeval.core.samples import Samples
 from refeval.datasets import voc
-from refeval.datasets.classes import Classes
+from refeval.datasets.classes import Classes, as_ranges
 from refeval.formats.images import is_label_path
 from refeval.formats.labels.folders import labels_under
+from refeval.formats.labels.label import VOID
 from refeval.stats.arrays import mean_of_defined
 from refeval.tasks.segmentation.miou import PerClass, class_ious, pooled_miou
 from refeval.tasks.segmentation.settings import Absent
@@ -65,7 +66,7 @@ def void_findings(samples: Samples, has_void: Flags, rescore: Rescore) -> list[F
         return []
     message = (
         f"{len(voidless):,} of {count(len(samples), 'label')} have no void (255). "
-        "VOC's own have it around every object, and a converter that drops it everywhere costs "
+        "If their classes are VOC's, they had it around every object, and losing it costs "
         f"3 to 5 points.{at_stake} {_void_remedy(folder, has_intact_labels=bool(at_stake))}"
     )
     return [warning("no-void", message)]
@@ -112,25 +113,50 @@ def _void_remedy(folder: Path | None, *, has_intact_labels: bool) -> str:
 # The classes.
 
 
-def inferred_classes_note(classes: Classes, *, by_names: bool) -> Finding:
+def inferred_classes_note(classes: Classes) -> Finding:
     """Say which classes were assumed, and from what."""
-    if by_names:
-        guess = f"{classes.name}, from the files' names"
-    else:
+    guess = f"{classes.name}, from the files' names"
+    if classes.name.isdecimal():
         guess = f"0 to {len(classes.names) - 1}, from the values"
     ignored = ", ".join(map(str, classes.ignore)) or "nothing"
     message = f"The classes are taken to be {guess}, with {ignored} ignored. --classes names them."
+    if len(classes.names) == 2:
+        message += " For the IoU and Dice of the object alone, use --task mask."
     return note("classes-inferred", message)
 
 
-def absent_class_findings(confusion: Indices, classes: Classes) -> list[Finding]:
+def all_void_warning() -> Finding:
+    """Make the warning for labels in which no pixel counts."""
+    message = (
+        "Every pixel of the labels is void, so there is nothing to score. A test split's labels "
+        "are often blank: give those of val, or check --classes and ignore."
+    )
+    return warning("all-void", message)
+
+
+def usual_mean_findings(classes: Classes, confusion: Indices) -> list[Finding]:
+    """Tell of the classes that papers leave out of the mean, if that makes a difference."""
+    if classes.mean_over or not classes.papers_mean_over:
+        return []
+    scored = np.flatnonzero(~np.isnan(class_ious(confusion))).tolist()
+    left_out = [classes.names[index] for index in scored if index not in classes.papers_mean_over]
+    if not left_out:
+        return []
+    message = f"The means are over all classes. Many papers leave out {first_few(left_out)}."
+    return [note("usual-mean", message, {"mean_over": as_ranges(classes.papers_mean_over)})]
+
+
+def absent_class_findings(
+    confusion: Indices, classes: Classes, *, are_given: bool
+) -> list[Finding]:
     """Tell of the classes that occur in no label."""
     in_labels = confusion.sum(axis=1) > 0
     if len(confusion) > 1 and in_labels[0] and not in_labels[1:].any():
-        message = (
-            "The labels hold only 0 and void. If 255 marks the object, score them with --task mask."
-        )
-        return [warning("only-background", message, {"task": "mask"})]
+        message = "The labels hold only 0 and void. 255 may mark the object."
+        advice: Advice = {"task": "mask"}
+        if are_given:
+            advice = {"label_map": {str(VOID): 1}} if len(confusion) == 2 else {}
+        return [warning("only-background", message, advice)]
 
     unlabelled = np.flatnonzero(~in_labels).tolist()
     absent = [index for index in unlabelled if index not in classes.ignore]
@@ -154,7 +180,7 @@ def averaging_findings(
 ) -> list[Finding]:
     """Explain why pooled and per-image mIoU are far apart, if they are."""
     image_scores = per_class.image_scores(absent)
-    pooled = pooled_miou(confusion)
+    pooled = pooled_miou(confusion, classes.mean_over)
     per_image = float(mean_of_defined(image_scores))
     are_far_apart = abs(pooled - per_image) >= _FAR_APART  # Not so if either is NaN.
     if not are_far_apart:
@@ -179,7 +205,8 @@ def averaging_findings(
 def _why_pooled_is_lower(per_class: PerClass, confusion: Indices, classes: Classes) -> str:
     ious = class_ious(confusion)
     images = np.bincount(per_class.classes, minlength=len(ious))
-    low = np.flatnonzero(ious < pooled_miou(confusion)).tolist()
+    low = np.flatnonzero(ious < pooled_miou(confusion, classes.mean_over)).tolist()
+    low = [index for index in low if index in (classes.mean_over or low)]
     low.sort(key=lambda index: (round(float(ious[index]), _TIE_DECIMALS), images[index]))
     lowest = []
     for index in low[:_LOWEST_TO_NAME]:

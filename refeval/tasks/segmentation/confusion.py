@@ -1,40 +1,25 @@
-"""Choose the classes, and turn counted values into the cells of each image's confusion matrix."""
+"""Turn counted values into the cells of each image's confusion matrix."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refeval.core.columns import Flags, Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Advice, Finding, note
-from refeval.datasets.classes import (
-    BUILT_IN,
-    MOST_CLASSES,
-    TRAIN_ID_OF_LABEL_ID,
-    WIDE_VOID,
-    Classes,
-    numbered,
-)
+from refeval.core.messages import Advice, first_few
+from refeval.datasets.classes import Classes, Numbering, as_ranges
 from refeval.formats.labels.label import VOID
-from refeval.tasks.segmentation.counting import NO_PREDICTION, ValuePairs
+from refeval.tasks.segmentation.counting import ValuePairs
 from refeval.tasks.segmentation.loading import place_of
-from refeval.tasks.segmentation.settings import SemanticSettings
+from refeval.tasks.segmentation.scheme import Classified, Scheme, of_predictions
+from refeval.tasks.segmentation.soft import CUT_IT, HALF_OF_WHITE
+from refeval.tasks.segmentation.values import evenly_spread
 
-_NAME_PATTERNS = {
-    "voc": r"20(0[7-9]|1[0-2])_\d{6}",
-    "ade20k": r"ADE_[a-z]+_\d{8}",
-    "cityscapes": r"[a-z-]+_\d{6}_\d{6}",
-}
-# So many names do not fit a pattern by chance, and the test stays short however large the set is.
-_NAMES_TO_TEST = 200
-
-# Cityscapes' train ids end at 18 and its label ids at 33. A value above the one and up to the
-# other can only be a label id.
-_LAST_TRAIN_ID = 18
-_LAST_LABEL_ID = 33
+# PASCAL Context labels VOC's images with 59 classes and the background.
+_LAST_OF_CONTEXT = 59
 
 
 @dataclass(frozen=True)
@@ -50,7 +35,7 @@ class Cells:
     """A prediction of no class is `len(classes.names)`."""
     values: Indices
     """The predictions as their files have them."""
-    pixels: Indices
+    pixels: NDArray[Any]
     rims: Indices
     has_void: Flags
     """For each image, whether its label has ignored pixels."""
@@ -72,67 +57,21 @@ class Sources(NamedTuple):
     predictions: Sequence[object]
 
 
-class Classified(NamedTuple):
-    """The class of each value of an image, and which values stand for no class."""
+class NoClassError(RefevalError):
+    """A file holds a value that is neither a class nor void."""
 
-    indices: Indices
-    is_void: Flags
-
-
-# Choosing the classes.
+    fits_another_numbering = False
 
 
-def classes_by_names(ids: Sequence[str]) -> Classes | None:
-    """Return the classes of the data set that names its files like these ids, or None."""
-    for name, pattern in _NAME_PATTERNS.items():
-        if all(re.fullmatch(pattern, sample) for sample in ids[:_NAMES_TO_TEST]):
-            return BUILT_IN[name]
-    return None
-
-
-def classes_by_values(pairs: ValuePairs, settings: SemanticSettings) -> Classes:
-    """Make numbered classes, from 0 to the highest value that is not void."""
-    truths = _mapped(pairs.truths, settings.label_map or {})
-    predictions = pairs.predictions[pairs.predictions != NO_PREDICTION]
-    predictions = _mapped(predictions, settings.prediction_map or {})
-    values = set(truths.tolist())
-    values.update((predictions + settings.prediction_offset).tolist())
-
-    if settings.ignore is not None:
-        values -= set(settings.ignore)
-    else:
-        values.discard(WIDE_VOID)
-        # Beside a higher value, 255 is a class.
-        if max(values, default=0) <= VOID:
-            values -= {VOID, VOID + settings.prediction_offset}
-    highest = max(values | {0})
-    return with_overrides(numbered(min(highest + 1, MOST_CLASSES)), settings)
-
-
-def with_overrides(classes: Classes, settings: SemanticSettings) -> Classes:
-    """Return the classes with the settings `ignore` and `label_map` in place of their own."""
-    if settings.ignore is not None:
-        classes = replace(classes, ignore=settings.ignore)
-    if settings.label_map is not None:
-        classes = replace(classes, label_map=settings.label_map)
-    return classes
-
-
-# From values to classes.
-
-
-def to_cells(
-    pairs: ValuePairs,
-    classes: Classes,
-    settings: SemanticSettings,
-    sources: Sources,
-    findings: list[Finding],
-) -> Cells:
+def to_cells(pairs: ValuePairs, scheme: Scheme, sources: Sources) -> Cells:
     """Turn pairs of values into pairs of classes. A value that is no class raises an error."""
-    true = true_classes(pairs.truths, classes, sources.truths[0], findings)
-    predicted = predicted_classes(pairs.predictions, classes, settings, findings)
-    _require_classes("truth", true, pairs.samples, classes, sources)
-    _require_classes("prediction", predicted, pairs.samples, classes, sources)
+    classes = scheme.classes
+    true = scheme.true_classes(pairs.truths)
+    predicted = scheme.predicted_classes(pairs.predictions)
+    for role, classified in (("truth", true), ("prediction", predicted)):
+        is_outside = _is_outside(classified, classes)
+        if is_outside.any():
+            raise _no_class(role, int(is_outside.argmax()), pairs, scheme, sources)
 
     size = len(sources.ids)
     predictions = np.where(predicted.is_void, len(classes.names), predicted.indices)
@@ -150,86 +89,105 @@ def to_cells(
     )
 
 
-def true_classes(
-    values: Indices, classes: Classes, file: object, findings: list[Finding]
-) -> Classified:
-    """Give the class of each value of a label, and whether it is ignored."""
-    if _takes_label_ids(classes) and (str(file).endswith("labelIds.png") or _has_label_id(values)):
-        values = _as_train_ids(values, "labels", findings)
-    values = _mapped(values, classes.label_map)
-    return Classified(values, np.isin(values, classes.ignore))
+def _is_outside(values: Classified, classes: Classes) -> Flags:
+    is_outside: Flags = (values.indices < 0) | (values.indices >= len(classes.names))
+    return is_outside & ~values.is_void
 
 
-def predicted_classes(
-    values: Indices, classes: Classes, settings: SemanticSettings, findings: list[Finding]
-) -> Classified:
-    """Give the class of each value of a prediction, and whether it stands for none."""
-    offset = settings.prediction_offset
-    answered = values != NO_PREDICTION
-    if settings.prediction_map:
-        values = _mapped(values, settings.prediction_map)
-    elif _takes_label_ids(classes) and _has_label_id(values):
-        values = _as_train_ids(values, "predictions", findings)
-
-    # A void outside the classes is a mark, not a number to shift.
-    marks = [value for value in classes.ignore if not 0 <= value <= len(classes.names)]
-    values = np.where(answered & ~np.isin(values, marks), values + offset, values)
-
-    is_void = ~answered | np.isin(values, classes.ignore)
-    if offset < 0:  # Predictions that count from 1 keep 0 for "no class".
-        is_void |= values == -1
-    return Classified(values, is_void)
+# A value that is no class.
 
 
-def _takes_label_ids(classes: Classes) -> bool:
-    return classes.name == "cityscapes" and not classes.label_map
+class _Side(NamedTuple):
+    """The labels or the predictions of a run."""
+
+    name: str
+    values: Indices
+    classified: Classified
+    numbering: Numbering | None
+    fitting: list[Numbering]
+    """The other numberings under which each of its values can be read."""
 
 
-def _has_label_id(values: Indices) -> bool:
-    return bool(((values > _LAST_TRAIN_ID) & (values <= _LAST_LABEL_ID)).any())
+def _side(role: str, pairs: ValuePairs, scheme: Scheme) -> _Side:
+    classes = scheme.classes
+    fitting = []
+    if role == "truth":
+        for other in classes.numberings if scheme.labels else ():
+            classified = replace(scheme, labels=other).true_classes(pairs.truths)
+            if not _is_outside(classified, classes).any():
+                fitting.append(other)
+        classified = scheme.true_classes(pairs.truths)
+        return _Side("label", pairs.truths, classified, scheme.labels, fitting)
+
+    for other in of_predictions(classes) if scheme.predictions else ():
+        classified = replace(scheme, predictions=other).predicted_classes(pairs.predictions)
+        if not _is_outside(classified, classes).any():
+            fitting.append(other)
+    classified = scheme.predicted_classes(pairs.predictions)
+    return _Side("prediction", pairs.predictions, classified, scheme.predictions, fitting)
 
 
-def _as_train_ids(values: Indices, side: str, findings: list[Finding]) -> Indices:
-    message = f"The {side} hold Cityscapes' 34 label ids, and were mapped to its 19 train ids."
-    findings.append(note("label-ids", message))
-    return _mapped(values, TRAIN_ID_OF_LABEL_ID)
-
-
-def _mapped(values: Indices, mapping: Mapping[int, int]) -> Indices:
-    """Replace the values that a mapping has, all at once, so that a swap does not cascade."""
-    if not mapping:
-        return values
-    keys, targets = np.array(sorted(mapping.items())).T
-    places = np.minimum(np.searchsorted(keys, values), len(keys) - 1)
-    return np.where(keys[places] == values, targets[places], values)
-
-
-def _require_classes(
-    role: str, values: Classified, samples: Indices, classes: Classes, sources: Sources
-) -> None:
-    """Raise an error for the first value that is neither a class nor void."""
-    class_count = len(classes.names)
-    is_outside = ~values.is_void & ((values.indices < 0) | (values.indices >= class_count))
-    if not is_outside.any():
-        return
-    first = is_outside.argmax()
-    sample = int(samples[first])
-    value = int(values.indices[first])
-
-    cause = f"it holds the value {value}, and the classes are 0 to {class_count - 1}"
+def _no_class(
+    role: str, place: int, pairs: ValuePairs, scheme: Scheme, sources: Sources
+) -> NoClassError:
+    """Make the error for the pair at a place, with what might get past it."""
+    classes = scheme.classes
+    side = _side(role, pairs, scheme)
+    value = int(side.values[place])
+    cause = f"it holds the value {value}"
+    if side.numbering and not side.numbering.is_plain:
+        cause += f", and with {side.name}_numbering={side.numbering.name} the classes are "
+        cause += as_ranges(sorted(side.numbering.ids))
+    else:
+        index = int(side.classified.indices[place])
+        if index != value and not side.numbering:
+            cause += f", which becomes {index}"
+        cause += f", and the classes are 0 to {len(classes.names) - 1}"
     if classes.ignore:
         cause += f", with {', '.join(map(str, classes.ignore))} ignored"
-    advice: list[Advice] = []
-    if role == "prediction" and value == class_count:
-        advice = [{"prediction_offset": -1}]
-        remedy = (
-            "If the predictions count from 1, use --set prediction_offset=-1. "
-            "Otherwise check --classes."
-        )
-    elif role == "truth" and classes.name == "voc":
-        remedy = "Check --classes, or audit the labels with refeval fix-labels --check."
-    else:
-        remedy = "Check --classes, or name the void with --set ignore=VALUE."
+
+    remedy, advice = _remedy(side, value, scheme)
+    advice += [{f"{side.name}_numbering": numbering.name} for numbering in side.fitting]
+    sample = int(pairs.samples[place])
     files = sources.truths if role == "truth" else sources.predictions
     where = place_of(files[sample], role, sources.ids[sample])
-    raise RefevalError(cause, where=where, remedy=remedy, worth_trying=advice)
+    error = NoClassError(cause, where=where, remedy=remedy, worth_trying=advice)
+    error.fits_another_numbering = bool(side.fitting)
+    return error
+
+
+def _remedy(side: _Side, value: int, scheme: Scheme) -> tuple[str, list[Advice]]:
+    """Say what the values suggest, and list the settings to try."""
+    classes = scheme.classes
+    class_count = len(classes.names)
+    is_label = side.name == "label"
+    outside = np.unique(side.values[_is_outside(side.classified, classes)]).tolist()
+    as_void = {"ignore": [*classes.ignore, *outside]}
+
+    if not is_label and outside == [class_count]:
+        remedy = "If the predictions count from 1, use --set prediction_offset=-1."
+        return f"{remedy} Otherwise check --classes.", [{"prediction_offset": -1}]
+    if is_label and classes.name == "voc":
+        audit = "audit them with refeval fix-labels --check"
+        if not 0 < outside[0] <= outside[-1] <= _LAST_OF_CONTEXT:
+            return f"Check --classes or, if the labels are VOC's, {audit}.", []
+        remedy = (
+            "These are PASCAL Context's labels, or damaged ones of VOC. For Context, use "
+            f"--classes context60, or context59 without the background. For VOC, {audit}."
+        )
+        # Only labels that were prepared for 59 classes have void.
+        return remedy, [{"classes": "context59" if VOID in side.values else "context60"}]
+
+    greys = evenly_spread(np.unique(side.values[side.values >= 0]).tolist(), class_count)
+    if greys:
+        remedy = f"The greys {first_few(map(str, greys))} seem to be the classes."
+        return remedy, [{f"{side.name}_map": {str(grey): index for grey, index in greys.items()}}]
+    if class_count == 2 and len(outside) > 2:
+        return CUT_IT, [HALF_OF_WHITE]
+
+    advice: list[Advice] = []
+    if is_label and outside == [class_count] and not side.numbering:
+        advice.append({"reduce_zero_label": True})
+    if len(outside) == 1:
+        advice.append(as_void)
+    return "Check --classes, or name the void with --set ignore=VALUE.", advice

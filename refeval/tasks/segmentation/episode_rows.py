@@ -13,7 +13,7 @@ from refeval.core.join import UNPAIRED, join
 from refeval.core.messages import Finding, count, first_few, note, quote, warning
 from refeval.core.samples import Locate, Rows, locate_across
 from refeval.datasets import voc
-from refeval.datasets.class_names import FOLDS, Benchmark, fold_classes, names_of
+from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.images import image_key
 from refeval.formats.labels.folders import labels_under
 from refeval.formats.values import as_names
@@ -279,6 +279,10 @@ def _label_sets(annotations: Rows) -> list[_LabelSet]:
         folders = voc.label_folders(root, augmented=True)
         return [_label_set(str(folder), labels_under(folder).items()) for folder in folders]
     images = annotations.roles.get("image") or annotations.tags.get("id") or []
+    if annotations.origin.label_folder and "/" in images[0]:
+        cause = "labels in different folders have the same name, so an image would have several"
+        remedy = "Name one of the folders inside it."
+        raise RefevalError(cause, where=annotations.source, remedy=remedy)
     labels = dict(zip(as_names(images), annotations.roles["truth"], strict=False))
     return [_label_set(annotations.source, labels.items())]
 

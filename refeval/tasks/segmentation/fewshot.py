@@ -15,11 +15,11 @@ from refeval.core.columns import Floats, Indices
 from refeval.core.config import ANY_CASE, Settings, UserPath, unused_setting
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, first_few, warning
+from refeval.core.messages import Finding, count, first_few, note, warning
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
-from refeval.datasets.class_names import FOLDS, Benchmark, fold_classes, names_of
+from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend
 from refeval.formats.masks import Mask
 from refeval.formats.pixels import histogram
@@ -47,6 +47,7 @@ from refeval.tasks.segmentation.overlaps import (
     same_true_areas,
 )
 from refeval.tasks.segmentation.reporting import class_chart, class_table, mask_maps, pixel_panels
+from refeval.tasks.segmentation.soft import Cut, Threshold
 
 # The class under which the tallies keep everything that is not the episode's object.
 _BACKGROUND = 0
@@ -59,6 +60,14 @@ _FEW_SEEDS = 10
 _LEAST_EPISODES_PER_SEED = 2
 
 
+# The values that a loader's query mask may have for its object. Beside 1, 255 is void.
+_WHITE = 255
+_ONE = 1
+
+Measured = dict[int, Overlap]
+"""An episode's overlap for each value that could be its object: its class, or a query mask's."""
+
+
 class FewShotSettings(Settings):
     """How to read and score episodes. docs/masks.md explains each setting."""
 
@@ -68,6 +77,7 @@ class FewShotSettings(Settings):
     episodes: UserPath | None = None
     resize: Resize = "none"
     prediction_layout: Annotated[Layout, ANY_CASE] = "none"
+    threshold: Threshold | None = None
 
     def presets(self) -> Mapping[str, Any]:
         """Give the benchmark that `classes` stands for, if that is set."""
@@ -91,6 +101,10 @@ class FewShotTask(PixelTask):
     slice_by = ("fold", "seed")
     metrics = (Metric("mIoU"), Metric("FB-IoU"))
 
+    def __init__(self, settings: FewShotSettings) -> None:
+        self.settings = settings
+        self.cut = Cut(settings.threshold) if settings.threshold else None
+
     def split_batch(
         self, predictions: Any, truths: Any, columns: Mapping[str, Any]
     ) -> tuple[list[Any], list[Any]]:
@@ -102,7 +116,7 @@ class FewShotTask(PixelTask):
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, None]:
         """Make a row for each episode that holds its label too, so that no annotations are left."""
-        refuse_unread_forms(predictions)
+        refuse_unread_forms(predictions, has_threshold=bool(self.cut))
         settings = self.settings
         return arrange(predictions, annotations, settings.benchmark, settings.episodes), None
 
@@ -112,22 +126,30 @@ class FewShotTask(PixelTask):
 
     def prepare(self, samples: Samples) -> Self:
         """Return the task for the benchmark that the episodes were arranged by."""
-        return type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
+        task = type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
+        task.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        return task
 
-    def measure(self, batch: Batch) -> list[Overlap]:
-        """Measure each episode's mask against its class in the label."""
+    def measure(self, batch: Batch) -> list[Measured]:
+        """Measure each episode's mask against its class in the label, or against a query mask."""
         legend = self._legend
-        overlaps = []
+        reading = self._reading
+        episodes = []
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.tags["class"], strict=True)
         for name, prediction, truth, index in rows:
-            target = _read_target(truth, index, legend, name)
-            overlaps.append(measure_overlap(prediction, target, None, self._reading, name))
-        return overlaps
+            overlaps = {}
+            for value, target in _read_targets(truth, index, legend, name).items():
+                overlaps[value] = measure_overlap(prediction, target, None, reading, name)
+            episodes.append(overlaps)
+        return episodes
 
-    def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
+    def conclude(self, samples: Samples, measured: Sequence[list[Measured]]) -> Scores:
         """Turn the overlaps into each episode's tally, and look for signs of a misreading."""
         benchmark = cast(Benchmark, samples.origin.benchmark)
-        overlaps = Overlaps.of(samples, measured)
+        episodes = [episode for batch in measured for episode in batch]
+        object_value = _value_in_query_masks(episodes, samples.tags["class"])
+        chosen = _chosen(episodes, samples.tags["class"], object_value)
+        overlaps = Overlaps.of(samples, [chosen])
         tallies = _tallies(samples, overlaps)
         sums = tallies.totals()
 
@@ -137,13 +159,18 @@ class FewShotTask(PixelTask):
             *overlaps.emptiness_findings(),
             *inversion_findings("mIoU", miou, self._miou(samples, overlaps.inverted())),
         ]
-        if benchmark == "pascal5i":
-            rescore = partial(self._rescore, samples, measured, miou)
+        details: dict[str, Any] = {"classes": _class_rows(samples, sums, benchmark)}
+        if object_value:
+            details["object_value"] = object_value
+            findings += _query_mask_findings(object_value, overlaps, benchmark)
+        elif benchmark == "pascal5i":
+            rescore = partial(self._rescore, samples, chosen, miou)
             findings += void_findings(samples, overlaps.void > 0, rescore)
-        elif self.settings.classes:
+        if benchmark != "pascal5i" and self.settings.classes:
             findings.append(unused_setting("classes", f"benchmark is {benchmark}"))
 
         rules = {"benchmark": benchmark, "resize": self.settings.resize}
+        rules |= self.changed_settings(["threshold"])
         return Scores(
             statuses=overlaps.statuses,
             readings=overlaps.readings(),
@@ -157,7 +184,7 @@ class FewShotTask(PixelTask):
             guesses={"benchmark": benchmark},
             findings=findings,
             truth_hashes=overlaps.hashes,
-            details={"classes": _class_rows(samples, sums, benchmark)},
+            details=details,
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
@@ -192,16 +219,17 @@ class FewShotTask(PixelTask):
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw an episode's image, its two masks and their differences."""
-        return pixel_panels(outcome, self._maps)
+        value = run.details.get("object_value") or outcome.tags["class"]
+        return pixel_panels(outcome, partial(self._maps, value))
 
-    def _maps(self, outcome: Outcome) -> Maps:
+    def _maps(self, value: int, outcome: Outcome) -> Maps:
         label = load_pixels(outcome.truth, self._legend, "")
-        true = label == outcome.tags["class"]
-        return mask_maps(outcome, self._reading, true, void=label == VOID)
+        true = label == value
+        return mask_maps(outcome, self._reading, true, void=(label == VOID) & ~true)
 
     @property
     def _reading(self) -> Reading:
-        return Reading(self.settings.resize, self.settings.prediction_layout)
+        return Reading(self.settings.resize, self.settings.prediction_layout, cut=self.cut)
 
     @property
     def _legend(self) -> Legend:
@@ -215,7 +243,7 @@ class FewShotTask(PixelTask):
     def _rescore(
         self,
         samples: Samples,
-        measured: Sequence[list[Overlap]],
+        as_scored: list[Overlap],
         miou: float,
         rows: Indices,
         paths: list[str],
@@ -223,8 +251,8 @@ class FewShotTask(PixelTask):
         """Score the run again, with the labels at `paths` in place of those of `rows`."""
         chosen = samples.take(rows)
         batch = Batch(chosen.ids, chosen.predictions, paths, chosen.sizes, chosen.tags)
-        new_overlaps = self.measure(batch)
-        overlaps = [overlap for part in measured for overlap in part]
+        new_overlaps = _chosen(self.measure(batch), chosen.tags["class"], None)
+        overlaps = list(as_scored)
         for row, overlap in zip(rows.tolist(), new_overlaps, strict=True):
             overlaps[row] = overlap
         return Rescored(
@@ -234,12 +262,16 @@ class FewShotTask(PixelTask):
         )
 
 
-def _read_target(truth: Any, index: int, legend: Legend, sample: str) -> Target:
-    """Read a label, and take the mask of one class and the void from it."""
+# Labels, and a loader's query masks.
+
+
+def _read_targets(truth: Any, index: int, legend: Legend, sample: str) -> dict[int, Target]:
+    """Read a label, and take from it the mask of each value that could be the episode's object."""
     where = place_of(truth, "truth", sample)
     # Masks run down the columns. In that order, neither they nor the histogram need a copy.
     label = np.asfortranarray(load_pixels(truth, legend, where))
-    for value in histogram(label.T):
+    values = histogram(label.T).keys()
+    for value in values:
         if value != VOID and not 0 <= value <= legend.highest:
             cause = f"it holds the value {value}, which is no class"
             remedy = (
@@ -247,7 +279,45 @@ def _read_target(truth: Any, index: int, legend: Legend, sample: str) -> Target:
                 "refeval fix-labels --check audits VOC's."
             )
             raise RefevalError(cause, where=where, remedy=remedy)
-    return Target(Mask.of_pixels(label == index), Mask.of_pixels(label == VOID))
+
+    void = Mask.of_pixels(label == VOID)
+    targets = {index: Target(Mask.of_pixels(label == index), void)}
+    if values <= {0, _ONE, VOID} and index != _ONE:
+        targets[_ONE] = Target(Mask.of_pixels(label == _ONE), void)
+    if values <= {0, _WHITE}:
+        targets[_WHITE] = Target(void, None)
+    return targets
+
+
+def _value_in_query_masks(episodes: Sequence[Measured], classes: Sequence[int]) -> int | None:
+    """Give the object's value, if the truths are masks whatever the class, and not labels.
+
+    It takes all episodes to say so. One label of only aeroplanes is also 0, 1 and 255.
+    """
+    for value in (_WHITE, _ONE):
+        are_masks = all(value in episode for episode in episodes)
+        if are_masks and set(classes) != {value} and any(each[value].true for each in episodes):
+            return value
+    return None
+
+
+def _chosen(
+    episodes: Sequence[Measured], classes: Sequence[int], object_value: int | None
+) -> list[Overlap]:
+    pairs = zip(episodes, classes, strict=True)
+    return [episode[object_value or index] for episode, index in pairs]
+
+
+def _query_mask_findings(value: int, overlaps: Overlaps, benchmark: Benchmark) -> list[Finding]:
+    message = f"The truths are masks, so {value} was read as each episode's object."
+    findings = [note("query-masks", message)]
+    if benchmark == "pascal5i" and not overlaps.void.any():
+        message = (
+            "No query mask has void. VOC's labels have it around every object, and losing it costs "
+            "3 to 5 points. Give masks of 0 and 1, with 255 where the loader's void mask is set."
+        )
+        findings.append(warning("no-void", message))
+    return findings
 
 
 # From episodes to tallies.
@@ -363,6 +433,9 @@ def _coverage_findings(samples: Samples, overlaps: Overlaps, benchmark: Benchmar
             f"{subject} no episode: {first_few(lacking)}. "
             "Their folds are means of the rest, unlike papers'."
         )
+        raised = {index + 1 for index in present}
+        if any(raised == set(fold_classes(benchmark, fold)) for fold in FOLDS):
+            message += " The classes seem to count from 0, as in HSNet's loader. Add 1 to them."
         findings.append(warning("classes-without-episodes", message))
     is_empty = overlaps.true == 0
     if is_empty.any():

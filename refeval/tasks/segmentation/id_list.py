@@ -12,7 +12,7 @@ from refeval.core.join import UNPAIRED, join
 from refeval.core.messages import count, first_few, note
 from refeval.core.samples import Rows
 from refeval.datasets import voc
-from refeval.formats.labels.folders import label_id
+from refeval.formats.labels.folders import label_id, suffixes_that_pair
 from refeval.formats.table import find_column
 from refeval.formats.text import read_ids
 from refeval.formats.values import as_names
@@ -34,6 +34,10 @@ def only_listed(
 
     listed = _read_list(id_list)
     labelled = _ids(annotations or predictions)
+    # The list may name the images or the labels, each with the ending of its files.
+    suffixes = suffixes_that_pair(listed, labelled)
+    if suffixes and not suffixes[1]:
+        listed = [name.removesuffix(suffixes[0]) for name in listed]
     unlabelled = [listed[row] for row in join(listed, labelled).unpaired]
     if unlabelled:
         share = f"{len(unlabelled):,} of its {count(len(listed), 'id')}"

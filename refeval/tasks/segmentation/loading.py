@@ -14,8 +14,16 @@ from refeval.core.config import ANY_CASE
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows, Samples
 from refeval.formats.images import is_label_path
-from refeval.formats.labels.label import LabelError, Legend, NotLabelsError
-from refeval.formats.labels.reader import as_indices, read_label
+from refeval.formats.labels.label import (
+    Form,
+    Label,
+    LabelError,
+    Legend,
+    NotLabelsError,
+    UnreadableError,
+)
+from refeval.formats.labels.reader import COLOUR_CHANNELS, as_indices, read_label
+from refeval.formats.masks import is_class_masks, is_lossy_path, paint_class_masks
 from refeval.formats.pixels import Pixels
 from refeval.formats.values import is_nothing, structure_in
 from refeval.tasks.protocol import Rival, Task, Truth
@@ -23,8 +31,6 @@ from refeval.tasks.segmentation.orientation import SWAPS_SIDES, Layout, layout_r
 
 Resize = Annotated[Literal["none", "nearest"], ANY_CASE]
 
-# RGB and RGBA.
-_COLOUR_CHANNELS = (3, 4)
 # With a side this short, an array that has the shape of a colour image is taken for a batch of
 # very narrow labels, as a test or an example has them.
 _LARGEST_TINY_SIDE = 16
@@ -104,29 +110,50 @@ def _looks_like_colours(array: Pixels) -> bool:
     if array.ndim != 3:
         return False
     height, width, channels = array.shape
-    return channels in _COLOUR_CHANNELS and min(height, width) > _LARGEST_TINY_SIDE
+    return channels in COLOUR_CHANNELS and min(height, width) > _LARGEST_TINY_SIDE
 
 
 def place_of(value: Any, role: str, sample: str) -> str:
     """Name a truth or a prediction for an error: by its file, or else by its sample."""
-    if is_label_path(value):
+    if is_label_path(value) or is_lossy_path(value):
         return str(value)
     return f"the {role} of {sample}"
 
 
-def load_pixels(value: Any, legend: Legend, where: str) -> Pixels:
-    """Read class indices from a path, an array or nested lists, or raise a LabelError."""
+def load_pixels(value: Any, legend: Legend, where: str, *, volumes: bool = False) -> Pixels:
+    """Read class indices as `load_label` does."""
+    return load_label(value, legend, where, volumes=volumes).indices
+
+
+def load_label(value: Any, legend: Legend, where: str, *, volumes: bool = False) -> Label:
+    """Read a path, an array, nested lists or a mask for each class, or raise a LabelError.
+
+    Only a file can hold a volume. In memory, a third axis is as likely a batch or the classes.
+    """
     if isinstance(value, str) and value.endswith("]"):
         value = structure_in(value)
     if isinstance(value, str | os.PathLike):
-        return read_label(os.fspath(value), legend).indices
+        return read_label(os.fspath(value), legend, volumes=volumes)
+    if is_class_masks(value):
+        try:
+            return Label(paint_class_masks(value), Form.array)
+        except ValueError as error:
+            raise UnreadableError(str(error), where=where) from error
     try:
-        return as_indices(np.atleast_2d(as_array(value)))
+        return Label(as_indices(np.atleast_2d(as_array(value))), Form.array)
     except LabelError as error:
-        raise NotLabelsError(error.cause, where=where, remedy=error.remedy) from error
+        raise error.at(where) from error
     except (ValueError, TypeError) as error:
         remedy = "Give rows of equal length."
         raise NotLabelsError("it is no array of labels", where=where, remedy=remedy) from error
+
+
+def middle_slice(pixels: Pixels) -> Pixels:
+    """Give an image as it is, and of a volume the slice that stands for it in a picture."""
+    if pixels.ndim == 2:
+        return pixels
+    middle: Pixels = pixels[len(pixels) // 2]
+    return middle
 
 
 def as_array(value: Any) -> Pixels:
@@ -150,6 +177,11 @@ def refuse_other_size(
     predicted: tuple[int, ...], true: tuple[int, ...], resize: Resize, where: str
 ) -> None:
     """Raise an error for two shapes that differ, unless `resize` allows scaling."""
+    if len(predicted) > 2 or len(true) > 2:
+        cause = f"it has the shape {predicted} and its truth {true}"
+        remedy = "A volume needs its truth's shape. Of a layer for each class, take the argmax."
+        transposed = [{"prediction_layout": "transposed"}] if predicted == true[::-1] else []
+        raise RefevalError(cause, where=where, remedy=remedy, worth_trying=transposed)
     if resize != "none":
         return
     cause = f"it is {predicted[1]} x {predicted[0]} pixels and its truth is {true[1]} x {true[0]}"

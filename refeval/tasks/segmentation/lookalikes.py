@@ -1,28 +1,41 @@
 """What is given as a mask and is something else: another encoding, candidates, or points."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Floats
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, quote, warning
+from refeval.core.messages import Advice, Finding, count, quote, warning
 from refeval.core.samples import Rows, Samples, input_dropped
 from refeval.formats.masks import SCORE_KEYS, is_lossy_path, is_rle, is_run_text, scores_of_parts
 from refeval.formats.table import find_column
 from refeval.formats.values import structure_in
 from refeval.tasks.protocol import mostly
 from refeval.tasks.segmentation.overlaps import is_binary_grid
+from refeval.tasks.segmentation.soft import HALF_OF_WHITE
 
-# For each form that is known and not read: its test, what it is, and the remedy.
-_UNREAD_FORMS = (
-    (
-        is_run_text,
-        "Kaggle's RLE, which says neither the image's size nor the order of its pixels",
-        "Decode it, and save COCO's RLE or a PNG.",
-    ),
-    (is_lossy_path, "a JPEG or WebP file, and those change a mask's values", "Save it as PNG."),
+
+class _UnreadForm(NamedTuple):
+    """A form of masks that is known, and not read."""
+
+    fits: Callable[[Any], bool]
+    what: str
+    remedy: str
+    worth_trying: Sequence[Advice] = ()
+
+
+_KAGGLE = _UnreadForm(
+    is_run_text,
+    "Kaggle's RLE, which says neither the image's size nor the order of its pixels",
+    "Decode it, and save COCO's RLE or a PNG.",
+)
+_LOSSY = _UnreadForm(
+    is_lossy_path,
+    "a JPEG or WebP file, and those change a mask's values",
+    "Save label maps as PNG. For masks, name the least value of the object with --set threshold=N.",
+    [HALF_OF_WHITE],
 )
 
 # A longer list is a traced outline, and no model's points. Each pair of its edges costs a test.
@@ -31,18 +44,23 @@ _MOST_POINTS = 64
 _FLAT = 1e-9
 
 
-def refuse_unread_forms(rows: Rows | None) -> None:
+def refuse_unread_forms(rows: Rows | None, *, has_threshold: bool) -> None:
     """Raise an error that names the cause if a column's masks are in a form that is not read."""
     if rows is None:
         return
+    forms = [_KAGGLE] if has_threshold else [_KAGGLE, _LOSSY]
     for role in ("prediction", "truth"):
-        for has_form, what, remedy in _UNREAD_FORMS:
-            if not mostly(rows, role, has_form):
+        for form in forms:
+            if not mostly(rows, role, form.fits):
                 continue
             column = rows.roles[role]
-            row = next(row for row, cell in enumerate(column) if has_form(cell))
-            cause = f"its {role}, {quote(column[row], 40)}, is {what}"
-            raise RefevalError(cause, where=rows.locate(row), remedy=remedy)
+            row = next(row for row, cell in enumerate(column) if form.fits(cell))
+            place = rows.locate(row)
+            subject = "it" if place == column[row] else f"its {role}, {quote(column[row], 40)},"
+            cause = f"{subject} is {form.what}"
+            raise RefevalError(
+                cause, where=place, remedy=form.remedy, worth_trying=form.worth_trying
+            )
 
 
 # Candidates.

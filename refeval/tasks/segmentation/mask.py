@@ -1,13 +1,14 @@
 """The mask task: referring expression segmentation, with gRefCOCO's no-target rows."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from refeval.core.columns import Floats
-from refeval.core.config import ANY_CASE, Settings
+from refeval.core.config import ANY_CASE, Settings, names_among
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
@@ -38,14 +39,18 @@ from refeval.tasks.segmentation.overlaps import (
     inversion_findings,
     is_empty_list,
     measure_overlap,
-    read_mask,
+    plane_of,
     read_predicted,
+    read_true,
     same_true_areas,
 )
 from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
+from refeval.tasks.segmentation.soft import Cut, Threshold, empty_truth_findings
 
 # The thresholds of IoU at which papers on referring segmentation report precision.
 _THRESHOLDS = {"P@0.5": 0.5, "P@0.6": 0.6, "P@0.7": 0.7, "P@0.8": 0.8, "P@0.9": 0.9}
+_ALWAYS = ("cIoU", "gIoU")
+_ALL = (*_ALWAYS, *_THRESHOLDS, "N_acc", "T_acc", "Dice")
 # A made-up image holds the pixel of the polygons' highest coordinate, and one to spare.
 _CANVAS_MARGIN = 2
 _RECORDED_TOTALS = {"cIoU": ("ciou", "oiou", "overall_iou"), "gIoU": ("giou", "miou", "mean_iou")}
@@ -66,6 +71,8 @@ class MaskSettings(Settings):
     prediction_layout: Annotated[Layout, ANY_CASE] = "none"
     candidates: Annotated[Candidates, ANY_CASE] | None = None
     """Unset, several masks are united, with a warning if they have scores."""
+    threshold: Threshold | None = None
+    metrics: Annotated[tuple[str, ...], names_among(*_ALL)] = _ALL
 
 
 class MaskTask(PixelTask):
@@ -81,16 +88,19 @@ class MaskTask(PixelTask):
     chance = Chance(("P@0.5", "gIoU"), factor=2.5)
     recorded_totals = _RECORDED_TOTALS
     recorded_scores = {"gIoU": ("iou",)}
-    metrics = (
-        Metric("cIoU"),
-        Metric("gIoU"),
-        *(Metric(name, is_rate=True) for name in (*_THRESHOLDS, "N_acc", "T_acc")),
-    )
+
+    def __init__(self, settings: MaskSettings) -> None:
+        self.settings = settings
+        self.cut = Cut(settings.threshold) if settings.threshold else None
+        self.metrics = []
+        for name in _ALL:
+            if name in (*_ALWAYS, *settings.metrics):
+                self.metrics.append(Metric(name, is_rate=name not in (*_ALWAYS, "Dice")))
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         """Keep the rows as they are, unless their masks are in a form that is not read."""
-        refuse_unread_forms(predictions)
-        refuse_unread_forms(annotations)
+        refuse_unread_forms(predictions, has_threshold=bool(self.cut))
+        refuse_unread_forms(annotations, has_threshold=bool(self.cut))
         return predictions, annotations
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
@@ -109,6 +119,12 @@ class MaskTask(PixelTask):
                 raise RefevalError("it has no true mask", where=rows.locate(row), remedy=remedy)
         return Truth(truths, provisional_hashes(truths))
 
+    def prepare(self, samples: Samples) -> Self:
+        """Give the task that knows whether the predictions are soft."""
+        prepared = copy(self)
+        prepared.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        return prepared
+
     def measure(self, batch: Batch) -> list[Overlap]:
         """Read both masks of each sample, and measure their overlap."""
         reading = self._reading
@@ -120,7 +136,7 @@ class MaskTask(PixelTask):
                 shape = (int(height), int(width))
             elif reading.resize == "none" and _is_polygons(truth):
                 shape = _canvas(prediction, truth, reading)
-            target = _read_target(truth, shape, name)
+            target = _read_target(truth, shape, reading, name)
             overlaps.append(measure_overlap(prediction, target, shape, reading, name))
         return overlaps
 
@@ -130,8 +146,9 @@ class MaskTask(PixelTask):
         giou = float(overlaps.ious.mean())
         inverted_giou = float(overlaps.inverted().ious.mean())
         findings = inversion_findings("gIoU", giou, inverted_giou) + overlaps.emptiness_findings()
-        changed = self.changed_settings(["prediction_layout", "candidates"])
-        rules: dict[str, str] = {"resize": self.settings.resize}
+        findings += empty_truth_findings(self.cut, has_object=bool(overlaps.true.any()))
+        changed = self.changed_settings(["prediction_layout", "candidates", "threshold", "metrics"])
+        rules = {"resize": self.settings.resize, **self.changed_settings(["threshold"])}
         if (overlaps.true == 0).any():
             rules["no_target"] = "gres"
         return Scores(
@@ -160,7 +177,16 @@ class MaskTask(PixelTask):
         if "no-target" in sums:
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
-        return values
+        if "with-Dice" in sums:  # A saved run may lack it.
+            values["Dice"] = ratio(sums["Dice"], sums["with-Dice"])
+        reported = [metric.name for metric in self.metrics]
+        return {name: values[name] for name in values if name in reported}
+
+    def for_checks(self) -> Self:
+        """Give the task with every metric, as any of them may show a misreading."""
+        task = type(self)(self.settings.replace(metrics=_ALL))
+        task.cut = self.cut
+        return task
 
     def dropped(self, samples: Samples) -> list[Finding]:
         """Warn of points that were taken for polygons, and of candidates that were united."""
@@ -189,7 +215,7 @@ class MaskTask(PixelTask):
     @property
     def _reading(self) -> Reading:
         settings = self.settings
-        return Reading(settings.resize, settings.prediction_layout, settings.candidates)
+        return Reading(settings.resize, settings.prediction_layout, settings.candidates, self.cut)
 
 
 def _is_polygons(truth: Any) -> bool:
@@ -207,7 +233,7 @@ def _canvas(prediction: Any, polygons: Any, reading: Reading) -> Shape | None:
     try:
         predicted = read_predicted(prediction, None, reading, "")
         if predicted:
-            return predicted.shape
+            return plane_of(predicted)
         coordinates = np.concatenate([np.ravel(part) for part in structure_in(polygons)])
         side = int(coordinates.max()) + _CANVAS_MARGIN
     except (ValueError, TypeError, RefevalError):
@@ -215,13 +241,13 @@ def _canvas(prediction: Any, polygons: Any, reading: Reading) -> Shape | None:
     return side, side
 
 
-def _read_target(truth: Any, shape: Shape | None, sample: str) -> Target | None:
+def _read_target(truth: Any, shape: Shape | None, reading: Reading, sample: str) -> Target | None:
     """Read a true mask, or return None for a row that has no object."""
     if is_empty_list(truth):
         return None
     where = place_of(truth, "truth", sample)
     try:
-        target = read_mask(truth, shape, where)
+        target = read_true(truth, shape, reading, where)
     except LabelError:
         raise
     except SizeNeededError as error:
@@ -252,12 +278,15 @@ def _no_target_flags(samples: Samples) -> Floats:
 
 def _tallies(overlaps: Overlaps) -> Tallies:
     ious = overlaps.ious
+    dice = overlaps.dice
     no_target = overlaps.true == 0
     columns: dict[str, Any] = {
         "intersection": overlaps.intersection,
         "union": overlaps.union,
         "IoU": ious,
         "samples": np.ones(len(ious), dtype=bool),
+        "Dice": np.nan_to_num(dice),
+        "with-Dice": ~np.isnan(dice),
     }
     for name, threshold in _THRESHOLDS.items():
         columns[name] = reaches(ious, threshold) & ~no_target
@@ -277,9 +306,9 @@ def _maps(reading: Reading, outcome: Outcome) -> Maps:
         shape = (int(height), int(width))
     elif outcome.status == "scored":
         answer = read_predicted(outcome.prediction, None, reading, "")
-        shape = answer.shape if answer else None
+        shape = plane_of(answer) if answer else None
 
-    target = read_mask(outcome.truth, shape, "")
+    target = read_true(outcome.truth, shape, reading, "")
     if target is None:  # There is no object, and perhaps no size either.
         nothing = np.zeros(shape or _BLANK_SHAPE, dtype=bool)
         return mask_maps(outcome, reading, true=nothing, void=nothing)

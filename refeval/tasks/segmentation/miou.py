@@ -1,5 +1,6 @@
 """The semantic metrics: each image's areas by class, their tallies, and the scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats, Hashes, Indices
 from refeval.core.tallies import Entries, Sums, Tallies
-from refeval.datasets.class_names import fold_classes
+from refeval.datasets.folds import fold_classes
 from refeval.stats.arrays import hash_rows, mean_of_defined, ratio, runs
 from refeval.tasks.overlap import HIT_IOU, first_that_holds
+from refeval.tasks.segmentation.categories import category_metrics
 from refeval.tasks.segmentation.confusion import Cells
 from refeval.tasks.segmentation.counting import PREDICTED_RIM, TRUE_RIM
 from refeval.tasks.segmentation.settings import Absent, SemanticSettings
@@ -25,7 +27,9 @@ class PerClass:
     size: int
     """The number of images."""
     class_count: int
-    """The number of classes that are not ignored."""
+    """The number of classes that means are taken over."""
+    is_averaged: Flags
+    """For each entry, whether its class is one of those."""
     samples: Indices
     classes: Indices
     shared: Indices
@@ -56,10 +60,12 @@ class PerClass:
         rim_true = area(true_entries, in_true_rim)
         rim_predicted = area(predicted_entries, in_predicted_rim)
         rim_shared = area(true_entries, is_right & in_true_rim & in_predicted_rim)
-        counted_classes = set(range(len(cells.classes.names))) - set(cells.classes.ignore)
+        averaged = {*(cells.classes.mean_over or range(len(cells.classes.names)))}
+        averaged -= set(cells.classes.ignore)
         return cls(
             size=cells.size,
-            class_count=len(counted_classes),
+            class_count=len(averaged),
+            is_averaged=np.isin(classes[is_class], list(averaged)),
             samples=samples[is_class],
             classes=classes[is_class],
             shared=area(true_entries, is_right),
@@ -91,8 +97,9 @@ class PerClass:
         return ratio(self.shared, self.union, 0.0)
 
     def per_image(self, values: Any) -> Floats:
-        """Sum a value of each entry by image."""
-        return np.bincount(self.samples, weights=values, minlength=self.size).astype(float)
+        """Sum a value of each entry by image, over the classes that means are taken over."""
+        weights = values * self.is_averaged
+        return np.bincount(self.samples, weights, minlength=self.size).astype(float)
 
     def image_scores(self, absent: Absent) -> Floats:
         """Give each image's mean IoU over classes, or NaN for an image that is all void."""
@@ -157,35 +164,45 @@ class PerClass:
         return Tallies(self.size, dict(sorted(entries.items())))
 
 
-def compute(sums: Sums, settings: SemanticSettings) -> dict[str, Floats]:
+def compute(sums: Sums, settings: SemanticSettings, mean_over: Sequence[int]) -> dict[str, Floats]:
     """Compute the metrics that the settings ask for, from the sums of the images' tallies."""
-    tallied = {int(name.partition(":")[2]) for name in sums if ":" in name}
+    tallied = set()
+    for name in sums:
+        kind, _, index = name.partition(":")
+        if kind in ("true", "predicted"):
+            tallied.add(int(index))
     classes = sorted(tallied) or [0]
+    is_averaged = np.isin(classes, mean_over or classes)
 
     def by_class(name: str) -> Floats:
         return np.array([sums[f"{name}:{index}"] for index in classes])
+
+    def mean(values: Floats) -> Floats:
+        return mean_of_defined(values[is_averaged])
 
     shared = by_class("shared")
     true = by_class("true")
     predicted = by_class("predicted")
     ious = ratio(shared, true + predicted - shared)
     values = {
-        "mIoU": mean_of_defined(ious),
+        "mIoU": mean(ious),
         "mIoU_image": ratio(sums["mIoU_image"], sums["images"]),
         "pixel_acc": ratio(shared.sum(axis=0), true.sum(axis=0)),
-        "mean_acc": mean_of_defined(ratio(shared, true)),
+        "mean_acc": mean(ratio(shared, true)),
         "fwIoU": ratio((true * np.nan_to_num(ious)).sum(axis=0), true.sum(axis=0)),
-        "Dice": mean_of_defined(ratio(2 * shared, true + predicted)),
+        "Dice": mean(ratio(2 * shared, true + predicted)),
         "mIoU_torchmetrics": ratio(sums["pair-IoU"], sums["pairs"]),
+        **category_metrics(sums),
     }
     if "mIoU_class" in settings.metrics:
-        values["mIoU_class"] = mean_of_defined(ratio(by_class("IoU"), by_class("labelled")))
+        values["mIoU_class"] = mean(ratio(by_class("IoU"), by_class("labelled")))
     if "Boundary_IoU" in settings.metrics:
-        rim_ious = ratio(by_class("rim-shared"), by_class("rim-union"))
-        values["Boundary_IoU"] = mean_of_defined(rim_ious)
+        values["Boundary_IoU"] = mean(ratio(by_class("rim-shared"), by_class("rim-union")))
+    if "mIoU_detectron2" in settings.metrics:
+        values["mIoU_detectron2"] = mean(np.where(true > 0, ious, np.nan))
     if settings.fold is not None:
         values |= _base_and_novel(ious, classes, settings.fold, settings.background_is_base)
-    return {name: values[name] for name in settings.reported}
+    return {name: values[name] for name in settings.reported if name in values}
 
 
 def _base_and_novel(
@@ -210,6 +227,9 @@ def class_ious(confusion: Indices) -> Floats:
     return ratio(shared, true + predicted - shared)
 
 
-def pooled_miou(confusion: Indices) -> float:
-    """Give the mIoU of a confusion matrix."""
-    return float(mean_of_defined(class_ious(confusion)))
+def pooled_miou(confusion: Indices, mean_over: Sequence[int] = ()) -> float:
+    """Give the mIoU of a confusion matrix, over some classes or over all."""
+    ious = class_ious(confusion)
+    if mean_over:
+        ious = ious[list(mean_over)]
+    return float(mean_of_defined(ious))

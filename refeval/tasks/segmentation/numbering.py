@@ -1,6 +1,6 @@
 """Findings for label maps whose predictions number the classes, or use void, unlike the labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from refeval.core.columns import Flags, Floats, Hashes, Indices
 from refeval.core.messages import Advice, Finding, count, percent, warning
+from refeval.formats.labels.label import VOID
 from refeval.stats.arrays import ratio
 from refeval.tasks.segmentation.confusion import Cells
+from refeval.tasks.segmentation.conventions import Convention, Rereader, conventions
 from refeval.tasks.segmentation.counting import NO_PREDICTION
 from refeval.tasks.segmentation.miou import pooled_miou
 from refeval.tasks.segmentation.overlaps import inversion_findings
-from refeval.tasks.segmentation.settings import SemanticSettings
+from refeval.tasks.segmentation.scheme import Scheme
 
 # Shifted predictions must gain this much mIoU, since a score near 0 can double by chance.
 _LEAST_SHIFT_GAIN = 0.1
@@ -22,8 +24,10 @@ _LEAST_SHIFT_FACTOR = 2
 
 # Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
 _LEAST_RENUMBERING_GAIN = 0.02
-# It is chosen to fit, so it must rest on several classes. Each is found under another number, and
-# this many times as well as either of the two classes is under its own.
+# A convention is named in its place if it has this share of that gain.
+_AS_GOOD = 0.8
+# A renumbering is chosen to fit, so it must rest on several classes. Each is found under another
+# number, and this many times as well as either of the two classes is under its own.
 _FEWEST_RENUMBERED = 2
 _LEAST_RENUMBERED_FACTOR = 3
 # Over many images, a low IoU shows that. In a few, a model may well take each cow for a horse.
@@ -54,33 +58,38 @@ class _Void(NamedTuple):
 
 
 def numbering_findings(
-    cells: Cells, images: Indices, hashes: Hashes, settings: SemanticSettings
+    cells: Cells, images: Indices, hashes: Hashes, scheme: Scheme, reread: Rereader
 ) -> list[Finding]:
-    """Warn if the predictions would score far higher with their values read as other classes.
+    """Warn if the run would score far higher with its values read as other classes.
 
     `images` counts, for each class, the labels that have it. `hashes` are those of the labels.
     """
     confusion = cells.confusion()
-    if len(confusion) == 2:
-        findings = _two_class_findings(confusion, settings)
-        if findings:
-            return findings
+    findings = _white_object_findings(confusion, scheme) or _inverted_findings(confusion, scheme)
+    if findings:
+        return findings
 
     void = _void_that_is_a_class(cells, confusion, images)
     if void:
         predictions = np.where(_is_predicted_void(cells), void.stand_in, cells.predictions)
-        findings = _findings(
-            replace(cells, predictions=predictions), void, images, hashes, settings
-        )
+        findings = _findings(replace(cells, predictions=predictions), void, images, hashes, scheme)
         if findings:
             return findings
-    return _findings(cells, None, images, hashes, settings)
+    return _findings(cells, None, images, hashes, scheme, conventions(scheme, confusion, reread))
 
 
 def _findings(
-    cells: Cells, void: _Void | None, images: Indices, hashes: Hashes, settings: SemanticSettings
+    cells: Cells,
+    void: _Void | None,
+    images: Indices,
+    hashes: Hashes,
+    scheme: Scheme,
+    rivals: Iterable[Convention] = (),
 ) -> list[Finding]:
-    """Warn of a shift, or else of another renumbering. Either must lead the void to its class."""
+    """Warn of a convention, or else of a shift, or else of any other renumbering.
+
+    The last two must lead the void to its class.
+    """
     confusion = cells.confusion()
     miou = pooled_miou(confusion)
     renumbering = {}
@@ -88,31 +97,46 @@ def _findings(
         renumbering = _best_renumbering(cells, confusion, images, hashes)
     renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
 
-    needed = max(
-        miou + _LEAST_SHIFT_GAIN,
-        miou * _LEAST_SHIFT_FACTOR,
-        renumbered_miou - _LEAST_RENUMBERING_GAIN,
-    )
-    findings = _shift_findings(confusion, void, needed, settings)
-    if findings:
-        return findings
-    if renumbered_miou < miou + _LEAST_RENUMBERING_GAIN:
+    needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
+    if renumbered_miou >= miou + _LEAST_RENUMBERING_GAIN:
+        # Something is misnumbered. A plainer account need only do about as well.
+        needed = miou + _AS_GOOD * (renumbered_miou - miou)
+    else:
         renumbering = {}
-    return _renumbering_findings(confusion, renumbering, void, settings)
+    if needed <= 1:
+        best = max(rivals, key=lambda convention: convention.miou, default=None)
+        if best and best.miou >= needed:
+            return [best.finding]
+
+    if renumbering:
+        needed = max(needed, renumbered_miou - _LEAST_RENUMBERING_GAIN)
+    findings = _shift_findings(confusion, void, needed, scheme)
+    return findings or _renumbering_findings(confusion, renumbering, void, scheme)
 
 
-def _two_class_findings(confusion: Indices, settings: SemanticSettings) -> list[Finding]:
+def _white_object_findings(confusion: Indices, scheme: Scheme) -> list[Finding]:
+    """Warn of predictions of only 0 and void, where the labels have no more than two classes."""
+    class_count = len(confusion)
+    are_given = bool(scheme.settings.classes)
+    has_two = class_count == 2 or (not are_given and confusion.any(axis=1).sum() == 2)
+    if not has_two or np.flatnonzero(confusion.any(axis=0)).tolist() != [0, class_count]:
+        return []
+    message = "The predictions hold only 0 and void. 255 may mark the object."
+    advice = _as_advice({VOID: 1}, scheme) if are_given else {"task": "mask"}
+    return [warning("only-background", message, advice)]
+
+
+def _inverted_findings(confusion: Indices, scheme: Scheme) -> list[Finding]:
+    if len(confusion) != 2:
+        return []
     as_background, as_object, as_void = confusion.T
-    if as_background.any() and as_void.any() and not as_object.any():
-        message = "The predictions hold only 0 and void. If 255 marks the object, use --task mask."
-        return [warning("only-background", message, {"task": "mask"})]
     swapped = np.column_stack([as_object, as_background, as_void])
-    advice = _as_advice({0: 1, 1: 0}, settings)
+    advice = _as_advice({0: 1, 1: 0}, scheme)
     return inversion_findings("mIoU", pooled_miou(confusion), pooled_miou(swapped), advice)
 
 
 def _renumbering_findings(
-    confusion: Indices, renumbering: Renumbering, void: _Void | None, settings: SemanticSettings
+    confusion: Indices, renumbering: Renumbering, void: _Void | None, scheme: Scheme
 ) -> list[Finding]:
     """Warn of the values in the files that a renumbering moves, if there are any."""
     moves = {old: new for old, new in renumbering.items() if confusion[:, old].any()}
@@ -124,14 +148,19 @@ def _renumbering_findings(
     message = f"The predictions seem to number {classes} otherwise than the labels do."
     if void:
         message += f" {void.account}"
-    return [warning("numbering-mismatch", message, _as_advice(moves, settings))]
+    return [warning("numbering-mismatch", message, _as_advice(moves, scheme))]
 
 
-def _as_advice(moves: Renumbering, settings: SemanticSettings) -> Advice:
+def _as_advice(moves: Renumbering, scheme: Scheme) -> Advice:
     """Spell the moves of the files' values as a setting."""
-    if settings.prediction_map or settings.prediction_offset:
-        return {}  # The user has begun to renumber, and two steps would be hard to follow.
+    settings = scheme.settings
+    if settings.prediction_map or settings.prediction_offset or _has_numbering(scheme):
+        return {}  # They are renumbered already, and two steps would be hard to follow.
     return {"prediction_map": {str(value): index for value, index in moves.items()}}
+
+
+def _has_numbering(scheme: Scheme) -> bool:
+    return bool(scheme.predictions and not scheme.predictions.is_plain)
 
 
 def _ious(confusion: Indices) -> Floats:
@@ -186,11 +215,11 @@ def swapped_sides_findings(cells: Cells) -> list[Finding]:
     # IoU is the same either way round, but for the void, which is then left out.
     confusion = cells.confusion()
     confusion[:, -1] = 0
+    miou = pooled_miou(confusion, cells.classes.mean_over)
     message = (
         f"{len(with_void):,} of {count(len(answered), 'prediction')} have void, which counts as "
-        "wrong, and no label has any. If the two are swapped, mIoU is "
-        f"{percent(pooled_miou(confusion))}: give the model's files first, and the labels after "
-        "--truth."
+        f"wrong, and no label has any. If the two are swapped, mIoU is {percent(miou)}: "
+        "give the model's files first, and the labels after --truth."
     )
     return [warning("sides-swapped", message)]
 
@@ -199,7 +228,7 @@ def swapped_sides_findings(cells: Cells) -> list[Finding]:
 
 
 def _shift_findings(
-    confusion: Indices, void: _Void | None, needed: float, settings: SemanticSettings
+    confusion: Indices, void: _Void | None, needed: float, scheme: Scheme
 ) -> list[Finding]:
     """Warn if the predictions reach the needed mIoU with one added to them, or taken off."""
     if len(confusion) <= 2:
@@ -210,12 +239,14 @@ def _shift_findings(
         if pooled_miou(_shifted(confusion, step, void)) < needed:
             continue
         message = "The predictions seem to be off by one class."
-        offset = settings.prediction_offset + step
+        if _has_numbering(scheme):
+            return [warning("off-by-one", message)]
+        offset = scheme.settings.prediction_offset + step
         advice = {"prediction_offset": offset}
         if void:
             message += f" {void.account}"
             # The map is applied before the offset.
-            advice |= _as_advice({void.value: vacated - offset}, settings)
+            advice |= _as_advice({void.value: vacated - offset}, scheme)
         return [warning("off-by-one", message, advice)]
     return []
 

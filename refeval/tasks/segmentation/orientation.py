@@ -40,9 +40,9 @@ def upright(pixels: Pixels, layout: Layout) -> Pixels:
     if layout == "transposed":
         return pixels.T
     if layout == "upside-down":
-        return pixels[::-1]
+        return pixels[..., ::-1, :]
     if layout == "mirrored":
-        return pixels[:, ::-1]
+        return pixels[..., ::-1]
     if layout == "row-major":
         return pixels.ravel(order="F").reshape(pixels.shape)
     if layout == "width-first":

@@ -1,6 +1,7 @@
 """Measure a predicted mask against a true one, as areas. The mask and few-shot tasks share this."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -10,12 +11,13 @@ from refeval.core.columns import ABSENT, Categories, Computed, Flags, Floats, Ha
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, first_few, percent, warning
 from refeval.core.samples import Outcomes, Samples, Status
-from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend, UnreadableError
+from refeval.formats.labels.label import VOC_LEGEND, VOID, LabelError, Legend, UnreadableError
 from refeval.formats.masks import (
     Mask,
     Shape,
     SizeNeededError,
     is_geometry,
+    is_lossy_path,
     is_pixels,
     read_geometry,
     scores_of_parts,
@@ -33,6 +35,7 @@ from refeval.tasks.segmentation.loading import (
     refuse_other_size,
 )
 from refeval.tasks.segmentation.orientation import SWAPS_SIDES, Layout, upright
+from refeval.tasks.segmentation.soft import CUT_IT, Cut, threshold_advice, with_threshold_advice
 
 GIVE_SIZE = "Add width and height columns."
 _MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
@@ -50,14 +53,16 @@ _LARGEST_TINY_OBJECT = 4
 
 
 Candidates = Literal["union", "best"]
+Load = Callable[[Any, str], Pixels]
 
 
 class Reading(NamedTuple):
-    """The settings by which a predicted mask is read."""
+    """The settings by which masks are read."""
 
     resize: Resize
     layout: Layout
     candidates: Candidates | None = None
+    cut: Cut | None = None
 
 
 class Target(NamedTuple):
@@ -91,10 +96,13 @@ class _Answer(NamedTuple):
 # Reading a mask.
 
 
-def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
+def read_mask(
+    value: Any, shape: Shape | None, where: str, cut: Load | None = None, *, volumes: bool = False
+) -> Target | None:
     """Read run lengths, polygons or pixels as a mask, or return None for anything else.
 
-    Broken geometry raises a ValueError, and bad pixels raise a LabelError.
+    `cut` reads pixels that may be soft. Broken geometry raises a ValueError, and bad pixels raise
+    a LabelError.
     """
     value = structure_in(value)
     if is_geometry(value) and not is_binary_grid(value):
@@ -102,9 +110,23 @@ def read_mask(value: Any, shape: Shape | None, where: str) -> Target | None:
             return Target(read_geometry(value, shape), None)
         except LimitError as error:
             raise LimitError(str(error), where=where) from error
-    if is_pixels(value) or hasattr(value, "shape") or is_binary_grid(value):
-        return _mask_of_pixels(load_pixels(value, _MASK_LEGEND, where), where)
-    return None
+
+    are_pixels = is_pixels(value) or hasattr(value, "shape") or is_binary_grid(value)
+    if cut and (are_pixels or is_lossy_path(value)):
+        return _mask_of_pixels(cut(value, where), where)
+    if not are_pixels:
+        return None
+    try:
+        pixels = load_pixels(value, _MASK_LEGEND, where, volumes=volumes)
+    except LabelError as error:
+        raise with_threshold_advice(error, where) from None
+    return _mask_of_pixels(pixels, where)
+
+
+def read_true(value: Any, shape: Shape | None, reading: Reading, where: str) -> Target | None:
+    """Read a true mask as `read_mask` does. It may be a volume, or soft."""
+    cut = reading.cut.truth if reading.cut else None
+    return read_mask(value, shape, where, cut, volumes=True)
 
 
 def read_predicted(value: Any, shape: Shape | None, reading: Reading, where: str) -> Mask | None:
@@ -117,7 +139,8 @@ def read_predicted(value: Any, shape: Shape | None, reading: Reading, where: str
     if shape and reading.layout in SWAPS_SIDES:  # Polygons are drawn as they were saved.
         shape = (shape[1], shape[0])
 
-    predicted = read_mask(value, shape, where)
+    cut = reading.cut.prediction if reading.cut else None
+    predicted = read_mask(value, shape, where, cut, volumes=True)
     if not predicted:
         return None
     if reading.layout == "none":
@@ -135,8 +158,9 @@ def _mask_of_pixels(pixels: Pixels, where: str) -> Target:
     object_values = values - {0, VOID}
     if len(object_values) > 1:
         cause = f"it is no mask: it holds the values {first_few(map(str, values))}"
-        remedy = "Save 0 and 1, or 0 and 255, with no smoothing or JPEG."
-        raise RefevalError(cause, where=where, remedy=remedy)
+        remedy = f"Save 0 and 1, or 0 and 255. {CUT_IT}"
+        advice = threshold_advice(list(values))
+        raise RefevalError(cause, where=where, remedy=remedy, worth_trying=advice)
 
     # Among 0 and 255 alone, 255 is the object. Beside another value, it is void.
     if not object_values:
@@ -169,7 +193,7 @@ def measure_overlap(
 ) -> Overlap:
     """Read a prediction and measure it against its target, which is None if there is no object."""
     if target:
-        shape = target.mask.shape
+        shape = plane_of(target.mask)
     where = place_of(prediction, "prediction", sample)
     status, mask, error = _read_prediction(prediction, shape, reading, where)
     if not target:
@@ -185,9 +209,8 @@ def measure_overlap(
         if target.void:
             predicted -= mask.overlap(target.void)
 
-    height, width = target.mask.shape
     void = target.void.area if target.void else 0
-    counted = height * width - void
+    counted = math.prod(target.mask.shape) - void
     fingerprint = _fingerprint(target.mask)
     return Overlap(status, shared, predicted, target.mask.area, counted, void, fingerprint, error)
 
@@ -210,7 +233,12 @@ def _read_prediction(value: Any, shape: Shape | None, reading: Reading, where: s
     return _Answer(Status.scored, predicted)
 
 
-def _at_shape(mask: Mask, shape: Shape, resize: Resize, where: str) -> Mask:
+def plane_of(mask: Mask) -> Shape:
+    """Give the height and width of a mask, or of each slice of a volume."""
+    return mask.shape[-2], mask.shape[-1]
+
+
+def _at_shape(mask: Mask, shape: tuple[int, ...], resize: Resize, where: str) -> Mask:
     if mask.shape == shape:
         return mask
     refuse_other_size(mask.shape, shape, resize, where)  # Before making its pixels.
@@ -296,6 +324,12 @@ class Overlaps:
         ious = np.where(self.answered, ratio(self.intersection, self.union, 0.0), 0.0)
         return np.where(self.rightly_no_target, 1.0, ious)
 
+    @property
+    def dice(self) -> Floats:
+        """Each sample's Dice coefficient, or NaN for a right "no target"."""
+        dice = ratio(2 * self.intersection, self.predicted + self.true, 0.0)
+        return np.where(self.rightly_no_target, np.nan, np.where(self.answered, dice, 0.0))
+
     def flagged(self, flags: Floats) -> Self:
         """Give the overlaps with the rows' flags. "No target" is an answer, even with no mask."""
         has_no_mask = np.isin(self.statuses, (Status.unparsed, Status.missing))
@@ -332,7 +366,7 @@ class Overlaps:
             return []
         message = (
             "Every predicted mask is empty. "
-            "Polygons must be in pixels, not 0-1, and an alpha channel is not read."
+            "Polygons must be in pixels, not 0-1, and any threshold within the masks' range."
         )
         return [warning("masks-empty", message)]
 

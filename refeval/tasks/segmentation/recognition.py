@@ -6,7 +6,7 @@ from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows
-from refeval.formats.masks import is_geometry, is_pixels, is_run_text
+from refeval.formats.masks import is_geometry, is_lossy_path, is_pixels, is_run_text
 from refeval.formats.table import find_column
 from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names, plain_name
@@ -18,6 +18,14 @@ _PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path
 def is_mask(value: Any) -> bool:
     """Tell whether a value is pixels, run lengths or polygons."""
     return is_pixels(value) or is_geometry(value) or is_run_text(value)
+
+
+def _is_image(value: Any) -> bool:
+    return is_pixels(value) or is_lossy_path(value)
+
+
+def _is_mask_or_jpeg(value: Any) -> bool:
+    return is_mask(value) or is_lossy_path(value)
 
 
 def _is_mask_in_a_cell(cell: Any) -> bool:
@@ -46,9 +54,9 @@ _EPISODE_ID = re.compile(r"__\d\d(__\d+)?\Z")
 
 
 def _semantic_fit(predictions: Rows, truth: Rows) -> Fit:
-    if not mostly(truth, "truth", is_pixels):
+    if not mostly(truth, "truth", _is_image):
         return Fit.none
-    if not mostly(predictions, "prediction", is_pixels):
+    if not mostly(predictions, "prediction", _is_image):
         return Fit.truth
     return Fit.both
 
@@ -65,12 +73,12 @@ def _fewshot_fit(predictions: Rows, truth: Rows) -> Fit:
 
 
 def _mask_fit(predictions: Rows, truth: Rows) -> Fit:
-    if not mostly(truth, "truth", is_mask):
+    if not mostly(truth, "truth", _is_mask_or_jpeg):
         # This task then says what is wrong with them, where another would take them for text.
         if _is_named_mask(predictions, "prediction") and _is_named_mask(truth, "truth"):
             return Fit.both
         return Fit.none
-    if not mostly(predictions, "prediction", is_mask):
+    if not mostly(predictions, "prediction", _is_mask_or_jpeg):
         return Fit.truth
     if mostly(truth, "truth", is_pixels) and _are_masks_not_classes(predictions, truth):
         return Fit.certain
@@ -110,12 +118,16 @@ def _mask_values(rows: Rows, role: str) -> set[int]:
     values: set[int] = set()
     for image in filter(is_pixels, first_values(rows.roles[role], _IMAGES_TO_TEST)):
         with suppress(RefevalError):
-            values.update(histogram(load_pixels(image, UNKNOWN_LEGEND, "")))
+            values.update(histogram(load_pixels(image, UNKNOWN_LEGEND, "", volumes=True)))
         if not values <= _VALUES_OF_A_MASK:
             return set()
     return values
 
 
-SEMANTIC = Recognition(COLUMNS, _semantic_fit, own_keys=("classes", "absent", "ignore"))
+_SEMANTIC_KEYS = names(
+    "classes absent ignore label_map prediction_map reduce_zero_label mean_over "
+    "label_numbering prediction_numbering"
+)
+SEMANTIC = Recognition(COLUMNS, _semantic_fit, own_keys=_SEMANTIC_KEYS)
 FEWSHOT = Recognition(COLUMNS, _fewshot_fit, own_keys=("episodes", "classes"))
-MASK = Recognition(COLUMNS, _mask_fit, needs_masks=True)
+MASK = Recognition(COLUMNS, _mask_fit, needs_masks=True, likely_keys=("threshold",))

@@ -27,7 +27,7 @@ from refeval.tasks.panels import (
     Region,
     shown_shape,
 )
-from refeval.tasks.segmentation.loading import fitted
+from refeval.tasks.segmentation.loading import fitted, middle_slice
 from refeval.tasks.segmentation.overlaps import Reading, read_predicted
 
 _VOID_COLOUR = "#ffffff"
@@ -57,7 +57,7 @@ def mask_maps(outcome: Outcome, reading: Reading, true: Flags, void: Flags) -> M
     """Draw the true mask, the outcome's predicted one, and where they differ."""
     predicted = np.zeros_like(true)
     if outcome.status == "scored":
-        answer = read_predicted(outcome.prediction, (true.shape[0], true.shape[1]), reading, "")
+        answer = read_predicted(outcome.prediction, (true.shape[-2], true.shape[-1]), reading, "")
         if answer:
             predicted = fitted(answer.pixels(), true.shape, "nearest", "")
 
@@ -108,6 +108,7 @@ def class_maps(true: Pixels, predicted: Pixels, void: Flags, names: Mapping[int,
 
 def reduced(pixels: Pixels) -> Pixels:
     """Scale a map down to the size at which the gallery shows it."""
+    pixels = middle_slice(pixels)
     return fitted(pixels, shown_shape(pixels.shape), "nearest", "")
 
 

@@ -1,54 +1,65 @@
 """The semantic task: mIoU, pooled and per image, and its relatives.
 
-Pairs of values are counted in each image (`counting`), turned into pairs of classes (`confusion`)
-and scored (`miou`). `checks` and `numbering` then look for reasons to doubt the result.
+Pairs of values are counted in each image (`counting`), read as classes (`scheme`, `confusion`) and
+scored (`miou`, `categories`). `diagnosis` then looks for reasons to doubt the result.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
-from refeval.core.columns import Floats, Hashes, Indices
-from refeval.core.config import Option, Source, options_from, resolve, unused_setting
+from refeval.core.columns import Floats, Indices
+from refeval.core.config import Option, Source, options_from, resolve
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding
-from refeval.core.run import Run
+from refeval.core.messages import Advice, Finding
+from refeval.core.run import Run, as_json
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
-from refeval.datasets import voc
-from refeval.datasets.classes import BUILT_IN, Classes
-from refeval.formats.labels.label import UNKNOWN_LEGEND, unpack
+from refeval.datasets.classes import BUILT_IN, Classes, as_ranges, built_in, numbered
+from refeval.formats.labels.label import UNKNOWN_LEGEND, VOC_LEGEND
 from refeval.formats.pixels import Pixels, histogram
 from refeval.stats.arrays import ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
-from refeval.tasks.segmentation import checks, numbering, reporting
-from refeval.tasks.segmentation.confusion import (
-    Cells,
-    Sources,
-    classes_by_names,
-    classes_by_values,
-    predicted_classes,
-    to_cells,
-    true_classes,
-    with_overrides,
-)
-from refeval.tasks.segmentation.counting import NO_PREDICTION, Counted, all_pairs, count_batch
+from refeval.tasks.segmentation import checks, reporting
+from refeval.tasks.segmentation.categories import category_tallies
+from refeval.tasks.segmentation.confusion import Cells, NoClassError, Sources, to_cells
+from refeval.tasks.segmentation.conventions import Reread
+from refeval.tasks.segmentation.counting import NO_PREDICTION, Counted, PairCounter, all_counted
+from refeval.tasks.segmentation.diagnosis import Diagnosis
 from refeval.tasks.segmentation.id_list import only_listed
-from refeval.tasks.segmentation.loading import PixelTask, fitted, load_pixels, read_label_truth
+from refeval.tasks.segmentation.loading import PixelTask, fitted, middle_slice, read_label_truth
 from refeval.tasks.segmentation.lookalikes import refuse_unread_forms
 from refeval.tasks.segmentation.miou import PerClass, class_ious, compute, pooled_miou
-from refeval.tasks.segmentation.orientation import ImageLayout, upright
-from refeval.tasks.segmentation.settings import SemanticSettings
+from refeval.tasks.segmentation.orientation import ImageLayout
+from refeval.tasks.segmentation.scheme import (
+    Scheme,
+    averaged_classes,
+    choose_scheme,
+    classes_by_names,
+    classes_by_values,
+    is_camvid,
+    with_black_tiles_settled,
+    with_overrides,
+)
+from refeval.tasks.segmentation.settings import OF_CATEGORIES, OF_INSTANCES, SemanticSettings
+from refeval.tasks.segmentation.soft import Cut
+from refeval.tasks.segmentation.values import find_greys, refuse_soft_maps
 
-_VOC = BUILT_IN["voc"]
 # The settings that two runs may differ in and still be compared.
-_NO_RULES = ("metrics", "prediction_map", "prediction_offset", "prediction_layout", "label_map")
+_NO_RULES = (
+    "metrics",
+    "reduce_zero_label",
+    "label_map",
+    "prediction_map",
+    "prediction_offset",
+    "prediction_layout",
+)
 
 
 class SemanticTask(PixelTask):
@@ -59,12 +70,21 @@ class SemanticTask(PixelTask):
     settings: SemanticSettings
     batch_size = 48
     samples_per_worker = 100
-    keys_after_measuring = ("prediction_offset", "prediction_map")
+    keys_after_measuring = (
+        "ignore",
+        "label_numbering",
+        "reduce_zero_label",
+        "label_map",
+        "prediction_numbering",
+        "prediction_map",
+        "prediction_offset",
+        "mean_over",
+    )
     keys_after_join = (*keys_after_measuring, "prediction_layout")
     layouts = get_args(ImageLayout)
     # The background is right in any image, so a weak model is not far above its shuffled score.
     chance = Chance(("mIoU",), factor=1.25)
-    explanations = (*PixelTask.explanations, "off-by-one", "numbering-mismatch")
+    explanations = (*PixelTask.explanations, "off-by-one", "numbering-mismatch", "all-void")
     recorded_totals = {
         "mIoU": ("miou", "mean_iou"),
         "pixel_acc": ("pixel_acc", "pixel_accuracy", "aacc"),
@@ -74,8 +94,16 @@ class SemanticTask(PixelTask):
         """Take the classes of the settings, or else the inferred ones, or leave them open."""
         self.settings = settings
         self.metrics = tuple(map(Metric, settings.reported))
-        classes = settings.classes or inferred
+        self.cut = Cut(settings.threshold) if settings.threshold else None
+        self.inferred = inferred
+        if not inferred and settings.threshold:
+            self.inferred = numbered(2)
+        elif not inferred and settings.fold is not None:
+            self.inferred = built_in("voc")
+        classes = settings.classes or self.inferred
         self.classes = with_overrides(classes, settings) if classes else None
+        self.is_trial = False
+        """Whether it only scores a sample for the checks, whose values say too little."""
 
     @classmethod
     def of_run(cls, run: Run) -> Self:
@@ -91,7 +119,8 @@ class SemanticTask(PixelTask):
 
     def arrange(self, predictions: Rows, annotations: Rows | None) -> tuple[Rows, Rows | None]:
         """Keep the predictions and the labels that the id list names, if there is one."""
-        refuse_unread_forms(predictions)
+        refuse_unread_forms(predictions, has_threshold=bool(self.cut))
+        refuse_unread_forms(annotations, has_threshold=bool(self.cut))
         return only_listed(predictions, annotations, self.settings.list)
 
     def read_truth(self, rows: Rows, sizes: Floats) -> Truth:
@@ -99,72 +128,86 @@ class SemanticTask(PixelTask):
         return read_label_truth(rows)
 
     def prepare(self, samples: Samples) -> Self:
-        """Return the task with the classes that the files' names or their folder suggest."""
-        if self.classes:
-            return self
-        inferred = classes_by_names(samples.ids)
-        folder = Path(str(samples.truths[0])).parent
-        if not inferred and folder.name in (voc.CLASS_LABELS, voc.AUGMENTED_LABELS):
-            inferred = _VOC
-        return type(self)(self.settings, inferred)
+        """Return the task with the classes that the files' names suggest."""
+        task = copy(self)
+        if not self.classes:
+            task = self._with(self.settings, classes_by_names(samples.ids))
+        task.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        return task
 
     def measure(self, batch: Batch) -> Counted:
-        """Count the pairs of a true and a predicted value in each image of a batch."""
-        legend = UNKNOWN_LEGEND
-        label_map: Mapping[int, int] = self.settings.label_map or {}
-        if self.classes:
-            legend = self.classes.legend
-            label_map = self.classes.label_map
-        counted = count_batch(batch, legend, label_map, self.settings)
-        if self.classes:  # A wrong value should stop the run at once, not at its end.
-            self._cells([counted], Sources(batch.ids, batch.truths, batch.predictions), [])
+        """Count the pairs of a true and a predicted value in each image of a batch.
+
+        A wrong value stops the run at once, and not at its end.
+        """
+        counted = self._counter.count(batch)
+        if not self.classes:
+            if not self.is_trial:
+                refuse_soft_maps(counted.pairs, batch)
+            return counted
+        try:
+            self._read(counted, Sources(batch.ids, batch.truths, batch.predictions))
+        except NoClassError as error:
+            if not error.fits_another_numbering:  # Which one applies is for all files to say.
+                raise
         return counted
 
     def conclude(self, samples: Samples, measured: Sequence[Counted]) -> Scores:
         """Turn the counts into each image's tally, and look for signs of a misreading."""
-        findings: list[Finding] = []
+        counted = all_counted(measured)
         sources = Sources(samples.ids, samples.truths, samples.predictions)
-        cells = self._cells(measured, sources, findings)
-        classes = cells.classes
-        if self.settings.fold is not None and len(classes.names) != len(_VOC.names):
-            remedy = "Use --classes voc, or leave it out."
-            raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy=remedy)
+        task, implied, findings = self._settled_by_values(samples, counted)
+        scheme, cells = task._read(counted, sources)
+        classes = scheme.classes
+        settings = task.settings
+        task._require_fit(classes)
         per_class = PerClass.of(cells)
-        confusion = cells.confusion()
+        hashes = per_class.hashes(counted.shapes)
 
-        statuses = []
-        shapes = []
-        errors = []
-        for batch in measured:
-            statuses += batch.statuses
-            shapes += batch.shapes
-            errors += batch.errors
-        hashes = per_class.hashes(shapes)
-        findings += self._findings(samples, cells, per_class, confusion, hashes)
-        rules = self._rules(classes)
+        diagnosis = Diagnosis(samples, counted, scheme, cells, per_class, hashes)
+        reread = partial(task._reread, scheme, counted, sources)
+        findings += diagnosis.findings(reread, partial(task._rescore, samples, scheme, cells))
+        rules = _rules(scheme)
+        guesses = {"classes": classes.name, **scheme.numberings, **implied}
         return Scores(
-            statuses=np.where(samples.answered, statuses, samples.statuses),
-            readings=[{"error": error} if error else None for error in errors],
-            item_scores=per_class.image_scores(self.settings.absent),
-            tallies=per_class.tallies(self.settings),
+            statuses=np.where(samples.answered, counted.statuses, samples.statuses),
+            readings=[{"error": error} if error else None for error in counted.errors],
+            item_scores=per_class.image_scores(settings.absent),
+            tallies=_tallies(per_class, cells, counted, scheme, sources),
             causes=per_class.causes(),
-            ideal=per_class.perfect().tallies(self.settings),
+            ideal=per_class.perfect().tallies(settings),
             headline="mIoU",
-            settings=rules | self.changed_settings(_NO_RULES),
+            settings=rules | scheme.numberings | task.changed_settings(_NO_RULES),
             rules=rules,
-            guesses={"classes": classes.name},
+            guesses=guesses,
             findings=findings,
             truth_hashes=hashes,
             details={
-                "classes": _class_rows(classes, confusion, per_class),
-                **self._class_file(),
-                "confusion": confusion[:, :-1].tolist(),
+                "classes": _class_rows(classes, diagnosis.confusion, diagnosis.images),
+                **_class_file(classes),
+                "confusion": diagnosis.confusion[:, :-1].tolist(),
             },
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
         """Compute the reported metrics from the sums of the images' tallies."""
-        return compute(sums, self.settings)
+        return compute(sums, self.settings, averaged_classes(self.settings, self.classes))
+
+    def with_guesses(self, guesses: Mapping[str, Any]) -> Self:
+        """Give the task that numbers a sample as the run was. A count of classes stays open."""
+        kept = {key: value for key, value in guesses.items() if key != "classes"}
+        inferred = self.inferred
+        if not self.classes and guesses["classes"] in BUILT_IN:
+            inferred = built_in(guesses["classes"])
+        return self._with(self.settings.following(kept), inferred)
+
+    def for_checks(self) -> Self:
+        """Give the task without the metrics that take long, or other files."""
+        slow = ("Boundary_IoU", *OF_CATEGORIES, *OF_INSTANCES)
+        metrics = tuple(name for name in self.settings.metrics if name not in slow)
+        task = self._with(self.settings.replace(metrics=metrics), self.inferred)
+        task.is_trial = True
+        return task
 
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether two runs' labels have the same area of each class, whatever their paths."""
@@ -183,118 +226,152 @@ class SemanticTask(PixelTask):
         names = {row["id"]: row["name"] for row in run.classes}
         return reporting.pixel_panels(outcome, partial(self._maps, names))
 
-    def _cells(
-        self, measured: Sequence[Counted], sources: Sources, findings: list[Finding]
-    ) -> Cells:
-        pairs = all_pairs(measured)
-        classes = self.classes or classes_by_values(pairs, self.settings)
-        return to_cells(pairs, classes, self.settings, sources, findings)
+    def _with(self, settings: SemanticSettings, inferred: Classes | None) -> Self:
+        task = type(self)(settings, inferred)
+        task.cut = self.cut
+        task.is_trial = self.is_trial
+        return task
 
-    def _findings(
-        self,
-        samples: Samples,
-        cells: Cells,
-        per_class: PerClass,
-        confusion: Indices,
-        hashes: Hashes,
-    ) -> list[Finding]:
-        classes = cells.classes
+    @property
+    def _counter(self) -> PairCounter:
         settings = self.settings
-        findings = []
-        if not settings.classes:
-            findings.append(checks.inferred_classes_note(classes, by_names=bool(self.classes)))
-        if settings.fold is None and "background_is_base" in settings.model_fields_set:
-            findings.append(unused_setting("background_is_base", "no fold is given"))
-        if _is_voc(classes, samples.ids):
-            rescore = partial(self._rescore, samples, cells)
-            findings += checks.void_findings(samples, cells.has_void, rescore)
-        images = _count_images(per_class, confusion)
-        misnumbered = numbering.numbering_findings(cells, images, hashes, settings)
-        return [
-            *findings,
-            *(misnumbered or numbering.swapped_sides_findings(cells)),
-            *checks.averaging_findings(samples, per_class, confusion, classes, settings.absent),
-            *checks.absent_class_findings(confusion, classes),
-        ]
+        if not self.classes:
+            return PairCounter(settings, UNKNOWN_LEGEND, settings.label_map or {}, self.cut)
+        wants_instances = not set(OF_INSTANCES).isdisjoint(settings.metrics)
+        counts_instances = wants_instances and bool(self.classes.instance_sizes)
+        classes = self.classes
+        return PairCounter(settings, classes.legend, classes.label_map, self.cut, counts_instances)
+
+    def _settled_by_values(
+        self, samples: Samples, counted: Counted
+    ) -> tuple[Self, Advice, list[Finding]]:
+        """Give the task that the values call for, the settings that it implies, and any finding."""
+        if self.classes or self.is_trial:
+            return self, {}, []
+        if self.settings.ignore is None and is_camvid(samples.ids, counted.pairs):
+            return self._with(self.settings, built_in("camvid")), {}, []
+        greys = find_greys(counted.pairs, self.settings)
+        if not greys:
+            return self, {}, []
+        if not greys.are_certain:
+            return self, {}, [greys.finding]
+        task = self._with(self.settings.following(greys.options), None)
+        return task, greys.options, [greys.finding]
+
+    def _read(self, counted: Counted, sources: Sources) -> Reread:
+        """Decide what the counted values stand for, and turn them into cells."""
+        settings = self.settings
+        classes = self.classes or with_overrides(
+            classes_by_values(counted.pairs, settings), settings
+        )
+        counted = with_black_tiles_settled(counted, classes.legend)
+        scheme = choose_scheme(classes, settings, counted, sources.truths[0])
+        return Reread(scheme, to_cells(counted.pairs, scheme, sources))
+
+    def _reread(self, scheme: Scheme, counted: Counted, sources: Sources, advice: Advice) -> Reread:
+        settings = self.settings.following({**scheme.numberings, **advice})
+        return self._with(settings, self.inferred)._read(counted, sources)
+
+    def _require_fit(self, classes: Classes) -> None:
+        """Refuse a fold, or a metric that was asked for by name, that these classes do not have."""
+        settings = self.settings
+        if settings.fold is not None and len(classes.names) != VOC_LEGEND.highest + 1:
+            remedy = "Use --classes voc, or leave it out."
+            raise RefevalError("fold is for PASCAL-5i's 21 classes", remedy=remedy)
+        for name in settings.metrics if settings.names_metrics else ():
+            lacks_categories = name in OF_CATEGORIES and not classes.categories
+            if lacks_categories or (name in OF_INSTANCES and not classes.instance_sizes):
+                key = "categories" if lacks_categories else "instance_sizes"
+                remedy = "Use --classes cityscapes, or a file of classes that has them."
+                raise RefevalError(f"{name} needs classes with {key}", remedy=remedy)
 
     def _rescore(
-        self, samples: Samples, cells: Cells, rows: Indices, paths: list[str]
+        self, samples: Samples, scheme: Scheme, cells: Cells, rows: Indices, paths: list[str]
     ) -> checks.Rescored:
         """Score the run again, with the labels at `paths` in place of those of `rows`."""
         chosen = samples.take(rows)
         counted = self.measure(Batch(chosen.ids, chosen.predictions, paths, chosen.sizes))
-        new_cells = self._cells([counted], Sources(chosen.ids, paths, chosen.predictions), [])
+        new_cells = to_cells(counted.pairs, scheme, Sources(chosen.ids, paths, chosen.predictions))
         is_replaced = np.isin(cells.samples, rows)
         kept_cells = replace(cells, pixels=np.where(is_replaced, 0, cells.pixels))
+        mean_over = scheme.classes.mean_over
         return checks.Rescored(
-            miou=pooled_miou(cells.confusion()),
-            other_miou=pooled_miou(kept_cells.confusion() + new_cells.confusion()),
+            miou=pooled_miou(cells.confusion(), mean_over),
+            other_miou=pooled_miou(kept_cells.confusion() + new_cells.confusion(), mean_over),
             others_have_void=bool(new_cells.has_void.any()),
         )
-
-    def _rules(self, classes: Classes) -> dict[str, Any]:
-        """Give the settings that two runs must share to be comparable."""
-        settings = self.settings
-        rules: dict[str, Any] = {
-            "classes": classes.name,
-            "ignore": ",".join(map(str, classes.ignore)) or "none",
-            "absent": settings.absent,
-            "resize": settings.resize,
-        }
-        if settings.fold is not None:
-            rules["fold"] = settings.fold
-            rules["background_is_base"] = settings.background_is_base
-        return rules
-
-    def _class_file(self) -> dict[str, Any]:
-        """Give what a report needs of the user's file of classes, to read the labels again."""
-        classes = self.settings.classes
-        if classes is None or classes.name in BUILT_IN:
-            return {}
-        described: dict[str, Any] = {}
-        if classes.label_map:
-            described["label_map"] = {str(key): item for key, item in classes.label_map.items()}
-        if classes.palette:
-            colours = classes.palette.items()
-            described["palette"] = {str(index): list(unpack(colour)) for colour, index in colours}
-        if not described:
-            return {}
-        return {"class_file": described}
 
     def _maps(self, names: Mapping[int, str], outcome: Outcome) -> Maps:
         """Draw a sample by the rules that scored it."""
         assert self.classes
-        label = load_pixels(outcome.truth, self.classes.legend, "")
+        counter = self.for_checks()._counter
+        label = counter.read_label(outcome.truth, "").indices
         answer = np.array([[NO_PREDICTION]])
-        if outcome.status == "scored":
-            answer = load_pixels(outcome.prediction, self.classes.legend, "")
-            answer = upright(answer, self.settings.prediction_layout)
-        if not _is_as_scored(label, self.classes, outcome):
+        prediction = outcome.prediction if outcome.status == "scored" else None
+        if prediction is not None:
+            answer = counter.read_prediction(prediction, "").indices
+        # A run's settings name its numberings. Where they do not, this sample decides.
+        counted = counter.count(Batch([""], [prediction], [outcome.truth], np.zeros((1, 2))))
+        scheme = choose_scheme(self.classes, self.settings, counted, outcome.truth)
+        if not _is_as_scored(label, scheme, outcome):
             return Maps()
 
         label = reporting.reduced(label).astype(np.int64)
-        answer = fitted(answer, label.shape, "nearest", "").astype(np.int64)
-        true = true_classes(label, self.classes, outcome.truth, [])
-        predicted = predicted_classes(answer, self.classes, self.settings, [])
-        return reporting.class_maps(true.indices, predicted.indices, true.is_void, names)
+        answer = fitted(middle_slice(answer), label.shape, "nearest", "").astype(np.int64)
+        true = scheme.true_classes(label)
+        predicted = scheme.predicted_classes(answer)
+        indices = np.where(predicted.is_void, NO_PREDICTION, predicted.indices)
+        return reporting.class_maps(true.indices, indices, true.is_void, names)
 
 
-def _is_voc(classes: Classes, ids: Sequence[str]) -> bool:
-    """Tell whether the classes are VOC's, or 21 numbered ones for files that have VOC's names."""
-    if classes.name == _VOC.name:
-        return True
-    return classes.name == str(len(_VOC.names)) and classes_by_names(ids) is _VOC
+def _tallies(
+    per_class: PerClass, cells: Cells, counted: Counted, scheme: Scheme, sources: Sources
+) -> Tallies:
+    tallies = per_class.tallies(scheme.settings)
+    if {*OF_CATEGORIES, *OF_INSTANCES}.isdisjoint(scheme.settings.metrics):
+        return tallies
+    instances = counted.instances and to_cells(counted.instances, scheme, sources)
+    entries = {**tallies.entries, **category_tallies(cells, instances, scheme)}
+    return Tallies(tallies.size, dict(sorted(entries.items())))
 
 
-def _is_as_scored(label: Pixels, classes: Classes, outcome: Outcome) -> bool:
+def _rules(scheme: Scheme) -> dict[str, Any]:
+    """Give the settings that two runs must share to be comparable."""
+    classes = scheme.classes
+    settings = scheme.settings
+    rules: dict[str, Any] = {
+        "classes": classes.name,
+        "ignore": ",".join(map(str, classes.ignore)) or "none",
+        "absent": settings.absent,
+        "resize": settings.resize,
+    }
+    if classes.mean_over:
+        rules["mean_over"] = as_ranges(classes.mean_over)
+    if settings.threshold:
+        rules["threshold"] = settings.threshold
+    if settings.fold is not None:
+        rules["fold"] = settings.fold
+        rules["background_is_base"] = settings.background_is_base
+    return rules
+
+
+def _class_file(classes: Classes) -> dict[str, Any]:
+    """Give what a report needs of the user's file of classes, to read the labels again."""
+    if classes.name in BUILT_IN or not classes.as_written:
+        return {}
+    return {"class_file": as_json(classes.as_written)}
+
+
+def _is_as_scored(label: Pixels, scheme: Scheme, outcome: Outcome) -> bool:
     """Tell whether a label's classes have the areas in its tally.
 
     The file may have changed since, and a run may have been saved without its `class_file`.
     """
     values, pixels = np.array(list(histogram(label).items())).T
-    true = true_classes(values, classes, outcome.truth, [])
+    true = scheme.true_classes(values)
     for index in np.unique(true.indices[~true.is_void]).tolist():
-        if pixels[true.indices == index].sum() != outcome.tally.get(f"true:{index}"):
+        area = pixels[(true.indices == index) & ~true.is_void].sum()
+        if area != outcome.tally.get(f"true:{index}"):
             return False
     return True
 
@@ -305,12 +382,7 @@ def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
     return Tallies(len(outcomes), true_entries).slice(0, len(outcomes))
 
 
-def _count_images(per_class: PerClass, confusion: Indices) -> Indices:
-    """Count the labels that have each class."""
-    return np.bincount(per_class.classes[per_class.true > 0], minlength=len(confusion))
-
-
-def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> list[dict[str, Any]]:
+def _class_rows(classes: Classes, confusion: Indices, images: Indices) -> list[dict[str, Any]]:
     """Give the scores of each class that is not ignored, with None for those that are undefined."""
     shared = np.diag(confusion)
     true = confusion.sum(axis=1)
@@ -321,7 +393,7 @@ def _class_rows(classes: Classes, confusion: Indices, per_class: PerClass) -> li
         "precision": ratio(shared, predicted),
         "Dice": ratio(2 * shared, true + predicted),
         "pixels": true,
-        "images": _count_images(per_class, confusion),
+        "images": images,
     }
     rows = []
     for index, name in enumerate(classes.names):

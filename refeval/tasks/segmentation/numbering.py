@@ -34,6 +34,9 @@ _LEAST_RENUMBERED_FACTOR = 3
 _MANY_IMAGES = 10
 _LEAST_IOU_IN_MANY = 0.05
 _LEAST_IOU_IN_FEW = 0.5
+# Among many classes a few are found by luck, and the assignment drags dozens along with them. So
+# this share of the classes that move together must be found.
+_LEAST_OF_CYCLE = 1 / 3
 # A weak model stays below that factor. So its renumbering is chosen without each of these parts of
 # the images in turn, and must gain on the parts left out by so many standard deviations.
 _PARTS = 10
@@ -286,17 +289,18 @@ def _evident_renumbering(confusion: Indices, images: Indices) -> Renumbering:
     """Keep the cycles of the best assignment in which a class is found well that is now missed."""
     ious = _ious(confusion)
     own = np.maximum(np.diag(ious)[:, None], np.diag(ious))
-    is_telling = (ious >= _least_ious(images)[:, None]) & (ious > _LEAST_RENUMBERED_FACTOR * own)
-    is_misplaced = is_telling.any(axis=1)
+    is_found = (ious >= _least_ious(images)[:, None]) & (ious > _LEAST_RENUMBERED_FACTOR * own)
     # Rare classes are evidence only if most of the classes are misplaced.
-    if 2 * is_misplaced.sum() <= np.count_nonzero(images):
-        is_telling &= (images >= _MANY_IMAGES)[:, None]
+    are_most_misplaced = 2 * is_found.any(axis=1).sum() > np.count_nonzero(images)
+    is_telling = is_found & ((images >= _MANY_IMAGES)[:, None] | are_most_misplaced)
     if is_telling.any(axis=1).sum() < _FEWEST_RENUMBERED:
         return {}
 
     renumbering: Renumbering = {}
     for cycle in _cycles(ious):
-        if is_telling[list(cycle.values()), list(cycle)].any():
+        true, predicted = list(cycle.values()), list(cycle)
+        share = is_found[true, predicted].sum() / max(np.count_nonzero(images[true]), 1)
+        if is_telling[true, predicted].any() and (are_most_misplaced or share >= _LEAST_OF_CYCLE):
             renumbering |= cycle
     return dict(sorted(renumbering.items()))
 

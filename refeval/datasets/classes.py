@@ -36,8 +36,10 @@ MOST_CLASSES = 4096
 
 _FOLDER = Path(__file__).with_name("class_sets")
 BUILT_IN = tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
-# The keys of a class file that decide how a label's values become classes.
-_KEYS_OF_READING = ("palette", "void_colours", "label_map", "reduce_zero_label", "numberings")
+# The keys of a class file that decide how a label's values become classes, or that those name.
+_KEYS_OF_READING = (
+    "palette", "void_colours", "label_map", "reduce_zero_label", "numberings", "categories",
+)  # fmt: skip
 _RANGE = re.compile(r"(-?[0-9]{1,9})(?: ?- ?([0-9]{1,9}))?")
 
 

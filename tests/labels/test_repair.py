@@ -265,3 +265,42 @@ def test_a_list_keeps_its_form():
     assert (
         LISTS / "train_aug.txt"
     ).read_text() == "/img/sbd.jpg /gt/sbd.png\n/img/train.jpg /gt/train.png\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_leak"),
+    [
+        ("ImageSets/Segmentation/trainaug.txt", True),
+        ("ImageSets/SegmentationAug/train_aug.txt", True),
+        ("list/voc_train_no_val.txt", True),
+        ("ImageSets/Segmentation/trainval_aug.txt", False),
+        ("ImageSets/Main/train.txt", False),
+    ],
+)
+def test_a_check_fails_on_a_val_id_in_any_training_list(name, is_leak):
+    leaky = save(ROOT / name, "train\nval\n")
+    fix_labels("data")
+    result = fix_labels("data", check=True)
+    assert (result.passed, result.beyond_repair) == (
+        not is_leak,
+        {"val-leak": 1} if is_leak else {},
+    )
+    assert leaky.read_text() == "train\nval\n"
+
+
+def test_labels_one_folder_too_deep_are_audited_and_repaired():
+    save_label(OUT / OUT.name / "val.png", without_void(VOC["val"]), "grey")
+    save_label(OUT / OUT.name / "only-here.png", VOC["val"], "grey")
+    assert fix_labels("data", check=True).damage == {"void-lost": 1, "no-labels": 1}
+    fix_labels("data")
+    assert pixels(OUT / "val.png") == pixels(OUT / "only-here.png") == VOC["val"].tolist()
+    assert fix_labels("data", check=True).passed
+
+
+def test_a_check_fails_on_a_folder_without_labels():
+    OUT.mkdir()
+    assert fix_labels("data", check=True).damage == {"no-labels": 1}
+    fix_labels("data")
+    for path in (ROOT / "SegmentationClass").iterdir():
+        path.unlink()
+    assert fix_labels("data", check=True).beyond_repair == {"no-labels": 1}

@@ -259,8 +259,11 @@ def _rescore(job: _Job, advice: Advice) -> Trial:
 def score_settings(options: Options) -> ScoreSettings:
     """Resolve the settings that all tasks share. A key that no task knows is refused."""
     known_keys = [*ScoreSettings.known_keys(), *COMMON_KEYS]
-    for name in TASKS:
-        if without(options, known_keys):  # Import no more tasks than it takes.
+    given_keys = {option.key for option in options}
+    # Import no more tasks than it takes, and first those whose own keys are given.
+    likely = [name for name in TASKS if given_keys & {*entry(name).recognition.own_keys}]
+    for name in dict.fromkeys([*likely, *TASKS]):
+        if without(options, known_keys):
             known_keys += setting_names(name)
     refuse_unknown(options, known_keys)
     return resolve(ScoreSettings, options)

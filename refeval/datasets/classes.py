@@ -36,10 +36,8 @@ MOST_CLASSES = 4096
 
 _FOLDER = Path(__file__).with_name("class_sets")
 BUILT_IN = tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
-# The keys of a class file that decide how a label's values become classes, or that those name.
-_KEYS_OF_READING = (
-    "palette", "void_colours", "label_map", "reduce_zero_label", "numberings", "categories",
-)  # fmt: skip
+# The keys of a class file that decide how a label's values become classes.
+_KEYS_OF_READING = ("palette", "void_colours", "label_map", "reduce_zero_label", "numberings")
 _RANGE = re.compile(r"(-?[0-9]{1,9})(?: ?- ?([0-9]{1,9}))?")
 
 
@@ -281,6 +279,11 @@ def _from_options(options: Options, source: object, name: str | None = None) -> 
     numberings = read("numberings", _read_numberings)
     if file.reduce_zero_label and not numberings:
         numberings = (Numbering("raw", tuple(range(1, len(file.names) + 1)), (0, *ignore)),)
+    categories = read("categories", _read_categories)
+
+    as_written = {key: given[key].value for key in _KEYS_OF_READING if key in given}
+    if categories:  # A numbering may name them, and a saved run has no names to list them by.
+        as_written["categories"] = dict(zip(file.categories, categories, strict=True))
     return Classes(
         name=name or plain.name,
         names=file.names,
@@ -290,10 +293,10 @@ def _from_options(options: Options, source: object, name: str | None = None) -> 
         numberings=numberings,
         mean_over=read("mean_over", _read_chosen),
         papers_mean_over=read("papers_mean_over", _read_chosen),
-        categories=read("categories", _read_categories),
+        categories=categories,
         instance_sizes=read("instance_sizes", _read_instance_sizes),
         without_background=read("without_background", _read_built_in_name),
-        as_written={key: given[key].value for key in _KEYS_OF_READING if key in given},
+        as_written=as_written,
     )
 
 

@@ -108,6 +108,12 @@ def test_labels_that_are_all_void(classes, void):
     assert warnings(scored([of_values([void])], [of_values([1])], classes=classes)) == ["all-void"]
 
 
+def test_blank_labels_are_no_masks():
+    picture("labels/a.png", [[255, 255, 255]])
+    picture("predictions/a.png", [[0, 1, 2]])
+    assert warnings(score("predictions", "labels")) == ["all-void"]
+
+
 def test_white_objects_under_two_given_classes():
     label = of_values([0, 255])
     options = findings(scored([label], [label], classes=2))["only-background"].options

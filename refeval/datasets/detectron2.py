@@ -12,6 +12,7 @@ from refeval.formats.masks import CLASS_MASKS, is_rle, read_geometry
 from refeval.formats.table import Table
 
 TOOL = "Detectron2"
+_FILE_NAME = "sem_seg_predictions"
 # COCO's results for stuff are the same, with the image's number in place of its file.
 _IMAGE_COLUMNS = ("file_name", "image_id")
 _COLUMNS = {"category_id", "segmentation"}
@@ -22,11 +23,12 @@ _ROWS_TO_TEST = 1000
 
 def as_label_maps(table: Table) -> Table:
     """Make a row for each image of a table in that form. Any other table stays as it is."""
-    others = [name for name in table.columns if name not in _COLUMNS]
-    if len(table.columns) != len(_COLUMNS) + 1 or others[0] not in _IMAGE_COLUMNS:
+    image_column = next((name for name in _IMAGE_COLUMNS if name in table.columns), "")
+    if table.columns.keys() != {image_column, *_COLUMNS}:
         return table
-    images = table.columns[others[0]]
-    if len(others) > 1 or not _tile_their_image(images, table.columns["segmentation"]):
+    images = table.columns[image_column]
+    is_named_so = _FILE_NAME in PureWindowsPath(table.source).name
+    if not (is_named_so or _tile_their_image(images, table.columns["segmentation"])):
         return table
 
     pairs = defaultdict(list)
@@ -34,7 +36,7 @@ def as_label_maps(table: Table) -> Table:
     for image, category, rle in rows:
         pairs[str(image)].append([category, rle])
     columns = {
-        "id": [_image_id(image, is_number=others[0] == "image_id") for image in pairs],
+        "id": [_image_id(image, is_number=image_column == "image_id") for image in pairs],
         "prediction": Packed({CLASS_MASKS: masks} for masks in pairs.values()),
     }
     origin = Origin(tool=TOOL)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from refeval.core.columns import Flags, Floats
 from refeval.core.messages import quote
 from refeval.formats.images import LOSSY_SUFFIXES, is_label_path
-from refeval.formats.values import as_numbers, structure_in, unwrapped
+from refeval.formats.values import as_name, as_numbers, structure_in, unwrapped
 from refeval.runtime import limits
 from refeval.stats.arrays import runs
 
@@ -215,7 +215,7 @@ def read_geometry(value: Any, shape: Shape | None) -> Mask:
 def paint_class_masks(value: Mapping[str, Any]) -> NDArray[np.int32]:
     """Make a label map of pairs of a class and its RLE, which must cover each pixel once."""
     try:
-        pairs = [(np.int32(index), _read_rle(rle)) for index, rle in value[CLASS_MASKS]]
+        pairs = [(np.int32(as_name(index)), _read_rle(rle)) for index, rle in value[CLASS_MASKS]]
     except (TypeError, KeyError, AttributeError, OverflowError):
         raise ValueError("it is not a whole number and an RLE for each class") from None
     shapes = {mask.shape for _, mask in pairs}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import tifffile
 from PIL import Image
 from scipy.io import savemat
 
@@ -269,7 +270,7 @@ def rows(content):
 def labels(content):
     with limits.applied(limits.Limits(max_image_pixels=10**6)):
         for legend in (VOC_LEGEND, UNKNOWN_LEGEND):
-            decode_label(with_checksums(content), legend)
+            decode_label(with_checksums(content), legend, volumes=legend.is_a_guess)
 
 
 def with_checksums(content):
@@ -295,6 +296,11 @@ def label_seeds():
     ]:
         picture.convert(mode).save(file := io.BytesIO(), kind)
         yield file.getvalue()
+    for array in (LABEL > 0, np.stack([LABEL] * 2).astype(np.int64), np.dstack([LABEL] * 3)):
+        tifffile.imwrite(file := io.BytesIO(), array, compression="zlib")
+        yield file.getvalue()
+    picture.save(file := io.BytesIO(), "TIFF", compression="tiff_lzw")
+    yield file.getvalue()
     for kind in (np.uint8, np.float32, np.int64):
         np.save(file := io.BytesIO(), LABEL.astype(kind))
         yield file.getvalue()
@@ -335,6 +341,10 @@ def config_seeds():
     yield (
         b"classes: {names: &a [a, b], palette: ['#000000', [1, 2, 3]], "
         b"label_map: {3: 255}, ignore: 9}\nby: *a"
+    )
+    yield (
+        b"classes: {names: [a, b], numberings: {raw: {ids: 1-2, void: 0}}, categories: {c: 0-1}, "
+        b"instance_sizes: {a: 2}, void_colours: ['#000000']}\nmean_over: a,1\nthreshold: 0.5"
     )
     yield (
         b"max_line_bytes: 1.5GB\ninput_size: 9x9\nencoding: gbk\nfold: 1\nfield: {id: a}\npad: true"

@@ -15,33 +15,31 @@ from refeval.core.columns import Floats, Indices
 from refeval.core.config import ANY_CASE, Settings, UserPath, unused_setting
 from refeval.core.document import Section
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Finding, count, first_few, note, warning
+from refeval.core.messages import Finding, count, first_few, warning
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
 from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend
-from refeval.formats.masks import Mask
-from refeval.formats.pixels import histogram
 from refeval.stats.arrays import mean_of_defined, ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.checks import Rescored, void_findings
 from refeval.tasks.segmentation.episode_rows import arrange
-from refeval.tasks.segmentation.loading import (
-    PixelTask,
-    Resize,
-    load_pixels,
-    place_of,
-    read_label_truth,
+from refeval.tasks.segmentation.episode_truths import (
+    Measured,
+    chosen_overlaps,
+    query_mask_findings,
+    read_targets,
+    value_in_query_masks,
 )
+from refeval.tasks.segmentation.loading import PixelTask, Resize, load_pixels, read_label_truth
 from refeval.tasks.segmentation.lookalikes import refuse_unread_forms
 from refeval.tasks.segmentation.orientation import Layout
 from refeval.tasks.segmentation.overlaps import (
     Overlap,
     Overlaps,
     Reading,
-    Target,
     inversion_findings,
     measure_overlap,
     same_true_areas,
@@ -58,14 +56,6 @@ _BACKGROUND = 0
 _FEW_SEEDS = 10
 # More are repetitions only with this many episodes for each, on average. A record has about one.
 _LEAST_EPISODES_PER_SEED = 2
-
-
-# The values that a loader's query mask may have for its object. Beside 1, 255 is void.
-_WHITE = 255
-_ONE = 1
-
-Measured = dict[int, Overlap]
-"""An episode's overlap for each value that could be its object: its class, or a query mask's."""
 
 
 class FewShotSettings(Settings):
@@ -138,7 +128,7 @@ class FewShotTask(PixelTask):
         rows = zip(batch.ids, batch.predictions, batch.truths, batch.tags["class"], strict=True)
         for name, prediction, truth, index in rows:
             overlaps = {}
-            for value, target in _read_targets(truth, index, legend, name).items():
+            for value, target in read_targets(truth, index, legend, name).items():
                 overlaps[value] = measure_overlap(prediction, target, None, reading, name)
             episodes.append(overlaps)
         return episodes
@@ -147,8 +137,8 @@ class FewShotTask(PixelTask):
         """Turn the overlaps into each episode's tally, and look for signs of a misreading."""
         benchmark = cast(Benchmark, samples.origin.benchmark)
         episodes = [episode for batch in measured for episode in batch]
-        object_value = _value_in_query_masks(episodes, samples.tags["class"])
-        chosen = _chosen(episodes, samples.tags["class"], object_value)
+        object_value = value_in_query_masks(episodes, samples.tags["class"])
+        chosen = chosen_overlaps(episodes, samples.tags["class"], object_value)
         overlaps = Overlaps.of(samples, [chosen])
         tallies = _tallies(samples, overlaps)
         sums = tallies.totals()
@@ -162,7 +152,7 @@ class FewShotTask(PixelTask):
         details: dict[str, Any] = {"classes": _class_rows(samples, sums, benchmark)}
         if object_value:
             details["object_value"] = object_value
-            findings += _query_mask_findings(object_value, overlaps, benchmark)
+            findings += query_mask_findings(object_value, overlaps, benchmark)
         elif benchmark == "pascal5i":
             rescore = partial(self._rescore, samples, chosen, miou)
             findings += void_findings(samples, overlaps.void > 0, rescore)
@@ -251,7 +241,7 @@ class FewShotTask(PixelTask):
         """Score the run again, with the labels at `paths` in place of those of `rows`."""
         chosen = samples.take(rows)
         batch = Batch(chosen.ids, chosen.predictions, paths, chosen.sizes, chosen.tags)
-        new_overlaps = _chosen(self.measure(batch), chosen.tags["class"], None)
+        new_overlaps = chosen_overlaps(self.measure(batch), chosen.tags["class"], None)
         overlaps = list(as_scored)
         for row, overlap in zip(rows.tolist(), new_overlaps, strict=True):
             overlaps[row] = overlap
@@ -260,64 +250,6 @@ class FewShotTask(PixelTask):
             other_miou=self._miou(samples, Overlaps.of(samples, [overlaps])),
             others_have_void=any(overlap.void for overlap in new_overlaps),
         )
-
-
-# Labels, and a loader's query masks.
-
-
-def _read_targets(truth: Any, index: int, legend: Legend, sample: str) -> dict[int, Target]:
-    """Read a label, and take from it the mask of each value that could be the episode's object."""
-    where = place_of(truth, "truth", sample)
-    # Masks run down the columns. In that order, neither they nor the histogram need a copy.
-    label = np.asfortranarray(load_pixels(truth, legend, where))
-    values = histogram(label.T).keys()
-    for value in values:
-        if value != VOID and not 0 <= value <= legend.highest:
-            cause = f"it holds the value {value}, which is no class"
-            remedy = (
-                "Give labels of class indices, with 255 for void. "
-                "refeval fix-labels --check audits VOC's."
-            )
-            raise RefevalError(cause, where=where, remedy=remedy)
-
-    void = Mask.of_pixels(label == VOID)
-    targets = {index: Target(Mask.of_pixels(label == index), void)}
-    if values <= {0, _ONE, VOID} and index != _ONE:
-        targets[_ONE] = Target(Mask.of_pixels(label == _ONE), void)
-    if values <= {0, _WHITE}:
-        targets[_WHITE] = Target(void, None)
-    return targets
-
-
-def _value_in_query_masks(episodes: Sequence[Measured], classes: Sequence[int]) -> int | None:
-    """Give the object's value, if the truths are masks whatever the class, and not labels.
-
-    It takes all episodes to say so. One label of only aeroplanes is also 0, 1 and 255.
-    """
-    for value in (_WHITE, _ONE):
-        are_masks = all(value in episode for episode in episodes)
-        if are_masks and set(classes) != {value} and any(each[value].true for each in episodes):
-            return value
-    return None
-
-
-def _chosen(
-    episodes: Sequence[Measured], classes: Sequence[int], object_value: int | None
-) -> list[Overlap]:
-    pairs = zip(episodes, classes, strict=True)
-    return [episode[object_value or index] for episode, index in pairs]
-
-
-def _query_mask_findings(value: int, overlaps: Overlaps, benchmark: Benchmark) -> list[Finding]:
-    message = f"The truths are masks, so {value} was read as each episode's object."
-    findings = [note("query-masks", message)]
-    if benchmark == "pascal5i" and not overlaps.void.any():
-        message = (
-            "No query mask has void. VOC's labels have it around every object, and losing it costs "
-            "3 to 5 points. Give masks of 0 and 1, with 255 where the loader's void mask is set."
-        )
-        findings.append(warning("no-void", message))
-    return findings
 
 
 # From episodes to tallies.

@@ -215,7 +215,9 @@ def read_geometry(value: Any, shape: Shape | None) -> Mask:
 def paint_class_masks(value: Mapping[str, Any]) -> NDArray[np.int32]:
     """Make a label map of pairs of a class and its RLE, which must cover each pixel once."""
     try:
-        pairs = [(np.int32(as_name(index)), _read_rle(rle)) for index, rle in value[CLASS_MASKS]]
+        pairs = [
+            (np.int32(as_name(index) or ""), _read_rle(rle)) for index, rle in value[CLASS_MASKS]
+        ]
     except (TypeError, KeyError, AttributeError, OverflowError):
         raise ValueError("it is not a whole number and an RLE for each class") from None
     shapes = {mask.shape for _, mask in pairs}

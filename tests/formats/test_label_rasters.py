@@ -62,6 +62,13 @@ def with_thumbnail():
     return file.getvalue()
 
 
+def followed_by_itself():
+    content = bytearray(tiff(LABEL))
+    link = 10 + 12 * content[8]  # After the first page's tags.
+    content[link] = 8
+    return bytes(content)
+
+
 WIDE = LABEL.astype(np.uint16) * 100
 OPAQUE = np.full(LABEL.shape, 65535)
 COLOURS = PALETTE[LABEL]
@@ -119,6 +126,7 @@ REFUSED = {
     "a layer for each class": as_npy(np.eye(5, dtype=bool)[LABEL]),
     "layer": as_npy(np.moveaxis(np.eye(5)[LABEL], 2, 0)),
     "slices first": as_npy(VOLUME[..., :4]),
+    "loop": followed_by_itself(),
     "damaged": tiff(VOLUME)[:40],
 }
 

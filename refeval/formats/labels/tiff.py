@@ -42,9 +42,7 @@ def decode_tiff(content: bytes) -> Raster:
 
 
 def _decode(file: TiffFile, content: bytes) -> Raster:
-    # A pyramid's smaller copies and a thumbnail hold nothing of their own.
-    pages = [page.aspage() for page in file.pages]
-    pages = [page for page in pages if not page.is_reduced] or pages[:1]
+    pages = _pages(file)
     first = pages[0]
     if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
         cause = f"its {len(pages):,} pages differ in size or type"
@@ -54,6 +52,7 @@ def _decode(file: TiffFile, content: bytes) -> Raster:
         raise NotLabelsError(cause, remedy="Take the argmax over the classes first.")
     shape = _shape(file, pages)
     check_shape(shape)
+    check_shape(first.tile or ())  # A tile may be larger than its image.
 
     raster = _as_stored(pages) if _is_plain(first) else _through_pillow(content, pages)
     pixels = raster.pixels
@@ -62,6 +61,17 @@ def _decode(file: TiffFile, content: bytes) -> Raster:
     if _is_stored_inverted(file, first):
         pixels = ~pixels
     return raster._replace(pixels=pixels)
+
+
+def _pages(file: TiffFile) -> list[TiffPage]:
+    """List the pages, without a thumbnail and a pyramid's smaller copies."""
+    by_offset = {}
+    for page in file.pages:
+        if page.offset in by_offset:  # tifffile would go round for ever.
+            raise ValueError("its pages form a loop")
+        by_offset[page.offset] = page.aspage()
+    pages = list(by_offset.values())
+    return [page for page in pages if not page.is_reduced] or pages[:1]
 
 
 def _shape(file: TiffFile, pages: list[TiffPage]) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ from refeval.formats.text import id_in, read_ids, read_lines
 _WHAT_TO_GIVE = "Give VOC2012, VOCdevkit, their parent, or a folder of labels."
 _CHOOSE_ANOTHER = "Choose another with --out."
 # Where loaders keep their lists. The other folders of ImageSets are for VOC's other tasks.
-_PLACES_OF_LISTS = ("ImageSets/Segmentation*/*.txt", "list*/*.txt", "*.txt")
+_PLACES_OF_LISTS = ("ImageSets/Segmentation*/*.txt", "ImageSets/*.txt", "list*/*.txt", "*.txt")
 
 
 class Files(NamedTuple):

@@ -69,6 +69,11 @@ def followed_by_itself():
     return bytes(content)
 
 
+def without_its_other_pages(content):
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        return content[: file.pages[1].offset]
+
+
 WIDE = LABEL.astype(np.uint16) * 100
 OPAQUE = np.full(LABEL.shape, 65535)
 COLOURS = PALETTE[LABEL]
@@ -92,6 +97,12 @@ EXACT = {
     "upside down by its tag": (tiff(LABEL[::-1], extratags=[(274, "H", 1, 4)]), LABEL),
     "pages": (tiff(VOLUME), VOLUME),
     "three pages": (tiff(VOLUME[:3], photometric="minisblack"), VOLUME[:3]),
+    "three slices as planes": (tiff(VOLUME[:3] + 59, photometric="rgb"), VOLUME[:3] + 59),
+    "dark planes of colour": (
+        tiff(np.uint8([MASK * 64, MASK * 0, MASK * 0]), photometric="rgb"),
+        MASK * 8,
+    ),
+    "colours in 64 bits": (tiff(COLOURS.astype(np.int64), photometric="rgb"), LABEL),
     "appended pages": (tiff(*VOLUME), VOLUME),
     "ImageJ's pages": (tiff(VOLUME, file={"imagej": True}), VOLUME),
     "pages in LZW": (pages(VOLUME, compression="tiff_lzw"), VOLUME),
@@ -126,6 +137,7 @@ REFUSED = {
     "a layer for each class": as_npy(np.eye(5, dtype=bool)[LABEL]),
     "layer": as_npy(np.moveaxis(np.eye(5)[LABEL], 2, 0)),
     "slices first": as_npy(VOLUME[..., :4]),
+    "cut off": without_its_other_pages(tiff(VOLUME, file={"imagej": True})),
     "loop": followed_by_itself(),
     "damaged": tiff(VOLUME)[:40],
 }

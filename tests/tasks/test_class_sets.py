@@ -124,6 +124,42 @@ def test_a_tenth_of_the_images_must_speak_for_label_ids(images, is_renumbered):
         assert_says(refusal(rows, classes="cityscapes"), "value 26", "label_numbering=label-ids")
 
 
+def test_a_stray_value_is_only_offered_as_void():
+    label = strip((0, 400), (1, 400), (255, 199), (150, 1))
+    message = refusal([{"truth": label, "prediction": strip((0, 400), (1, 600))}], classes="ade20k")
+    assert message.endswith("Tried: --set ignore=255,150 gives mIoU 100.00.")
+
+
+def test_a_shift_is_preferred_to_a_map_that_also_mends_the_model_s_mistakes():
+    # Of 12 classes that each occur once, the model takes two for each other.
+    labels = [strip((index + 1, 9), (0, 1)) for index in range(12)]
+    answers = [strip((index + 1, 10)) for index in [*range(10), 11, 10]]
+    found = findings(scored(labels, answers, classes="ade20k"))
+    assert found["off-by-one"].options == {"prediction_offset": -1}
+
+
+@pytest.mark.parametrize(
+    ("right", "one_down", "is_warned"),
+    [(0, 49, False), (0, 51, True), (40, 159, False), (40, 161, True)],
+)
+def test_a_convention_must_gain_five_points_and_four_times_the_score(right, one_down, is_warned):
+    # The label 3 is class 2 if raw, and class 3 if prepared. mIoU is that class's share, halved if
+    # the other is predicted too.
+    answer = strip((2, right), (3, one_down), (254, 1), (255, 999 - right - one_down))
+    run = scored([strip((3, 1000))], [answer], classes="ade20k", ignore=[254, 255])
+    assert ("off-by-one" in findings(run)) == is_warned
+
+
+def test_predictions_with_red_and_blue_swapped():
+    colours = [[255, 255, 255], [0, 0, 255], [0, 255, 255], [0, 255, 0]]
+    picture("labels/a.png", [colours])
+    picture("predictions/a.png", np.flip([colours], 2))
+    found = findings(score("predictions", "labels", classes="isprs"))["numbering-mismatch"]
+    assert_says(found.message, "red and blue", "it would be 100.00")
+    picture("labels/a.png", [[[142, 0, 0], [180, 130, 70]]])
+    assert "BGR" in refusal("predictions", "labels", classes="cityscapes")
+
+
 def test_raw_labels_that_are_padded_with_255_stay_raw():
     label = strip((1, 5), (150, 5), (0, 5), (255, 5))
     run = scored([label], [strip((0, 5), (149, 15))], classes="ade20k")

@@ -42,15 +42,38 @@ def test_which_greys_are_evenly_spread(values, classes):
 
 
 @pytest.mark.parametrize(
-    ("label", "answer", "expected"),
+    ("label", "answer", "miou"),
     [
-        ([0, 85, 170, 255], [0, 85, 170, 170], []),
-        ([0, 128, 255], [0, 127, 255], []),
-        ([0, 128, 255], [0, 128, 128], ["numbering-mismatch"]),
+        ([0, 85, 170, 255], [0, 85, 170, 170], 2.5 / 4),
+        ([0, 128, 255], [0, 127, 255], 1),
+        ([0, 128, 255], [0, 1, 2], 1),
+        ([0, 128, 255], [0, 128, 128], 1),  # Here 255 is void.
+        ([0, 85, 170, 170], [0, 85, 170, 255], 2.5 / 4),
     ],
 )
-def test_three_greys_are_certain_only_if_white_is_predicted(label, answer, expected):
-    assert warnings(scored([of_values(label)], [of_values(answer)])) == expected
+def test_white_is_a_class_among_four_greys_or_if_it_is_predicted(label, answer, miou):
+    run = scored([of_values(label)], [of_values(answer)])
+    assert (value(run, "mIoU"), warnings(run)) == (miou, [])
+
+
+@pytest.mark.parametrize("stray", [1, 86, 254])
+def test_a_stray_pixel_joins_the_nearest_grey(stray):
+    clean = of_values([0, 85, 170, 255], each=100)
+    spoiled = clean.copy()
+    spoiled[0, 100 * round(stray / 85)] = stray
+    assert value(scored([clean, spoiled], [spoiled, clean]), "mIoU") == 1
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2, 4], [0, 100, 200, 255], [29, 76, 150, 226]])
+@pytest.mark.parametrize("classes", [None, 4])
+def test_labels_with_gaps_against_predictions_without(values, classes):
+    rows = [{"truth": of_values(values), "prediction": of_values(range(4))}]
+    try:
+        options = findings(score(rows, classes=classes))["numbering-mismatch"].options
+    except RefevalError as error:
+        options = error.options
+    run = score(rows, classes=classes, **options)
+    assert (value(run, "mIoU"), sum(row["pixels"] for row in run.classes)) == (1, 40)
 
 
 def test_greys_are_saved_as_maps():
@@ -63,11 +86,18 @@ def test_greys_are_saved_as_maps():
 
 
 @pytest.mark.parametrize(
-    ("grey", "white", "is_warned"), [(16, 6, True), (15, 6, False), (16, 5, False)]
+    ("greys", "white", "is_warned"),
+    [
+        ([16, 150], 6, True),
+        ([15, 150], 6, False),
+        ([16, 150], 5, False),
+        ([8, 16, 150], 6, True),
+        ([8, 15, 150], 6, False),
+    ],
 )
-def test_white_among_uneven_greys_is_a_class_if_it_is_predicted(grey, white, is_warned):
-    label = of_values([grey, 150, 255])
-    run = scored([label], [strip((grey, 10), (150, 20 - white), (255, white))])
+def test_white_among_uneven_greys_is_a_class_if_it_is_predicted(greys, white, is_warned):
+    answer = np.hstack([of_values(greys), strip((150, 10 - white), (255, white))])
+    run = scored([of_values([*greys, 255])], [answer])
     assert ("numbering-mismatch" in warnings(run)) == is_warned
 
 
@@ -159,7 +189,8 @@ TRUE = np.uint8([[0, 0], [255, 255]])
         (np.uint8([[0, 127], [128, 255]]), 128),
         (np.uint8([[0, 127], [128, 255]]), 0.5),
         (np.uint16([[0, 32767], [32768, 65535]]), 0.5),
-        (np.uint16([[0, 0], [255, 255]]), 128),
+        (np.uint16([[0, 127], [128, 255]]), 128),
+        (np.float32([[0, 127.9], [128, 128.5]]), 128),
         (np.float32([[0, 0.69], [0.7, 1]]), 0.7),
         (np.float32([[0, 0.5], [0.51, 1]]), 128),
         (np.uint8([[0, 0], [1, 1]]), 128),
@@ -186,6 +217,15 @@ def test_void_in_a_clean_truth_stays_void_under_a_threshold():
     assert value(scorer.result(), "gIoU") == 1
 
 
+@pytest.mark.parametrize(("classes", "metric"), [(2, "mIoU"), (None, "gIoU")])
+def test_so_does_that_of_a_label_without_an_object(classes, metric):
+    rows = [
+        {"truth": np.uint8([[0, 1], [0, 255]]), "prediction": np.uint8([[9, 200], [9, 9]])},
+        {"truth": TRUE, "prediction": np.uint8([[9, 9], [9, 9]])},
+    ]
+    assert value(score(rows, threshold=128, classes=classes), metric) == 1
+
+
 def test_jpeg_masks_need_a_threshold_and_it_is_in_the_signature():
     disc = np.hypot(*np.mgrid[-16:16, -16:16]) < 9
     Image.fromarray(np.uint8(disc) * 255).convert("RGB").save(save("labels/a.jpg", b""), quality=95)
@@ -198,6 +238,8 @@ def test_probabilities_are_offered_a_threshold_and_logits_are_refused():
     rows = [{"truth": TRUE, "prediction": np.float32([[0.1, 0.2], [0.8, 0.9]])}]
     assert "threshold=0.5 gives cIoU 100.00" in refusal(rows)
     rows[0]["prediction"] -= 0.5
+    assert "sigmoid" in refusal(rows, threshold=0.5)
+    rows[0]["prediction"] = np.float32([[0, 0], [1.5, 127.5]])
     assert "sigmoid" in refusal(rows, threshold=0.5)
     assert "from 1 to 255" in refusal(rows, threshold=256)
 

@@ -16,6 +16,7 @@ from refeval.formats.labels.label import (
     Legend,
     UnknownColoursError,
     pack,
+    swap_red_and_blue,
     unpack,
 )
 from refeval.formats.pixels import Pixels, histogram, sum_by_value
@@ -68,6 +69,9 @@ def _classes_of_colours(pixel_counts: dict[int, int], legend: Legend) -> Pixels:
         commonest = unpack(unknown[-1])
         cause = f"it has {count(len(unknown), 'colour')} of no class, such as {commonest}"
         remedy = "Was it resized with interpolation, saved as JPEG, or drawn in other colours?"
+        swapped = map(swap_red_and_blue, pixel_counts)
+        if not legend.is_a_guess and all(colour in legend.index_of_colour for colour in swapped):
+            remedy = "With red and blue swapped they are classes': it was saved as BGR."
         if _VOID_AS_BGR in unknown:
             remedy = "That is VOC's void with red and blue swapped: it was saved as BGR."
         error = UnknownColoursError(cause, remedy=remedy)

@@ -107,6 +107,12 @@ def unpack(colour: int) -> tuple[int, int, int]:
     return colour & 255, (colour >> 8) & 255, (colour >> 16) & 255
 
 
+def swap_red_and_blue(colour: int) -> int:
+    """Return a packed colour as OpenCV saves it, when it is given RGB."""
+    red, green, blue = unpack(colour)
+    return pack(blue, green, red)
+
+
 def guessed_legend(highest: int) -> Legend:
     """Return VOC's colours for classes up to `highest`: a guess, unless VOC has just as many."""
     return Legend(VOC_LEGEND.index_of_colour, highest, is_a_guess=highest != _VOC_HIGHEST)

@@ -78,10 +78,12 @@ def _of_colours(channels: Pixels) -> Raster:
     if channels.dtype != np.uint8:
         if (channels == channels[..., :1]).all():
             return Raster("wide", channels[..., 0])
-        if channels.dtype != np.uint16 or (channels % REPEATED_BYTE).any():
+        if channels.dtype == np.uint16 and not (channels % REPEATED_BYTE).any():
+            channels = channels // REPEATED_BYTE
+        # NumPy's default integers may well hold plain colours. 16 bits are chosen to hold more.
+        elif channels.itemsize <= 2 or not np.array_equal(channels, channels.clip(0, 255) // 1):
             cause = f"it has three {8 * channels.itemsize}-bit channels that differ"
             raise NotLabelsError(cause, remedy=_SAVE_ONE_CHANNEL)
-        channels = channels // REPEATED_BYTE
 
     words = np.zeros((*channels.shape[:-1], 4), dtype=np.uint8)
     words[..., :3] = channels

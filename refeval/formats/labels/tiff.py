@@ -25,6 +25,8 @@ _PLAIN_COMPRESSIONS = (
 )
 _PLAIN_DEPTHS = (1, 8, 16, 32, 64)
 _MOST_CHANNELS = 4
+# In the usual palettes, each colour but black has a channel this bright.
+_DARKEST_COLOUR = 64
 
 # Without a handler, its remarks on odd tags would be printed among our own messages.
 logging.getLogger(tifffile.__name__).addHandler(logging.NullHandler())
@@ -42,7 +44,7 @@ def decode_tiff(content: bytes) -> Raster:
 
 
 def _decode(file: TiffFile, content: bytes) -> Raster:
-    pages = _pages(file)
+    pages = _pages(file, content)
     first = pages[0]
     if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
         cause = f"its {len(pages):,} pages differ in size or type"
@@ -63,7 +65,7 @@ def _decode(file: TiffFile, content: bytes) -> Raster:
     return raster._replace(pixels=pixels)
 
 
-def _pages(file: TiffFile) -> list[TiffPage]:
+def _pages(file: TiffFile, content: bytes) -> list[TiffPage]:
     """List the pages, without a thumbnail and a pyramid's smaller copies."""
     by_offset = {}
     for page in file.pages:
@@ -71,6 +73,9 @@ def _pages(file: TiffFile) -> list[TiffPage]:
             raise ValueError("its pages form a loop")
         by_offset[page.offset] = page.aspage()
     pages = list(by_offset.values())
+    link = file.pages.next_page_offset or 0
+    if any(content[link : link + file.tiff.offsetsize]) or link >= len(content):
+        raise ValueError("it is cut off after some of its pages")
     return [page for page in pages if not page.is_reduced] or pages[:1]
 
 
@@ -105,6 +110,8 @@ def _is_plain(page: TiffPage) -> bool:
 def _as_stored(pages: list[TiffPage]) -> Raster:
     first = pages[0]
     pixels = np.stack([page.asarray(maxworkers=1) for page in pages])
+    if _are_slices(first, pixels):
+        return Raster("wide", pixels)
     if "S" in first.axes:
         return of_channels(np.moveaxis(pixels, 1 + first.axes.index("S"), -1))
     if pixels.dtype != np.uint8:
@@ -112,6 +119,13 @@ def _as_stored(pages: list[TiffPage]) -> Raster:
     if first.photometric == PHOTOMETRIC.PALETTE and first.colormap is not None:
         return Raster("palette", pixels, _palette(first.colormap))
     return Raster("grey", pixels)
+
+
+def _are_slices(page: TiffPage, pixels: Pixels) -> bool:
+    """Tell a volume of three or four slices, which tifffile saves as the planes of a colour."""
+    if not (page.is_shaped and page.axes == "SYX" and len(pixels) == 1):
+        return False
+    return bool(pixels.max() < _DARKEST_COLOUR and (pixels != pixels[:, :1]).any())
 
 
 def _palette(colour_map: Pixels) -> bytes:

@@ -14,7 +14,7 @@ from refeval.datasets.classes import Classes, Numbering, as_ranges
 from refeval.formats.labels.label import VOID
 from refeval.tasks.segmentation.counting import ValuePairs
 from refeval.tasks.segmentation.loading import place_of
-from refeval.tasks.segmentation.scheme import Classified, Scheme, of_predictions
+from refeval.tasks.segmentation.scheme import Classified, Scheme, images_with, of_predictions
 from refeval.tasks.segmentation.soft import CUT_IT, HALF_OF_WHITE
 from refeval.tasks.segmentation.values import evenly_spread
 
@@ -39,6 +39,8 @@ class Cells:
     rims: Indices
     has_void: Flags
     """For each image, whether its label has ignored pixels."""
+    ever_predicted: list[int]
+    """The classes that some prediction holds, be it only on ignored pixels."""
 
     def confusion(self) -> Indices:
         """Sum the cells into one matrix, with a last column for pixels that were given no class."""
@@ -47,6 +49,11 @@ class Cells:
         places = self.truths * columns + self.predictions
         sums = np.bincount(places, weights=self.pixels, minlength=rows * columns)
         return sums.astype(np.int64).reshape(rows, columns)
+
+    def images(self) -> Indices:
+        """Count for each class the labels that have it."""
+        places = np.unique(self.truths * self.size + self.samples)
+        return np.bincount(places // self.size, minlength=len(self.classes.names))
 
 
 class Sources(NamedTuple):
@@ -86,6 +93,7 @@ def to_cells(pairs: ValuePairs, scheme: Scheme, sources: Sources) -> Cells:
         pixels=pairs.pixels[counted],
         rims=pairs.rims[counted],
         has_void=np.bincount(pairs.samples[true.is_void], minlength=size) > 0,
+        ever_predicted=np.unique(predicted.indices[~predicted.is_void]).tolist(),
     )
 
 
@@ -146,8 +154,14 @@ def _no_class(
     if classes.ignore:
         cause += f", with {', '.join(map(str, classes.ignore))} ignored"
 
-    remedy, advice = _remedy(side, value, scheme)
-    advice += [{f"{side.name}_numbering": numbering.name} for numbering in side.fitting]
+    is_outside = _is_outside(side.classified, classes)
+    outside = np.unique(side.values[is_outside]).tolist()
+    remedy, advice = _remedy(side, outside, scheme)
+    if images_with(is_outside, pairs.samples, pairs.pixels):
+        advice += [{f"{side.name}_numbering": numbering.name} for numbering in side.fitting]
+    elif len(outside) == 1:  # A few stray pixels are no reason to renumber the others.
+        advice = [each for each in advice if "prediction_offset" in each]
+        advice.append({"ignore": [*classes.ignore, *outside]})
     sample = int(pairs.samples[place])
     files = sources.truths if role == "truth" else sources.predictions
     where = place_of(files[sample], role, sources.ids[sample])
@@ -156,18 +170,16 @@ def _no_class(
     return error
 
 
-def _remedy(side: _Side, value: int, scheme: Scheme) -> tuple[str, list[Advice]]:
+def _remedy(side: _Side, outside: list[int], scheme: Scheme) -> tuple[str, list[Advice]]:
     """Say what the values suggest, and list the settings to try."""
     classes = scheme.classes
     class_count = len(classes.names)
     is_label = side.name == "label"
-    outside = np.unique(side.values[_is_outside(side.classified, classes)]).tolist()
-    as_void = {"ignore": [*classes.ignore, *outside]}
 
     if not is_label and outside == [class_count]:
         remedy = "If the predictions count from 1, use --set prediction_offset=-1."
         return f"{remedy} Otherwise check --classes.", [{"prediction_offset": -1}]
-    if is_label and classes.name == "voc":
+    if is_label and classes.name in ("voc", "voc20"):
         audit = "audit them with refeval fix-labels --check"
         if not 0 < outside[0] <= outside[-1] <= _LAST_OF_CONTEXT:
             return f"Check --classes or, if the labels are VOC's, {audit}.", []
@@ -175,13 +187,15 @@ def _remedy(side: _Side, value: int, scheme: Scheme) -> tuple[str, list[Advice]]
             "These are PASCAL Context's labels, or damaged ones of VOC. For Context, use "
             f"--classes context60, or context59 without the background. For VOC, {audit}."
         )
-        # Only labels that were prepared for 59 classes have void.
-        return remedy, [{"classes": "context59" if VOID in side.values else "context60"}]
+        # Only labels that were prepared for 59 classes have 255.
+        is_for_59 = VOID in side.values or classes.name == "voc20"
+        return remedy, [{"classes": "context59" if is_for_59 else "context60"}]
 
-    greys = evenly_spread(np.unique(side.values[side.values >= 0]).tolist(), class_count)
+    values = np.unique(side.values[side.values >= 0]).tolist()
+    greys = {} if side.numbering else evenly_spread(values, class_count)
     if greys:
         remedy = f"The greys {first_few(map(str, greys))} seem to be the classes."
-        return remedy, [{f"{side.name}_map": {str(grey): index for grey, index in greys.items()}}]
+        return f"{remedy} Number them with --set {side.name}_map.", [_as_map(side, greys)]
     if class_count == 2 and len(outside) > 2:
         return CUT_IT, [HALF_OF_WHITE]
 
@@ -189,5 +203,11 @@ def _remedy(side: _Side, value: int, scheme: Scheme) -> tuple[str, list[Advice]]
     if is_label and outside == [class_count] and not side.numbering:
         advice.append({"reduce_zero_label": True})
     if len(outside) == 1:
-        advice.append(as_void)
+        advice.append({"ignore": [*classes.ignore, *outside]})
+    if len(values) == class_count <= values[-1] - values[0] and not side.numbering:
+        advice.insert(0, _as_map(side, {value: index for index, value in enumerate(values)}))
     return "Check --classes, or name the void with --set ignore=VALUE.", advice
+
+
+def _as_map(side: _Side, classes: dict[int, int]) -> Advice:
+    return {f"{side.name}_map": {str(value): index for value, index in classes.items()}}

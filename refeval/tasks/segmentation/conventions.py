@@ -1,18 +1,23 @@
 """The usual ways to number classes, as rival readings of a run's counted values."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import NamedTuple
+
+import numpy as np
 
 from refeval.core.columns import Indices
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Advice, Finding, warning
-from refeval.datasets.classes import Numbering, built_in
+from refeval.core.messages import Advice, Finding, first_few, warning
+from refeval.datasets.classes import built_in
+from refeval.formats.labels.label import VOID, swap_red_and_blue
 from refeval.tasks.segmentation.confusion import Cells
-from refeval.tasks.segmentation.miou import pooled_miou
 from refeval.tasks.segmentation.scheme import Scheme, of_predictions
 
 # The sets whose ids have gaps, each with the highest label values that suggest it.
 _SETS_WITH_GAPS = {"cityscapes": range(20, 35), "coco-stuff": range(92, 185)}
+# Among more values, the labels of a run may lack some, and that would pass for a gap.
+_MOST_VALUES = 32
 
 
 class Reread(NamedTuple):
@@ -26,24 +31,32 @@ Rereader = Callable[[Advice], Reread]
 """Reads the counted values with some more settings, or raises a RefevalError."""
 
 
-class Convention(NamedTuple):
-    """The warning that a run may follow a convention, and its mIoU if it does."""
+class Reading(NamedTuple):
+    """The warning that a run may be numbered otherwise, and its cells if it is."""
 
     finding: Finding
-    miou: float
+    cells: Cells
 
 
-def conventions(scheme: Scheme, confusion: Indices, reread: Rereader) -> Iterator[Convention]:
-    """Score the run under each convention that its values allow."""
+def conventions(scheme: Scheme, confusion: Indices, reread: Rereader) -> Iterator[Reading]:
+    """Read the run by each convention that its values allow."""
     rivals = [*_other_numberings(scheme), *_without_zero(scheme, confusion), *_other_sets(scheme)]
     for finding in rivals:
         try:
             other_scheme, cells = reread(finding.options)
         except RefevalError:
             continue
-        other = cells.confusion()
-        if _is_plausible(finding, other_scheme, other):
-            yield Convention(finding, pooled_miou(other))
+        if _is_plausible(finding, other_scheme, cells.confusion()):
+            yield Reading(finding, cells)
+
+
+def evident_conventions(scheme: Scheme, cells: Cells, reread: Rereader) -> Iterator[Reading]:
+    """Read the run by each convention that its values call for, and that may move few classes."""
+    for finding in (*_without_gaps(scheme, cells), *_as_bgr(scheme)):
+        try:
+            yield Reading(finding, reread(finding.options).cells)
+        except RefevalError:
+            continue
 
 
 def _is_plausible(finding: Finding, scheme: Scheme, confusion: Indices) -> bool:
@@ -59,21 +72,28 @@ def _is_plausible(finding: Finding, scheme: Scheme, confusion: Indices) -> bool:
 
 
 def _other_numberings(scheme: Scheme) -> Iterator[Finding]:
-    """Offer the class set's other numberings, for either side."""
-    for other in scheme.classes.numberings:
-        if scheme.labels and other != scheme.labels:
-            yield _numbering_finding("label", scheme.labels, other)
-    for other in of_predictions(scheme.classes):
-        # From the plain numbering, a shift of the predictions says the same in known words.
-        is_a_shift = scheme.predictions and scheme.predictions.is_plain and not other.has_gaps
-        if scheme.predictions and other != scheme.predictions and not is_a_shift:
-            yield _numbering_finding("prediction", scheme.predictions, other)
+    """Offer the class set's other numberings, for either side and for both."""
+    for_labels = scheme.classes.numberings if scheme.labels else [None]
+    for_predictions = of_predictions(scheme.classes) if scheme.predictions else [None]
+    for labels, predictions in product(for_labels, for_predictions):
+        sides = {"label": (scheme.labels, labels), "prediction": (scheme.predictions, predictions)}
+        changes = {}
+        for side, (old, new) in sides.items():
+            if old and new and old != new:
+                changes[side] = (old, new)
+        has_gaps = any(old.has_gaps or new.has_gaps for old, new in changes.values())
+        # For predictions that were read plainly, a shift says the same in known words.
+        is_a_shift = "label" not in changes and all(old.is_plain for old, _ in changes.values())
+        if is_a_shift and not has_gaps:
+            continue
 
-
-def _numbering_finding(side: str, numbering: Numbering, other: Numbering) -> Finding:
-    code = "numbering-mismatch" if numbering.has_gaps or other.has_gaps else "off-by-one"
-    message = f"The {side}s were read as {numbering.name}, and seem to be {other.name}."
-    return warning(code, message, {f"{side}_numbering": other.name})
+        accounts = []
+        for side, (old, new) in changes.items():
+            accounts.append(f"The {side}s were read as {old.name}, and seem to be {new.name}.")
+        options = {f"{side}_numbering": new.name for side, (_, new) in changes.items()}
+        yield warning(
+            "numbering-mismatch" if has_gaps else "off-by-one", " ".join(accounts), options
+        )
 
 
 def _without_zero(scheme: Scheme, confusion: Indices) -> Iterator[Finding]:
@@ -102,3 +122,42 @@ def _other_sets(scheme: Scheme) -> Iterator[Finding]:
             kinds = " and ".join(each.name for each in built_in(name).numberings[:2])
             message = f"The two sides seem to have different ids of {name}, such as {kinds}."
             yield warning("numbering-mismatch", message, {"classes": name})
+
+
+def _without_gaps(scheme: Scheme, cells: Cells) -> Iterator[Finding]:
+    """Offer labels with gaps, such as 0, 1, 2 and 4, whose predictions count them in order."""
+    settings = scheme.settings
+    if scheme.labels or scheme.classes.label_map or settings.reduce_zero_label:
+        return
+    true = np.unique(cells.truths).tolist()
+    predicted = cells.ever_predicted
+    has_gaps = true[-1] - true[0] >= len(true)
+    if (
+        len(predicted) == len(true) + 1 and cells.has_void.any()
+    ):  # White is then the last of the classes.
+        true.append(VOID)
+    if not has_gaps or len(true) > _MOST_VALUES or predicted != list(range(len(true))):
+        return
+    message = (
+        f"The labels hold {first_few(map(str, true), 8)}, and the predictions seem to count those "
+        "from 0."
+    )
+    label_map = {str(value): index for index, value in enumerate(true) if value != index}
+    yield warning("numbering-mismatch", message, {"label_map": label_map})
+
+
+def _as_bgr(scheme: Scheme) -> Iterator[Finding]:
+    """Offer predictions in colour whose red and blue were swapped, which made other classes."""
+    settings = scheme.settings
+    if not scheme.has_coloured_predictions or settings.prediction_map or settings.prediction_offset:
+        return
+    value_of = scheme.classes.legend.index_of_colour
+    prediction_map = {}
+    for colour, value in value_of.items():
+        if value > scheme.classes.legend.highest:
+            continue
+        meant = value_of.get(swap_red_and_blue(colour), value)
+        indices, is_void = scheme.predicted_classes(np.array([meant]))
+        prediction_map[str(value)] = VOID if is_void[0] else int(indices[0])
+    message = "The predictions seem to have red and blue swapped, as OpenCV saves an RGB array."
+    yield warning("numbering-mismatch", message, {"prediction_map": prediction_map})

@@ -1,7 +1,5 @@
 """Put together the findings of a semantic run, so that one fault gets one warning."""
 
-import numpy as np
-
 from refeval.core.columns import Hashes
 from refeval.core.config import unused_setting
 from refeval.core.messages import Finding, note
@@ -36,9 +34,7 @@ class Diagnosis:
         self._per_class = per_class
         self._hashes = hashes
         self.confusion = cells.confusion()
-        in_label = per_class.true > 0
-        self.images = np.bincount(per_class.classes[in_label], minlength=len(self.confusion))
-        """For each class, the number of labels that have it."""
+        self.images = cells.images()
 
     def findings(self, reread: Rereader, rescore: checks.Rescore) -> list[Finding]:
         """List how the run was read, what seems wrong with that, and what explains its score."""
@@ -80,7 +76,7 @@ class Diagnosis:
         cells = self._cells
         findings = numbering.numbering_findings(cells, self.images, self._hashes, scheme, reread)
         if not findings and not scheme.settings.classes:
-            findings = values.void_findings(self._counted.pairs, scheme)
+            findings = values.void_findings(self._counted.pairs, scheme, set(cells.ever_predicted))
         return findings or numbering.swapped_sides_findings(cells)
 
     def _is_voc(self) -> bool:

@@ -117,7 +117,7 @@ class FewShotTask(PixelTask):
     def prepare(self, samples: Samples) -> Self:
         """Return the task for the benchmark that the episodes were arranged by."""
         task = type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
-        task.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        task.cut = self.cut and self.cut.fitted_to(samples)
         return task
 
     def measure(self, batch: Batch) -> list[Measured]:

@@ -122,7 +122,7 @@ class MaskTask(PixelTask):
     def prepare(self, samples: Samples) -> Self:
         """Give the task that knows whether the predictions are soft."""
         prepared = copy(self)
-        prepared.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        prepared.cut = self.cut and self.cut.fitted_to(samples)
         return prepared
 
     def measure(self, batch: Batch) -> list[Overlap]:

@@ -11,7 +11,12 @@ from refeval.core.messages import Advice, Finding, count, percent, warning
 from refeval.formats.labels.label import VOID
 from refeval.stats.arrays import ratio
 from refeval.tasks.segmentation.confusion import Cells
-from refeval.tasks.segmentation.conventions import Convention, Rereader, conventions
+from refeval.tasks.segmentation.conventions import (
+    Reading,
+    Rereader,
+    conventions,
+    evident_conventions,
+)
 from refeval.tasks.segmentation.counting import NO_PREDICTION
 from refeval.tasks.segmentation.miou import pooled_miou
 from refeval.tasks.segmentation.overlaps import inversion_findings
@@ -24,8 +29,14 @@ _LEAST_SHIFT_FACTOR = 2
 
 # Any other renumbering must gain this much. Two swapped classes of VOC's 21 cost about 7 points.
 _LEAST_RENUMBERING_GAIN = 0.02
-# A convention is named in its place if it has this share of that gain.
-_AS_GOOD = 0.8
+# It also mends the model's own mistakes in rare classes. So a shift or a convention needs only this
+# share of its gain, if it leaves nothing to renumber.
+_SHARE_OF_FITTED_GAIN = 0.5
+# A shift may drop a class that a convention scores, so it must lead by this much.
+_LEAD_OF_A_SHIFT = 0.05
+# A convention need only gain this much if the values call for it, or if it multiplies mIoU so.
+_LEAST_EVIDENT_GAIN = 0.05
+_EVIDENT_FACTOR = 4
 # A renumbering is chosen to fit, so it must rest on several classes. Each is found under another
 # number, and this many times as well as either of the two classes is under its own.
 _FEWEST_RENUMBERED = 2
@@ -72,6 +83,10 @@ def numbering_findings(
     if findings:
         return findings
 
+    for reading in evident_conventions(scheme, cells, reread):
+        if _miou(reading) >= pooled_miou(confusion) + _LEAST_EVIDENT_GAIN:
+            return [reading.finding]
+
     void = _void_that_is_a_class(cells, confusion, images)
     if void:
         predictions = np.where(_is_predicted_void(cells), void.stand_in, cells.predictions)
@@ -87,7 +102,7 @@ def _findings(
     images: Indices,
     hashes: Hashes,
     scheme: Scheme,
-    rivals: Iterable[Convention] = (),
+    rivals: Iterable[Reading] = (),
 ) -> list[Finding]:
     """Warn of a convention, or else of a shift, or else of any other renumbering.
 
@@ -100,21 +115,43 @@ def _findings(
         renumbering = _best_renumbering(cells, confusion, images, hashes)
     renumbered_miou = pooled_miou(_renumbered(confusion, renumbering))
 
-    needed = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
+    for_a_shift = max(miou + _LEAST_SHIFT_GAIN, miou * _LEAST_SHIFT_FACTOR)
+    for_a_convention = min(for_a_shift, max(miou + _LEAST_EVIDENT_GAIN, miou * _EVIDENT_FACTOR))
     if renumbered_miou >= miou + _LEAST_RENUMBERING_GAIN:
-        # Something is misnumbered. A plainer account need only do about as well.
-        needed = miou + _AS_GOOD * (renumbered_miou - miou)
+        for_a_shift = for_a_convention = miou + _SHARE_OF_FITTED_GAIN * (renumbered_miou - miou)
+    elif for_a_shift > 1:  # No reading could double the score.
+        return _renumbering_findings(confusion, {}, void, scheme)
     else:
         renumbering = {}
-    if needed <= 1:
-        best = max(rivals, key=lambda convention: convention.miou, default=None)
-        if best and best.miou >= needed:
-            return [best.finding]
 
-    if renumbering:
-        needed = max(needed, renumbered_miou - _LEAST_RENUMBERING_GAIN)
-    findings = _shift_findings(confusion, void, needed, scheme)
-    return findings or _renumbering_findings(confusion, renumbering, void, scheme)
+    def best(readings: Iterable[Reading], needed: float) -> Reading | None:
+        """Find the best that does as well as the renumbering, or leaves nothing to renumber."""
+        for reading in sorted(readings, key=_miou, reverse=True):
+            if _miou(reading) < needed:
+                return None
+            is_as_good = _miou(reading) >= renumbered_miou - _LEAST_RENUMBERING_GAIN
+            if is_as_good or not _needs_renumbering(reading.cells, hashes):
+                return reading
+        return None
+
+    convention = best(rivals, for_a_convention)
+    shift = best(_shifts(cells, void, renumbering, scheme), for_a_shift)
+    if convention and not (shift and _miou(shift) > _miou(convention) + _LEAD_OF_A_SHIFT):
+        return [convention.finding]
+    if shift:
+        return [shift.finding]
+    return _renumbering_findings(confusion, renumbering, void, scheme)
+
+
+def _miou(reading: Reading) -> float:
+    return pooled_miou(reading.cells.confusion())
+
+
+def _needs_renumbering(cells: Cells, hashes: Hashes) -> bool:
+    confusion = cells.confusion()
+    renumbering = _best_renumbering(cells, confusion, cells.images(), hashes)
+    gain = pooled_miou(_renumbered(confusion, renumbering)) - pooled_miou(confusion)
+    return gain >= _LEAST_RENUMBERING_GAIN
 
 
 def _white_object_findings(confusion: Indices, scheme: Scheme) -> list[Finding]:
@@ -157,8 +194,12 @@ def _renumbering_findings(
 def _as_advice(moves: Renumbering, scheme: Scheme) -> Advice:
     """Spell the moves of the files' values as a setting."""
     settings = scheme.settings
-    if settings.prediction_map or settings.prediction_offset or _has_numbering(scheme):
-        return {}  # They are renumbered already, and two steps would be hard to follow.
+    if settings.prediction_map or settings.prediction_offset:
+        return {}  # The user has begun to renumber, and two steps would be hard to follow.
+    if scheme.predictions and not scheme.predictions.is_plain:  # A map replaces the numbering.
+        ids = enumerate(scheme.predictions.ids)
+        moves = {value: moves.get(index, index) for index, value in ids}
+        moves |= dict.fromkeys(scheme.predictions.void, VOID)
     return {"prediction_map": {str(value): index for value, index in moves.items()}}
 
 
@@ -230,45 +271,41 @@ def swapped_sides_findings(cells: Cells) -> list[Finding]:
 # A shift of all classes.
 
 
-def _shift_findings(
-    confusion: Indices, void: _Void | None, needed: float, scheme: Scheme
-) -> list[Finding]:
-    """Warn if the predictions reach the needed mIoU with one added to them, or taken off."""
-    if len(confusion) <= 2:
-        return []
-    for step, vacated in ((-1, len(confusion) - 1), (1, 0)):
-        if void and void.meant != vacated:
-            continue
-        if pooled_miou(_shifted(confusion, step, void)) < needed:
-            continue
-        message = "The predictions seem to be off by one class."
-        if _has_numbering(scheme):
-            return [warning("off-by-one", message)]
-        offset = scheme.settings.prediction_offset + step
-        advice = {"prediction_offset": offset}
-        if void:
-            message += f" {void.account}"
-            # The map is applied before the offset.
-            advice |= _as_advice({void.value: vacated - offset}, scheme)
-        return [warning("off-by-one", message, advice)]
-    return []
-
-
-def _shifted(confusion: Indices, step: int, void: _Void | None) -> Indices:
-    """Give the confusion matrix with `step` added to each predicted class.
+def _shifts(
+    cells: Cells, void: _Void | None, renumbering: Renumbering, scheme: Scheme
+) -> Iterator[Reading]:
+    """Read the predictions with one added to them, and with one taken off.
 
     A void that is a class takes the one that the shift has vacated, as 0 - 1 is 255 in a byte.
     """
-    class_count = len(confusion)
-    targets = np.arange(class_count) + step
+    class_count = len(cells.classes.names)
+    if class_count <= 2:
+        return
+    last = class_count - 1
+    for step, pushed_out, vacated in ((-1, 0, last), (1, last, 0)):
+        wraps = renumbering.get(pushed_out) == vacated and pushed_out in cells.predictions
+        if (void and void.meant != vacated) or (wraps and vacated in cells.truths and not void):
+            continue
+        # What is shifted out of the classes is a prediction of no class.
+        targets = np.append(np.arange(class_count) + step, class_count)
+        targets[pushed_out] = class_count
+        if void:
+            targets[void.stand_in] = void.meant
+        shifted = replace(cells, predictions=targets[cells.predictions])
+        yield Reading(_shift_warning(step, void, scheme), shifted)
+
+
+def _shift_warning(step: int, void: _Void | None, scheme: Scheme) -> Finding:
+    message = "The predictions seem to be off by one class."
+    if _has_numbering(scheme):
+        return warning("off-by-one", message)
+    offset = scheme.settings.prediction_offset + step
+    advice = {"prediction_offset": offset}
     if void:
-        targets[void.stand_in] = void.meant
-    is_class = (targets >= 0) & (targets < class_count)
-    shifted = np.zeros_like(confusion)
-    shifted[:, targets[is_class]] = confusion[:, :-1][:, is_class]
-    # What is shifted out of the classes is a prediction of no class.
-    shifted[:, -1] = confusion.sum(axis=1) - shifted.sum(axis=1)
-    return shifted
+        message += f" {void.account}"
+        # The map is applied before the offset.
+        advice |= _as_advice({void.value: void.meant - offset}, scheme)
+    return warning("off-by-one", message, advice)
 
 
 # Any other order of the classes.

@@ -113,7 +113,8 @@ def read_mask(
 
     are_pixels = is_pixels(value) or hasattr(value, "shape") or is_binary_grid(value)
     if cut and (are_pixels or is_lossy_path(value)):
-        return _mask_of_pixels(cut(value, where), where)
+        pixels = cut(value, where)
+        return Target(Mask.of_pixels(pixels == 1), Mask.of_pixels(pixels == VOID))
     if not are_pixels:
         return None
     try:

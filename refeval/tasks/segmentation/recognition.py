@@ -102,7 +102,7 @@ def _are_masks_not_classes(predictions: Rows, truth: Rows) -> bool:
     values = _mask_values(truth, "truth")
     if not values:
         return False
-    if values == {255}:  # Blank labels are all void, as a test split's are.
+    if values in ({0}, {255}):  # Blank labels may be all void, as a test split's are.
         return bool(_mask_values(predictions, "prediction"))
     is_table = not predictions.origin.label_folder
     if is_table and (255 not in values or "query" in predictions.roles):

@@ -60,6 +60,7 @@ class Scheme:
     settings: SemanticSettings
     labels: Numbering | None = None
     predictions: Numbering | None = None
+    has_coloured_predictions: bool = False
 
     def true_classes(self, values: Indices) -> Classified:
         """Give the class of each value of a label, and whether it is ignored."""
@@ -195,7 +196,8 @@ def choose_scheme(
     pairs = counted.pairs
     named_for_labels = _named("label_numbering", settings, classes.numberings)
     named_for_predictions = _named("prediction_numbering", settings, of_predictions(classes))
-    scheme = Scheme(classes, settings)
+    is_coloured = _are_coloured(classes, counted.predicted_forms)
+    scheme = Scheme(classes, settings, has_coloured_predictions=is_coloured)
     if not classes.numberings:
         return scheme
 
@@ -245,18 +247,30 @@ def _named(
     raise RefevalError(f"{key} cannot be {quote(name)}", remedy=remedy)
 
 
+def _are_coloured(classes: Classes, forms: Sequence[Form | None]) -> bool:
+    """Tell whether most of a side's files were read by the set's own colours."""
+    by_colour = [form.is_by_colour for form in forms if form]
+    return not classes.legend.is_a_guess and 2 * sum(by_colour) > len(by_colour)
+
+
 def _by_files(
     classes: Classes, forms: Sequence[Form | None], label_file: object = None
 ) -> Numbering | None:
     """Find the numbering of files that are in the set's colours, or whose names give it."""
-    read = [form for form in forms if form]
-    if not classes.legend.is_a_guess and 2 * sum(form.is_by_colour for form in read) > len(read):
+    if _are_coloured(classes, forms):
         return classes.numberings[0]
     if isinstance(label_file, str | Path):
         for numbering in classes.numberings:
             if numbering.suffix and Path(label_file).stem.endswith(numbering.suffix):
                 return numbering
     return None
+
+
+def images_with(chosen: Flags, samples: Indices, pixels: Indices) -> int:
+    """Count the images in which the chosen pairs of values are more than stray pixels."""
+    own = np.bincount(samples, pixels * chosen)
+    needed = np.minimum(_FEWEST_PIXELS, _LEAST_SHARE_OF_IMAGE * np.bincount(samples, pixels))
+    return int(np.count_nonzero((own > 0) & (own >= needed)))
 
 
 class _Evidence:
@@ -302,10 +316,7 @@ class _Evidence:
         return is_outside
 
     def _images_with(self, chosen: Flags) -> int:
-        """Count the images in which the chosen values are more than stray pixels."""
-        pixels = np.bincount(self._samples, self._pixels * chosen, minlength=len(self._areas))
-        needed = np.minimum(_FEWEST_PIXELS, _LEAST_SHARE_OF_IMAGE * self._areas)
-        return int(np.count_nonzero((pixels > 0) & (pixels >= needed)))
+        return images_with(chosen, self._samples, self._pixels)
 
     def _is_common(self, chosen: Flags) -> bool:
         images = self._images_with(chosen)

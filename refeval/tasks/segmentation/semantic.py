@@ -49,7 +49,7 @@ from refeval.tasks.segmentation.scheme import (
 )
 from refeval.tasks.segmentation.settings import OF_CATEGORIES, OF_INSTANCES, SemanticSettings
 from refeval.tasks.segmentation.soft import Cut
-from refeval.tasks.segmentation.values import find_greys, refuse_soft_maps
+from refeval.tasks.segmentation.values import greys_as_classes, greys_note, refuse_soft_maps
 
 # The settings that two runs may differ in and still be compared.
 _NO_RULES = (
@@ -94,7 +94,7 @@ class SemanticTask(PixelTask):
         """Take the classes of the settings, or else the inferred ones, or leave them open."""
         self.settings = settings
         self.metrics = tuple(map(Metric, settings.reported))
-        self.cut = Cut(settings.threshold) if settings.threshold else None
+        self.cut = Cut(settings.threshold, white_is_void=True) if settings.threshold else None
         self.inferred = inferred
         if not inferred and settings.threshold:
             self.inferred = numbered(2)
@@ -132,7 +132,7 @@ class SemanticTask(PixelTask):
         task = copy(self)
         if not self.classes:
             task = self._with(self.settings, classes_by_names(samples.ids))
-        task.cut = self.cut and self.cut.fitted_to(samples.predictions)
+        task.cut = self.cut and self.cut.fitted_to(samples)
         return task
 
     def measure(self, batch: Batch) -> Counted:
@@ -250,13 +250,10 @@ class SemanticTask(PixelTask):
             return self, {}, []
         if self.settings.ignore is None and is_camvid(samples.ids, counted.pairs):
             return self._with(self.settings, built_in("camvid")), {}, []
-        greys = find_greys(counted.pairs, self.settings)
-        if not greys:
+        maps = greys_as_classes(counted.pairs, self.settings)
+        if not maps:
             return self, {}, []
-        if not greys.are_certain:
-            return self, {}, [greys.finding]
-        task = self._with(self.settings.following(greys.options), None)
-        return task, greys.options, [greys.finding]
+        return self._with(self.settings.following(maps), None), maps, [greys_note()]
 
     def _read(self, counted: Counted, sources: Sources) -> Reread:
         """Decide what the counted values stand for, and turn them into cells."""

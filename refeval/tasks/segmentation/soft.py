@@ -1,7 +1,7 @@
 """Soft masks, such as probability maps and JPEGs, and the threshold that makes masks of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, warning
+from refeval.core.samples import Samples
 from refeval.formats.labels.label import (
     BLACK,
     VOID,
@@ -30,6 +31,8 @@ HALF_OF_WHITE: Advice = {"threshold": 128}
 CUT_IT = "If it is a soft mask, name the least value of the object with --set threshold=N."
 # A soft map of an empty image may hold only 0 and 1, but hardly so many in a row.
 _IMAGES_TO_TEST = 20
+# Floats that pass 1 and stay below this are logits or scores, and not on a scale up to 255.
+_HIGHEST_LOGIT = 128
 
 
 def _check_threshold(value: float) -> float:
@@ -46,55 +49,63 @@ class Cut(NamedTuple):
 
     threshold: float
     """The least value of the object: out of 255 or, below 1, as a share of the range."""
-    predictions_are_soft: bool = False
-    """Whether others show that a prediction of only 0 and 1 is a faint map, and no mask."""
+    highest_prediction: float = 0
+    """The highest value in the first predictions, which shows the range of a faint one."""
+    white_is_void: bool = False
+    """Whether a true mask of only 0 and 255 has void, and no object."""
 
-    def fitted_to(self, predictions: Sequence[Any]) -> "Cut":
-        """Find out from the first predictions whether they are soft."""
-        for prediction in first_values(predictions, _IMAGES_TO_TEST):
-            with suppress(RefevalError):
-                if is_soft_pixels(prediction) and _numbers(prediction, "").max() > 1:
-                    return self._replace(predictions_are_soft=True)
-        return self
+    def fitted_to(self, samples: Samples) -> "Cut":
+        """Learn from the first samples what a single image may leave open."""
+        highest = max((each.max() for each in _first_images(samples.predictions)), default=0)
+        has_ones = any(map(_is_mask_of_ones, _first_images(samples.truths)))
+        return Cut(self.threshold, float(highest), has_ones)
 
     def prediction(self, value: Any, where: str) -> Pixels:
         """Read a predicted mask from a path or an array."""
         numbers = _numbers(value, where)
-        if not self.predictions_are_soft and numbers.dtype.kind in "iu" and numbers.max() <= 1:
+        highest = max(float(numbers.max()), self.highest_prediction)
+        if numbers.dtype.kind in "iu" and highest <= 1:
             return _checked(numbers == 1, where)
-        return _checked(self._is_object(numbers, where), where)
+        return _checked(self._is_object(numbers, highest, where), where)
 
     def truth(self, value: Any, where: str) -> Pixels:
         """Read a true mask. One of 0 and 1, with 255 for void, is taken as it is."""
         numbers = _numbers(value, where)
-        if numbers.dtype.kind in "iu" and not is_lossy_path(value):
-            values = histogram(numbers).keys()
-            if 1 in values and values <= {0, 1, VOID}:
+        if not is_lossy_path(value):
+            is_void_only = self.white_is_void and np.isin(numbers, (0, VOID)).all()
+            if is_void_only or _is_mask_of_ones(numbers):
                 return _checked(numbers, where)
-        return _checked(self._is_object(numbers, where), where)
+        return _checked(self._is_object(numbers, float(numbers.max()), where), where)
 
-    def _is_object(self, numbers: Pixels, where: str) -> Pixels:
+    def _is_object(self, numbers: Pixels, highest: float, where: str) -> Pixels:
+        """Cut an image, whose range is the first of 1, 255 and 65535 that holds `highest`."""
         if numbers.dtype.kind == "b":
             return numbers
-        level = self.threshold * _WHITE if self.threshold < 1 else self.threshold
-        lowest = numbers.min()
-        highest = numbers.max()
-        if numbers.dtype.kind == "f" and lowest >= 0 and highest <= 1:
-            # In the array's own type, so that a stored 0.7 reaches a threshold of 0.7.
-            share = self.threshold if self.threshold < 1 else self.threshold / _WHITE
-            return numbers >= np.array(share, dtype=numbers.dtype)
-        if numbers.dtype == np.uint16 and not histogram(numbers).keys() <= {0, _WHITE}:
-            return numbers >= level * REPEATED_BYTE
-        if not (lowest >= 0 and highest <= _WHITE and (numbers % 1 == 0).all()):
-            cause = f"it holds values from {lowest:.4g} to {highest:.4g}"
-            remedy = "Save probabilities, or whole numbers up to 255. Logits need a sigmoid first."
+        is_wide = numbers.dtype == np.uint16 and highest > _WHITE
+        is_unclear = numbers.dtype.kind == "f" and 1 < highest < _HIGHEST_LOGIT
+        if is_unclear or not (is_wide or 0 <= numbers.min() <= numbers.max() <= _WHITE):
+            cause = f"it holds values from {numbers.min():.4g} to {numbers.max():.4g}"
+            remedy = "Save probabilities, or values up to 255. Logits need a sigmoid first."
             raise NotLabelsError(cause, where=where, remedy=remedy)
-        return numbers >= level
+
+        if numbers.dtype.kind == "f" and highest <= 1:
+            share = self.threshold if self.threshold < 1 else self.threshold / _WHITE
+            # In the array's own type, so that a stored 0.7 reaches a threshold of 0.7.
+            return numbers >= np.array(share, dtype=numbers.dtype)
+        level = self.threshold * _WHITE if self.threshold < 1 else self.threshold
+        return numbers >= (level * REPEATED_BYTE if is_wide else level)
 
 
-def is_soft_pixels(value: Any) -> bool:
-    """Tell whether a value is pixels that a threshold can be applied to, those of a JPEG too."""
-    return is_pixels(value) or is_lossy_path(value)
+def _first_images(column: Sequence[Any]) -> Iterator[Pixels]:
+    for value in first_values(column, _IMAGES_TO_TEST):
+        if is_pixels(value) or is_lossy_path(value):
+            with suppress(RefevalError):  # It will fail again, in its turn.
+                yield _numbers(value, "")
+
+
+def _is_mask_of_ones(numbers: Pixels) -> bool:
+    values = histogram(numbers).keys()
+    return 1 in values and values <= {0, 1, VOID}
 
 
 def _numbers(value: Any, where: str) -> Pixels:

@@ -1,7 +1,6 @@
 """Faults that lower no score, and show only in the values that label maps hold."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from refeval.formats.labels.label import VOID
 from refeval.tasks.protocol import Batch
 from refeval.tasks.segmentation.counting import NO_PREDICTION, ValuePairs
 from refeval.tasks.segmentation.loading import place_of
-from refeval.tasks.segmentation.scheme import Scheme
+from refeval.tasks.segmentation.scheme import Scheme, images_with
 from refeval.tasks.segmentation.settings import SemanticSettings
 from refeval.tasks.segmentation.soft import CUT_IT, HALF_OF_WHITE
 
@@ -29,10 +28,13 @@ _THIN = 0.02
 
 # More greys than this lie too close together to be told from indices.
 _MOST_GREYS = 32
-# Three evenly spread greys are also a mask of 128 with its void. Four are not.
+# Three evenly spread greys are also a mask of 128 with its void, unless the third is predicted.
 _CERTAIN_GREYS = 4
 # Indices start low. Values that all lie this high or higher are colours that were made grey.
 _LOWEST_GREY = 16
+# So are this many values, if no two are closer than this.
+_FEWEST_SPACED = 3
+_LEAST_SPACE = 8
 
 # Of two values, a model that predicts only one has simply failed.
 _FEWEST_VALUES_FOR_VOID = 3
@@ -47,6 +49,14 @@ _LABEL_IDS = range(20, 34)
 def _values(column: Indices) -> list[int]:
     values: list[int] = np.unique(column[column != NO_PREDICTION]).tolist()
     return values
+
+
+def usual_values(column: Indices, pairs: ValuePairs) -> list[int]:
+    """List the values of one side without those of stray pixels, or all if they are many."""
+    values = _values(column)
+    if len(values) > _TOO_MANY_VALUES:
+        return values
+    return [value for value in values if images_with(column == value, pairs.samples, pairs.pixels)]
 
 
 # Probability maps.
@@ -118,39 +128,38 @@ def _steps(values: Sequence[int], grey_count: int) -> dict[int, int]:
     return steps
 
 
-class Greys(NamedTuple):
-    """The settings that read evenly spread greys as classes."""
-
-    options: Advice
-    are_certain: bool
-    """Whether 255 cannot be void, so that the options apply unasked."""
-    values: list[int]
-
-    @property
-    def finding(self) -> Finding:
-        """Tell the user what was done, or what may have to be."""
-        greys = f"The labels hold the evenly spread greys {first_few(map(str, self.values), 8)}"
-        if self.are_certain:
-            return note("greys-as-classes", f"{greys}. Each was read as a class, 255 too.")
-        message = f"{greys}. 255 was taken for void, and may be a class."
-        return warning("numbering-mismatch", message, self.options)
-
-
-def find_greys(pairs: ValuePairs, settings: SemanticSettings) -> Greys | None:
-    """Find out whether the labels store their classes as evenly spread greys."""
+def greys_as_classes(pairs: ValuePairs, settings: SemanticSettings) -> Advice:
+    """Give the maps that read evenly spread greys as classes, if the labels hold such."""
     if _says_how_to_read_labels(settings):
-        return None
-    true = evenly_spread(_values(pairs.truths))
-    if not true:
-        return None
-    options = {"label_map": {str(grey): index for grey, index in true.items()}}
-    predicted = _values(pairs.predictions)
-    class_count = true[VOID] + 1
-    if predicted and predicted[-1] > class_count and not settings.prediction_map:
-        steps = evenly_spread(predicted, class_count)
-        if steps:
-            options["prediction_map"] = {str(grey): index for grey, index in steps.items()}
-    return Greys(options, len(true) >= _CERTAIN_GREYS or VOID in predicted, list(true))
+        return {}
+    # A small class may be as rare as a stray pixel is.
+    true = _values(pairs.truths)
+    if not evenly_spread(true):
+        true = usual_values(pairs.truths, pairs)
+    predicted = usual_values(pairs.predictions, pairs)
+    greys = evenly_spread(true)
+    if not greys and len(true) >= _CERTAIN_GREYS - 1 and VOID not in true:
+        greys = evenly_spread(sorted({*true, *predicted}))  # These labels may just lack white.
+    if not greys:
+        return {}
+    white = greys[VOID]
+    if len(greys) < _CERTAIN_GREYS and {VOID, white}.isdisjoint(predicted):
+        return {}
+
+    def nearest(column: Indices) -> dict[str, int]:
+        return {str(value): round(value * white / VOID) for value in _values(column)}
+
+    options = {"label_map": nearest(pairs.truths)}
+    are_greys_too = predicted and predicted[-1] > white + 1 and evenly_spread(predicted, white + 1)
+    if are_greys_too and not settings.prediction_map:
+        options["prediction_map"] = nearest(pairs.predictions)
+    return options
+
+
+def greys_note() -> Finding:
+    """Say that the greys were read as classes."""
+    message = "The labels hold evenly spread greys. Each was read as a class, 255 too."
+    return note("greys-as-classes", message)
 
 
 def _says_how_to_read_labels(settings: SemanticSettings) -> bool:
@@ -161,7 +170,7 @@ def _says_how_to_read_labels(settings: SemanticSettings) -> bool:
 # Void that was taken for a class, and the reverse.
 
 
-def void_findings(pairs: ValuePairs, scheme: Scheme) -> list[Finding]:
+def void_findings(pairs: ValuePairs, scheme: Scheme, predicted: set[int]) -> list[Finding]:
     """Warn of a label value that seems to be void and was not, or the reverse.
 
     It is only for classes that were inferred. One that the user has named is the model's to find.
@@ -169,8 +178,6 @@ def void_findings(pairs: ValuePairs, scheme: Scheme) -> list[Finding]:
     if scheme.labels or _says_how_to_read_labels(scheme.settings):
         return []
     true = [value for value in _values(pairs.truths) if value not in scheme.classes.ignore]
-    classified = scheme.predicted_classes(pairs.predictions)
-    predicted = set(classified.indices[~classified.is_void].tolist())
     if not true or not predicted:
         return []
 
@@ -188,7 +195,10 @@ def void_findings(pairs: ValuePairs, scheme: Scheme) -> list[Finding]:
 def _white_findings(pairs: ValuePairs, true: list[int]) -> list[Finding]:
     """Warn if 255 is one of a few greys, and the predictions have it where the labels do."""
     greys = [value for value in true if value]
-    if not greys or not _LOWEST_GREY <= greys[0] <= greys[-1] < VOID:
+    if not greys or greys[-1] > VOID:
+        return []
+    are_spaced = len(greys) >= _FEWEST_SPACED and np.diff([0, *greys]).min() >= _LEAST_SPACE
+    if greys[0] < _LOWEST_GREY and not are_spaced:
         return []
     is_white = pairs.truths == VOID
     found = pairs.pixels[is_white & (pairs.predictions == VOID)].sum()

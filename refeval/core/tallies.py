@@ -15,6 +15,12 @@ from refeval.core.columns import Categories, Floats, Indices
 # Samples are turned into arrays this many at a time, so that their mappings need not all be kept.
 _CHUNK = 1024
 
+DERIVED = "~"
+"""Marks the name of a tally that follows from the others, and so has no say in the resampling.
+
+A metric can then be added without moving the other metrics' intervals.
+"""
+
 
 class Entries(NamedTuple):
     """One named number of every sample. With `rows` (ascending), only those samples have it."""

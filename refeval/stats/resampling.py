@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refeval.core.columns import Floats, Indices
-from refeval.core.tallies import Sums, Tallies
+from refeval.core.tallies import DERIVED, Sums, Tallies
 from refeval.stats.arrays import mix, random_bits
 
 # For the bootstrap and for the permutation test. It trades time for noise in an interval's ends,
@@ -217,7 +217,9 @@ def _fingerprints(tallies: Tallies) -> Floats:
     checksums = np.array([zlib.crc32(name.encode(errors="replace")) for name in tallies.names])
     weights = 1 + mix(checksums) / 2.0**64
     fingerprints = np.zeros(tallies.size)
-    for weight, (values, rows) in zip(weights, tallies.entries.values(), strict=True):
+    for weight, (name, (values, rows)) in zip(weights, tallies.entries.items(), strict=True):
+        if DERIVED in name:
+            continue
         if rows is None:
             fingerprints += weight * values
         else:

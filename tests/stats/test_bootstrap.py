@@ -37,3 +37,17 @@ def test_the_seed_decides():
 
 def test_the_stream_is_splitmix64():
     assert random_bits(1234567, 0, 2).tolist() == [6457827717110365317, 3203168211198807973]
+
+
+def test_a_derived_tally_moves_no_other_tally_s_resamples():
+    ious = np.random.default_rng(0).random(50)
+    tallies = [
+        {"IoU": ious},
+        {"IoU": ious, "~Dice": 1 - ious},
+        {"IoU": ious, "other": 9 - 9 * ious},
+    ]
+    plain, derived, other = (
+        resampled_sums(Tallies.dense(each), np.arange(50), 0)[:, 0] for each in tallies
+    )
+    assert np.allclose(plain, derived)
+    assert not np.allclose(plain, other)

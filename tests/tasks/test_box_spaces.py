@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refeval import score
@@ -89,7 +89,8 @@ def test_every_space_has_a_writer():
 
 
 @pytest.mark.parametrize("coords", WRITERS)
-@given(st.lists(scenes(), min_size=1, max_size=3))
+@settings(max_examples=15)  # A run costs far more than a row does.
+@given(st.lists(scenes(), min_size=1, max_size=20))
 def test_round_trip(coords, drawn):
     write, steps, known_to_auto = WRITERS[coords]
     rows = [

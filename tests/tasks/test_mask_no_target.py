@@ -89,7 +89,7 @@ def test_a_file_without_no_target_rows_has_no_trace_of_the_rule():
     assert run.signature.startswith("mask|resize:none|n:2|")
     assert run.outcomes[0].tally == {
         "intersection": 5, "union": 10, "IoU": 0.5, "samples": 1, "P@0.5": 1,
-        "Dice": 2 / 3, "with-Dice": 1,
+        "~Dice": 2 / 3, "~with-Dice": 1,
     }  # fmt: skip
     assert value(score([pair(10, 10, pred_nt=True)]), "gIoU") == 0
 

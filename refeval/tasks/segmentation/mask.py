@@ -13,7 +13,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
-from refeval.core.tallies import Sums, Tallies
+from refeval.core.tallies import DERIVED, Sums, Tallies
 from refeval.formats.labels.label import LabelError
 from refeval.formats.masks import Shape, SizeNeededError, is_polygon
 from refeval.formats.table import find_column, like
@@ -62,6 +62,8 @@ _FLAG = "pred_nt"
 # The tally of the rows that P@t does not count. A saved run that lacks it has counted them all,
 # and keeps its numbers.
 _NOT_IN_PRECISION = "not-in-P"
+_DICE = f"{DERIVED}Dice"
+_WITH_DICE = f"{DERIVED}with-Dice"
 
 
 class MaskSettings(Settings):
@@ -177,8 +179,8 @@ class MaskTask(PixelTask):
         if "no-target" in sums:
             values["N_acc"] = ratio(sums["N_acc"], sums["no-target"])
             values["T_acc"] = ratio(sums["T_acc"], sums["samples"] - sums["no-target"])
-        if "with-Dice" in sums:  # A saved run may lack it.
-            values["Dice"] = ratio(sums["Dice"], sums["with-Dice"])
+        if _WITH_DICE in sums:  # A saved run may lack it.
+            values["Dice"] = ratio(sums[_DICE], sums[_WITH_DICE])
         reported = [metric.name for metric in self.metrics]
         return {name: values[name] for name in values if name in reported}
 
@@ -285,8 +287,8 @@ def _tallies(overlaps: Overlaps) -> Tallies:
         "union": overlaps.union,
         "IoU": ious,
         "samples": np.ones(len(ious), dtype=bool),
-        "Dice": np.nan_to_num(dice),
-        "with-Dice": ~np.isnan(dice),
+        _DICE: np.nan_to_num(dice),
+        _WITH_DICE: ~np.isnan(dice),
     }
     for name, threshold in _THRESHOLDS.items():
         columns[name] = reaches(ious, threshold) & ~no_target

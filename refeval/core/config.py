@@ -242,7 +242,8 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
-def _split_at_commas(value: Any) -> list[str]:
+def split_at_commas(value: Any) -> list[str]:
+    """List the items of a text or of a list, whose own items may hold commas too."""
     parts = ",".join(map(as_text, as_list(value))).split(",")
     return [part.strip() for part in parts if part.strip()]
 
@@ -260,7 +261,7 @@ def names_among(*names: str) -> BeforeValidator:
     known = {name.lower() for name in names}
 
     def pick(value: Any) -> list[str]:
-        asked = {item.lower(): item for item in _split_at_commas(value)}
+        asked = {item.lower(): item for item in split_at_commas(value)}
         if not asked:
             raise ValueError(f"must hold some of {', '.join(names)}")
         for name, written in asked.items():
@@ -273,7 +274,7 @@ def names_among(*names: str) -> BeforeValidator:
 
 ANY_CASE = BeforeValidator(lambda value: as_text(value).lower())
 """For a choice: `Annotated[Literal["a", "b"], ANY_CASE]`."""
-COMMA_SEPARATED = BeforeValidator(_split_at_commas)
+COMMA_SEPARATED = BeforeValidator(split_at_commas)
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[tuple[str, ...], COMMA_SEPARATED]

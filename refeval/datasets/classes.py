@@ -24,6 +24,7 @@ from refeval.core.config import (
     options_from,
     refuse_unknown,
     resolve,
+    split_at_commas,
     strongest,
 )
 from refeval.core.errors import RefevalError
@@ -152,15 +153,10 @@ IgnoredValues = Annotated[_Integers, BeforeValidator(_none_as_empty)]
 LabelMap = dict[Integer, Integer]
 
 
-def _parts(value: Any) -> list[str]:
-    parts = ",".join(map(as_text, as_list(value))).split(",")
-    return [part.strip() for part in parts if part.strip()]
-
-
 def _read_ranges(value: Any) -> tuple[int, ...]:
     """Read numbers, and ranges such as `1-20` that include their ends."""
     numbers: list[int] = []
-    for part in _parts(value):
+    for part in split_at_commas(value):
         match = _RANGE.fullmatch(part)
         if not match:
             raise ValueError(f"holds {quote(part)}, which is neither a number nor a range")
@@ -205,7 +201,7 @@ def _read_colours(value: Any) -> tuple[int, ...]:
 def _read_colour(colour: Any) -> int:
     if isinstance(colour, str) and re.fullmatch("#?[0-9a-fA-F]{6}", colour):
         return pack(*bytes.fromhex(colour[-6:]))
-    channels = _parts(colour)
+    channels = split_at_commas(colour)
     are_bytes = all(re.fullmatch(r"[0-9]{1,3}(\.0*)?", each) for each in channels)
     if len(channels) != 3 or not are_bytes or max(map(float, channels)) > 255:
         raise ValueError(

@@ -164,6 +164,11 @@ def is_lossy_path(value: Any) -> bool:
     return isinstance(value, str) and value.lower().endswith(LOSSY_SUFFIXES)
 
 
+def is_pixels_or_jpeg(value: Any) -> bool:
+    """Tell whether a value is pixels, be they in a format that needs a threshold."""
+    return is_pixels(value) or is_lossy_path(value)
+
+
 def is_run_text(value: Any) -> bool:
     """Tell whether a value is Kaggle's RLE: a text of each run's start and length, in order."""
     pairs = _RUN_TEXT.match(value) if isinstance(value, str) else None

@@ -31,14 +31,14 @@ Rereader = Callable[[Advice], Reread]
 """Reads the counted values with some more settings, or raises a RefevalError."""
 
 
-class Reading(NamedTuple):
+class Suggestion(NamedTuple):
     """The warning that a run may be numbered otherwise, and its cells if it is."""
 
     finding: Finding
     cells: Cells
 
 
-def conventions(scheme: Scheme, confusion: Indices, reread: Rereader) -> Iterator[Reading]:
+def conventions(scheme: Scheme, confusion: Indices, reread: Rereader) -> Iterator[Suggestion]:
     """Read the run by each convention that its values allow."""
     rivals = [*_other_numberings(scheme), *_without_zero(scheme, confusion), *_other_sets(scheme)]
     for finding in rivals:
@@ -47,14 +47,14 @@ def conventions(scheme: Scheme, confusion: Indices, reread: Rereader) -> Iterato
         except RefevalError:
             continue
         if _is_plausible(finding, other_scheme, cells.confusion()):
-            yield Reading(finding, cells)
+            yield Suggestion(finding, cells)
 
 
-def evident_conventions(scheme: Scheme, cells: Cells, reread: Rereader) -> Iterator[Reading]:
+def evident_conventions(scheme: Scheme, cells: Cells, reread: Rereader) -> Iterator[Suggestion]:
     """Read the run by each convention that its values call for, and that may move few classes."""
     for finding in (*_without_gaps(scheme, cells), *_as_bgr(scheme)):
         try:
-            yield Reading(finding, reread(finding.options).cells)
+            yield Suggestion(finding, reread(finding.options).cells)
         except RefevalError:
             continue
 
@@ -132,10 +132,8 @@ def _without_gaps(scheme: Scheme, cells: Cells) -> Iterator[Finding]:
     true = np.unique(cells.truths).tolist()
     predicted = cells.ever_predicted
     has_gaps = true[-1] - true[0] >= len(true)
-    if (
-        len(predicted) == len(true) + 1 and cells.has_void.any()
-    ):  # White is then the last of the classes.
-        true.append(VOID)
+    if len(predicted) == len(true) + 1 and cells.has_void.any():
+        true.append(VOID)  # White is then the last of the classes.
     if not has_gaps or len(true) > _MOST_VALUES or predicted != list(range(len(true))):
         return
     message = (
@@ -148,8 +146,7 @@ def _without_gaps(scheme: Scheme, cells: Cells) -> Iterator[Finding]:
 
 def _as_bgr(scheme: Scheme) -> Iterator[Finding]:
     """Offer predictions in colour whose red and blue were swapped, which made other classes."""
-    settings = scheme.settings
-    if not scheme.has_coloured_predictions or settings.prediction_map or settings.prediction_offset:
+    if not scheme.has_coloured_predictions or scheme.settings.renumbers_predictions:
         return
     value_of = scheme.classes.legend.index_of_colour
     prediction_map = {}

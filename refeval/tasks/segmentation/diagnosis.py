@@ -11,7 +11,6 @@ from refeval.tasks.segmentation.conventions import Rereader
 from refeval.tasks.segmentation.counting import Counted
 from refeval.tasks.segmentation.miou import PerClass
 from refeval.tasks.segmentation.scheme import Scheme, classes_by_names, scheme_findings
-from refeval.tasks.segmentation.settings import OF_INSTANCES
 from refeval.tasks.segmentation.soft import Cut, empty_truth_findings
 
 
@@ -64,8 +63,7 @@ class Diagnosis:
             findings.append(checks.inferred_classes_note(classes))
         if settings.fold is None and "background_is_base" in settings.model_fields_set:
             findings.append(unused_setting("background_is_base", "no fold is given"))
-        wants_instances = not set(OF_INSTANCES).isdisjoint(settings.metrics)
-        if wants_instances and classes.instance_sizes and not self._counted.instances:
+        if settings.wants_instances and classes.instance_sizes and not self._counted.instances:
             message = "iIoU and iIoU_category are left out: a label has no _instanceIds.png."
             findings.append(note("no-instances", message))
         return findings

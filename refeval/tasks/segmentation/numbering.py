@@ -12,8 +12,8 @@ from refeval.formats.labels.label import VOID
 from refeval.stats.arrays import ratio
 from refeval.tasks.segmentation.confusion import Cells
 from refeval.tasks.segmentation.conventions import (
-    Reading,
     Rereader,
+    Suggestion,
     conventions,
     evident_conventions,
 )
@@ -102,7 +102,7 @@ def _findings(
     images: Indices,
     hashes: Hashes,
     scheme: Scheme,
-    rivals: Iterable[Reading] = (),
+    rivals: Iterable[Suggestion] = (),
 ) -> list[Finding]:
     """Warn of a convention, or else of a shift, or else of any other renumbering.
 
@@ -124,7 +124,7 @@ def _findings(
     else:
         renumbering = {}
 
-    def best(readings: Iterable[Reading], needed: float) -> Reading | None:
+    def best(readings: Iterable[Suggestion], needed: float) -> Suggestion | None:
         """Find the best that does as well as the renumbering, or leaves nothing to renumber."""
         for reading in sorted(readings, key=_miou, reverse=True):
             if _miou(reading) < needed:
@@ -143,7 +143,7 @@ def _findings(
     return _renumbering_findings(confusion, renumbering, void, scheme)
 
 
-def _miou(reading: Reading) -> float:
+def _miou(reading: Suggestion) -> float:
     return pooled_miou(reading.cells.confusion())
 
 
@@ -193,8 +193,7 @@ def _renumbering_findings(
 
 def _as_advice(moves: Renumbering, scheme: Scheme) -> Advice:
     """Spell the moves of the files' values as a setting."""
-    settings = scheme.settings
-    if settings.prediction_map or settings.prediction_offset:
+    if scheme.settings.renumbers_predictions:
         return {}  # The user has begun to renumber, and two steps would be hard to follow.
     if scheme.predictions and not scheme.predictions.is_plain:  # A map replaces the numbering.
         ids = enumerate(scheme.predictions.ids)
@@ -273,7 +272,7 @@ def swapped_sides_findings(cells: Cells) -> list[Finding]:
 
 def _shifts(
     cells: Cells, void: _Void | None, renumbering: Renumbering, scheme: Scheme
-) -> Iterator[Reading]:
+) -> Iterator[Suggestion]:
     """Read the predictions with one added to them, and with one taken off.
 
     A void that is a class takes the one that the shift has vacated, as 0 - 1 is 255 in a byte.
@@ -292,7 +291,7 @@ def _shifts(
         if void:
             targets[void.stand_in] = void.meant
         shifted = replace(cells, predictions=targets[cells.predictions])
-        yield Reading(_shift_warning(step, void, scheme), shifted)
+        yield Suggestion(_shift_warning(step, void, scheme), shifted)
 
 
 def _shift_warning(step: int, void: _Void | None, scheme: Scheme) -> Finding:

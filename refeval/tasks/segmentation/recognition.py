@@ -6,7 +6,13 @@ from typing import Any
 
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Rows
-from refeval.formats.masks import is_geometry, is_lossy_path, is_pixels, is_run_text
+from refeval.formats.masks import (
+    is_geometry,
+    is_lossy_path,
+    is_pixels,
+    is_pixels_or_jpeg,
+    is_run_text,
+)
 from refeval.formats.table import find_column
 from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import PREDICTED, TRUE, Columns, combined, names, plain_name
@@ -18,10 +24,6 @@ _PIXELS = names("mask masks mask_path segmentation seg rle polygon polygons path
 def is_mask(value: Any) -> bool:
     """Tell whether a value is pixels, run lengths or polygons."""
     return is_pixels(value) or is_geometry(value) or is_run_text(value)
-
-
-def _is_image(value: Any) -> bool:
-    return is_pixels(value) or is_lossy_path(value)
 
 
 def _is_mask_or_jpeg(value: Any) -> bool:
@@ -54,9 +56,9 @@ _EPISODE_ID = re.compile(r"__\d\d(__\d+)?\Z")
 
 
 def _semantic_fit(predictions: Rows, truth: Rows) -> Fit:
-    if not mostly(truth, "truth", _is_image):
+    if not mostly(truth, "truth", is_pixels_or_jpeg):
         return Fit.none
-    if not mostly(predictions, "prediction", _is_image):
+    if not mostly(predictions, "prediction", is_pixels_or_jpeg):
         return Fit.truth
     return Fit.both
 

@@ -98,8 +98,7 @@ class Scheme:
     @property
     def _marks(self) -> list[int]:
         """The void values outside the classes, which are no numbers to shift."""
-        ignored = {*self.classes.ignore}
-        return [value for value in ignored if not 0 <= value <= len(self.classes.names)]
+        return [value for value in self.classes.ignore if not 0 <= value <= len(self.classes.names)]
 
     def _by_numbering(self, values: Indices, numbering: Numbering) -> Classified:
         """Look the values up. One that is neither a class nor void gets an index of no class."""
@@ -205,7 +204,7 @@ def choose_scheme(
         evidence = _Evidence(pairs.truths, pairs, classes, settings)
         labels = named_for_labels or _by_files(classes, counted.true_forms, label_file)
         scheme = replace(scheme, labels=labels or evidence.best(classes.numberings))
-    if not _renumbers_predictions(settings):
+    if not settings.renumbers_predictions:
         evidence = _Evidence(pairs.predictions, pairs, classes, settings, expects_void=False)
         predictions = named_for_predictions or _by_files(classes, counted.predicted_forms)
         scheme = replace(scheme, predictions=predictions or evidence.best(of_predictions(classes)))
@@ -226,10 +225,6 @@ def of_predictions(classes: Classes) -> tuple[Numbering, ...]:
 def _renumbers_labels(classes: Classes, settings: SemanticSettings) -> bool:
     has_map = bool(classes.label_map) or settings.label_map is not None
     return has_map or settings.reduce_zero_label is not None
-
-
-def _renumbers_predictions(settings: SemanticSettings) -> bool:
-    return bool(settings.prediction_map or settings.prediction_offset)
 
 
 def _named(

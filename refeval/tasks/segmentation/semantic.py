@@ -237,8 +237,7 @@ class SemanticTask(PixelTask):
         settings = self.settings
         if not self.classes:
             return PairCounter(settings, UNKNOWN_LEGEND, settings.label_map or {}, self.cut)
-        wants_instances = not set(OF_INSTANCES).isdisjoint(settings.metrics)
-        counts_instances = wants_instances and bool(self.classes.instance_sizes)
+        counts_instances = settings.wants_instances and bool(self.classes.instance_sizes)
         classes = self.classes
         return PairCounter(settings, classes.legend, classes.label_map, self.cut, counts_instances)
 
@@ -307,9 +306,10 @@ class SemanticTask(PixelTask):
         prediction = outcome.prediction if outcome.status == "scored" else None
         if prediction is not None:
             answer = counter.read_prediction(prediction, "").indices
-        # A run's settings name its numberings. Where they do not, this sample decides.
-        counted = counter.count(Batch([""], [prediction], [outcome.truth], np.zeros((1, 2))))
-        scheme = choose_scheme(self.classes, self.settings, counted, outcome.truth)
+        scheme = Scheme(self.classes, self.settings)
+        if self.classes.numberings:  # Where the run's settings name none, this sample decides.
+            counted = counter.count(Batch([""], [prediction], [outcome.truth], np.zeros((1, 2))))
+            scheme = choose_scheme(self.classes, self.settings, counted, outcome.truth)
         if not _is_as_scored(label, scheme, outcome):
             return Maps()
 

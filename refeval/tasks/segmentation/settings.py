@@ -59,6 +59,16 @@ class SemanticSettings(Settings):
         return self.replace(**{key: getattr(advised, key) for key in advice})
 
     @property
+    def renumbers_predictions(self) -> bool:
+        """Whether the user has said how the predictions' values become classes."""
+        return bool(self.prediction_map or self.prediction_offset)
+
+    @property
+    def wants_instances(self) -> bool:
+        """Whether a metric is asked for that weighs instances."""
+        return not set(OF_INSTANCES).isdisjoint(self.metrics)
+
+    @property
     def names_metrics(self) -> bool:
         """Whether the metrics were named one by one, so that none may be left out."""
         return self.metrics != _ALL

@@ -21,7 +21,7 @@ from refeval.formats.labels.label import (
 )
 from refeval.formats.labels.rasters import REPEATED_BYTE
 from refeval.formats.labels.reader import as_indices, read_brightness, without_idle_axes
-from refeval.formats.masks import is_lossy_path, is_pixels
+from refeval.formats.masks import is_lossy_path, is_pixels_or_jpeg
 from refeval.formats.pixels import Pixels, histogram
 from refeval.formats.values import first_values, structure_in
 from refeval.tasks.segmentation.loading import as_array
@@ -98,7 +98,7 @@ class Cut(NamedTuple):
 
 def _first_images(column: Sequence[Any]) -> Iterator[Pixels]:
     for value in first_values(column, _IMAGES_TO_TEST):
-        if is_pixels(value) or is_lossy_path(value):
+        if is_pixels_or_jpeg(value):
             with suppress(RefevalError):  # It will fail again, in its turn.
                 yield _numbers(value, "")
 

@@ -269,3 +269,7 @@ def test_a_wrong_class_file_is_refused_with_its_line(text, words):
     path = save("classes.yaml", f"names: [a, b]\n{text}")
     message = refusal([{"truth": LABEL, "prediction": ANSWER}], classes=path)
     assert_says(message, "classes.yaml, line 2", words)
+
+
+def test_a_label_of_only_negative_values_is_refused_by_its_value():
+    assert "value -1" in refusal([[0, 0]], [[-1, -1]], using=Scorer(classes=3).update)

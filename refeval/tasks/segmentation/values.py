@@ -123,7 +123,7 @@ def _steps(values: Sequence[int], grey_count: int) -> dict[int, int]:
     step = VOID / max(grey_count - 1, 1)
     steps = {value: round(value / step) for value in values}
     are_near = all(abs(value - index * step) < 1 for value, index in steps.items())
-    if not are_near or max(values) > VOID or len(set(steps.values())) < len(steps):
+    if not are_near or max(values, default=0) > VOID or len(set(steps.values())) < len(steps):
         return {}
     return steps
 

@@ -182,7 +182,7 @@ def compare(options: Options, console: Console) -> int:
     """
     from refeval.commands.compare import compare_with
     from refeval.core.config import unused_setting
-    from refeval.report.comparison import comparison_view
+    from refeval.reports.comparison import comparison_view
 
     if console.display.images:
         console.say_findings([unused_setting("images", "a comparison has no pictures")])
@@ -215,8 +215,8 @@ def fix_labels(options: Options, console: Console) -> int:
     changed.
     """
     from refeval.commands.fix_labels import fix_labels_with
-    from refeval.report.labels import label_document
-    from refeval.report.view import View
+    from refeval.reports.labels import label_document
+    from refeval.reports.view import View
 
     result = fix_labels_with(options)
     view = View(result.summary, partial(label_document, result), complete=result.complete)
@@ -264,7 +264,7 @@ def episodes(options: Options, console: Console) -> int:
 def fetch(options: Options, console: Console) -> int:
     """Download a data set, by its name or its YAML file, or list those that are known."""
     from refeval.commands.fetch import Listing, fetch_with
-    from refeval.report.view import View
+    from refeval.reports.view import View
 
     result = fetch_with(options)
     if isinstance(result, Listing):
@@ -321,7 +321,7 @@ def eval(options: Options, console: Console) -> int:
     from refeval.commands.dry_run import DryRun
     from refeval.commands.eval import eval_with
     from refeval.commands.eval_data import gallery_folders
-    from refeval.report.view import View
+    from refeval.reports.view import View
 
     result = eval_with(options)
     if isinstance(result, DryRun):
@@ -375,7 +375,7 @@ def judge(options: Options, console: Console) -> int:
 def agree(options: Options, console: Console) -> int:
     """Measure how well a judge agrees with people."""
     from refeval.commands.agree import agree_with
-    from refeval.report.agreement import agreement_view
+    from refeval.reports.agreement import agreement_view
 
     agreement = agree_with(options)
     passed = all(gate.passed for gate in agreement.gates)

@@ -18,7 +18,7 @@ from refeval.runtime import progress
 
 if TYPE_CHECKING:
     from refeval.core.run import Run
-    from refeval.report.view import View
+    from refeval.reports.view import View
 
 DONE = 0
 GATE_FAILED = 1
@@ -45,7 +45,7 @@ class Console:
 
     def show(self, view: "View", *, passed: bool = True) -> int:
         """Print a view, and give the exit status of a result that has or has not passed."""
-        from refeval.report.view import render
+        from refeval.reports.view import render
 
         width = 80
         colour = False
@@ -64,7 +64,7 @@ class Console:
 
     def show_run(self, run: "Run", image_folders: list[Path], beside: Path = Path()) -> int:
         """Print a run. `beside` is where the rows' own paths to pictures start from."""
-        from refeval.report.run import run_view
+        from refeval.reports.run import run_view
 
         return self.show(run_view(run, [*image_folders, beside]), passed=run.passed)
 

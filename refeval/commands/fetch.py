@@ -17,7 +17,7 @@ from refeval.datasets.storage import Storage
 from refeval.datasets.tables import read_splits
 from refeval.formats.sources import Reader
 from refeval.labels.repair import LabelResult
-from refeval.report.labels import label_document
+from refeval.reports.labels import label_document
 from refeval.scoring.data_sets import check_keys
 from refeval.tasks.registry import vocabulary
 

@@ -20,9 +20,9 @@ from refeval.core.config import (
 from refeval.core.errors import RefevalError
 from refeval.core.run import Run
 from refeval.core.samples import Outcome
-from refeval.report.run import run_view, side_by_side
-from refeval.report.samples import with_id, worst_first
-from refeval.report.view import View
+from refeval.reports.run import run_view, side_by_side
+from refeval.reports.samples import with_id, worst_first
+from refeval.reports.view import View
 from refeval.scoring.gates import NO_WARNINGS, parse_requirement, with_gates
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.summary import resampled

@@ -27,8 +27,8 @@ from refeval.formats.labels import png
 from refeval.formats.labels.label import UNKNOWN_LEGEND, VOC_LEGEND, VOC_PALETTE
 from refeval.formats.labels.reader import decode_label
 from refeval.formats.sources import Reader
-from refeval.report.run import run_view
-from refeval.report.view import render
+from refeval.reports.run import run_view
+from refeval.reports.view import render
 from refeval.runtime import limits
 from refeval.scoring.gates import parse_requirement, validate, with_gates
 from refeval.tasks.caption import meteor_data as meteor_words

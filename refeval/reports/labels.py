@@ -5,7 +5,7 @@ from collections import Counter
 from refeval.core.document import Block, Document, Grid, Line, Paragraph, Section, labelled
 from refeval.core.messages import count
 from refeval.labels.repair import LabelResult
-from refeval.report.sections import finding_section, more_in_json
+from refeval.reports.sections import finding_section, more_in_json
 
 _MOST_LISTED = 20
 _MEANINGS = {

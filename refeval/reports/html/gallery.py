@@ -18,7 +18,7 @@ from PIL import Image, ImageColor
 from refeval.core.run import Run
 from refeval.core.samples import Outcome
 from refeval.formats.images import image_if_any, image_key, is_image_name
-from refeval.report.samples import in_words, worst_first
+from refeval.reports.samples import in_words, worst_first
 from refeval.runtime.progress import announce
 from refeval.scoring.slices import slice_columns
 from refeval.tasks.panels import LONGEST_SIDE, Maps, Picture, Quote, Region, Reply, Shape, Verdict

@@ -33,17 +33,17 @@ def render(view: View, output_format: str, *, width: int = 80, colour: bool = Fa
     if output_format == "json":
         return dumps(view.summary())
     if output_format == "table":
-        from refeval.report.terminal import for_terminal
+        from refeval.reports.terminal import for_terminal
 
         return for_terminal(view.document(), width, colour=colour)
     if output_format == "html":
-        from refeval.report.html.page import plain_page
+        from refeval.reports.html.page import plain_page
 
         if view.page:
             return view.page()
         return plain_page(view.title, view.document())
 
-    from refeval.report import markup
+    from refeval.reports import markup
 
     if output_format == "markdown":
         return markup.markdown(view.document())

@@ -8,8 +8,8 @@ from typing import Any
 from refeval.core.document import Cell, Document, Grid, Line, Paragraph, Section, Tone, labelled
 from refeval.core.messages import count, first_few
 from refeval.core.run import AVERAGE, Gate
-from refeval.report.sections import figure, finding_section, gate_section, no_average
-from refeval.report.view import View
+from refeval.reports.sections import figure, finding_section, gate_section, no_average
+from refeval.reports.view import View
 from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus
 from refeval.tasks.protocol import Metric
 from refeval.tasks.registry import make_task

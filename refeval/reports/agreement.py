@@ -4,8 +4,8 @@ from functools import partial
 
 from refeval.core.document import Document, Grid, Line, Section
 from refeval.core.messages import count
-from refeval.report.sections import figure, finding_section, gate_section, interval_of
-from refeval.report.view import View
+from refeval.reports.sections import figure, finding_section, gate_section, interval_of
+from refeval.reports.view import View
 from refeval.scoring.agreement import METRICS, Agreement
 
 

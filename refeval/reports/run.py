@@ -14,9 +14,9 @@ from refeval.core.run import AVERAGE, FORMAT, Estimate, Run, as_json, encode_lin
 from refeval.core.samples import Outcome
 from refeval.datasets.refcoco_rules import dataset_named_in
 from refeval.formats.values import loads
-from refeval.report import sections
-from refeval.report.samples import sample_section
-from refeval.report.view import View
+from refeval.reports import sections
+from refeval.reports.samples import sample_section
+from refeval.reports.view import View
 from refeval.scoring.compare import named_warnings, settings_differ
 from refeval.scoring.gates import no_warnings
 from refeval.scoring.slices import paper_order
@@ -52,7 +52,7 @@ def run_view(
         return [*_run_document(run), *sample_sections]
 
     def page() -> str:
-        from refeval.report.html.page import run_page
+        from refeval.reports.html.page import run_page
 
         return run_page(run, image_folders)
 

@@ -10,8 +10,8 @@ import jinja2
 from refeval.core.document import Document, as_line, printable
 from refeval.core.run import Run
 from refeval.core.version import __version__
-from refeval.report import sections
-from refeval.report.html.gallery import make_gallery
+from refeval.reports import sections
+from refeval.reports.html.gallery import make_gallery
 from refeval.tasks.registry import task_of_run
 
 # All control characters but tabs and line ends.

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 import refeval
 from refeval.cli.app import app
+from refeval.tasks.registry import task_of_run
 
 ROOT = Path(__file__).parent.parent
 TRUTH = [64, 48, 320, 240]
@@ -69,6 +71,20 @@ def refusal(*arguments, using=refeval.score, **options):
 
 def assert_says(message, *words):
     assert [word for word in words if word not in message] == [], message
+
+
+def maps_of(run, row=0):
+    """The pixels that the gallery paints for one sample."""
+    return task_of_run(run).panels(run, run.outcomes[row])[0].paint()
+
+
+def page_data(html):
+    """What an HTML report holds for its gallery."""
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', html)[1])
+
+
+def photos_in(html):
+    return [uri for uri in page_data(html)["pictures"] if uri.startswith("data:image/webp")]
 
 
 def rounded(summary):

@@ -137,20 +137,22 @@ def score(options: Options, console: Console) -> int:
     from refeval.commands.score import score_settings, score_with
 
     run = score_with(options)
-    settings = score_settings(options)
-    folders = console.gallery_folders()
-    if settings.dataset and not folders and console.display.format == "html":
-        from refeval.datasets.catalogue import Catalogue
-        from refeval.scoring.data_sets import image_folders
-
-        folders = image_folders(Catalogue(settings, [settings.dataset]), [settings.dataset])
-    return console.show_run(run, folders, beside=settings.predictions[0].parent)
+    if not score_settings(options).out:  # A saved run keeps the folder for its page.
+        console.note_unused_images()
+    return console.show_run(run)
 
 
 @command(
     runs=arguments("RUNS"),
     worst=value("N", "Also show the worst samples, with their replies."),
-    id=value("ID", "Show one sample, with each step from reply to score.", "--id"),
+    id=flags.ID,
+    only=values("CAUSE", "Only the samples with this cause, or misses, hits or a status."),
+    export=flags.EXPORT,
+    metric=values("NAME", "What the table of several runs holds. Default: the headline."),
+    decimals=value("N", "In that table. Default: 2."),
+    names=values("NAMES", "Of its rows, in the runs' order: a,b,c."),
+    published=value("FILE", "A CSV of published rows, to add to it as quoted."),
+    sort=value("METRIC", "Order its rows by this, the best first."),
     **flags.SCORING,
     **flags.RESULT,
     images=flags.IMAGES,
@@ -162,32 +164,34 @@ def report(options: Options, console: Console) -> int:
     """
     from refeval.commands.report import report_with
 
-    result = report_with(options, console.gallery_folders())
+    console.note_unused_images()
+    result = report_with(options)
     return console.show(result.view, passed=result.passed)
 
 
 @command(
     runs=arguments("RUNS"),
     fail_on_regression=values("METRIC", "Exit 1 if it is significantly worse."),
+    id=flags.ID,
+    only=values("CHANGE", "For --export or the page: fixed, broken, or a cause."),
+    export=flags.EXPORT,
     **flags.SCORING,
     by=flags.BY,
     format=flags.FORMAT,
     require=flags.require("'ACC@0.5>=-0.01' allows a loss of one point"),
     strict=flags.STRICT,
+    images=flags.IMAGES,
 )
 def compare(options: Options, console: Console) -> int:
     """Test whether runs differ from the first, the baseline.
 
     RUNS are folders that --out wrote, or files of predictions. --require bounds the difference.
     """
-    from refeval.commands.compare import compare_with
-    from refeval.core.config import unused_setting
-    from refeval.reports.comparison import comparison_view
+    from refeval.commands.compare import view_of_comparison
 
-    if console.display.images:
-        console.say_findings([unused_setting("images", "a comparison has no pictures")])
-    comparison = compare_with(options)
-    return console.show(comparison_view(comparison), passed=comparison.passed)
+    console.note_unused_images()
+    result = view_of_comparison(options)
+    return console.show(result.view, passed=result.passed)
 
 
 @command(
@@ -320,14 +324,12 @@ def eval(options: Options, console: Console) -> int:
     """
     from refeval.commands.dry_run import DryRun
     from refeval.commands.eval import eval_with
-    from refeval.commands.eval_data import gallery_folders
     from refeval.reports.view import View
 
     result = eval_with(options)
     if isinstance(result, DryRun):
         return console.show(View(result.summary, result.document))
-    has_pictures = console.display.format == "html"
-    return console.show_run(result, gallery_folders(options) if has_pictures else [])
+    return console.show_run(result)
 
 
 @command(
@@ -358,8 +360,7 @@ def judge(options: Options, console: Console) -> int:
     """
     from refeval.commands.judge import judge_with
 
-    images = console.display.images
-    return console.show_run(judge_with(options), [images] if images and images.is_dir() else [])
+    return console.show_run(judge_with(options))
 
 
 @command(

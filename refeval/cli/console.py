@@ -1,5 +1,6 @@
 """Run a command: its results on standard output, its progress and errors on standard error."""
 
+import io
 import os
 import shutil
 import sys
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from refeval.cli import keys
 from refeval.commands.options import Display, gather, split_assignment, within_limits
 from refeval.core.config import Options, only, resolve, unused_setting
-from refeval.core.document import printable
+from refeval.core.document import Paragraph, printable
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding
 from refeval.runtime import progress
@@ -26,6 +27,9 @@ INCOMPLETE = 3
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+
+# Where a format has no place for findings, these go to standard error with the warnings.
+_NOTES_NEVER_DROPPED = ("unused-setting", "settings-differ", "published-left-out")
 
 _NARROWEST = 40
 _WIDEST = 120
@@ -52,37 +56,40 @@ class Console:
         if sys.stdout.isatty():
             width = max(_NARROWEST, min(shutil.get_terminal_size().columns, _WIDEST))
             colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        self.write(render(view, self.display.format, width=width, colour=colour))
+        text = render(view, self.display.format, width=width, colour=colour)
+        self.write(text, encoding="utf-8" if view.export else None)
 
-        if self.display.format in ("csv", "junit"):  # These have no place for a finding.
+        if not view.has_findings_in(self.display.format):
             for finding in view.findings:
-                if finding.level == "warning" or finding.code == "unused-setting":
+                if finding.level == "warning" or finding.code in _NOTES_NEVER_DROPPED:
                     self.say_findings([finding])
+            for block in view.beside_paper:
+                if isinstance(block, Paragraph):
+                    say(f"{block.label.text} {block.body.text}")
         if not view.complete:
             return INCOMPLETE
         return DONE if passed else GATE_FAILED
 
-    def show_run(self, run: "Run", image_folders: list[Path], beside: Path = Path()) -> int:
-        """Print a run. `beside` is where the rows' own paths to pictures start from."""
+    def show_run(self, run: "Run") -> int:
+        """Print a run."""
         from refeval.reports.run import run_view
 
-        return self.show(run_view(run, [*image_folders, beside]), passed=run.passed)
+        return self.show(run_view(run, page_mb=self.display.page_mb), passed=run.passed)
 
-    def gallery_folders(self) -> list[Path]:
-        """Give the folder of `--images`, for a command that has no other use for it."""
-        if not self.display.images:
-            return []
-        if self.display.format != "html":
+    def note_unused_images(self) -> None:
+        """Say so if `--images` is given, to a command that has no use for it but the page's."""
+        if self.display.images and self.display.format != "html":
             self.say_findings([unused_setting("images", "only --format html has pictures")])
-        return [self.display.images]
 
     def say_findings(self, findings: Iterable[Finding]) -> None:
         """Print findings on standard error."""
         for finding in findings:
             say(f"{finding.level} {finding.code}: {finding.message}")
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, encoding: str | None = None) -> None:
         """Print text on standard output, with escapes for what its encoding lacks."""
+        if encoding and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding=encoding)
         encoding = sys.stdout.encoding or "utf-8"
         with explaining_os_errors("write", "standard output"):
             try:

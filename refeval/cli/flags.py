@@ -67,11 +67,17 @@ COORDS = value(
 )
 DATA_DIR = value("DIR", "Where data sets are kept. Default: REFEVAL_CACHE, or the platform's.")
 DATASET_HUB = value("HUB", "Use the hub's copy of RefCOCO, from huggingface or modelscope.")
+EXPORT = value(
+    "csv|jsonl|rows",
+    "Print the samples: as a flat table, or as the rows that their file has.",
+    among=("csv", "jsonl", "rows"),
+)
 FORMAT = value(
     "NAME",
     "table (the default), json, markdown, csv, latex, junit or html.",
     among=completion.formats,
 )
+ID = value("ID", "Show one sample, with each step from reply to score.", "--id")
 ID_LIST = value("FILE", "Only the ids in this list. Default for a VOC root: its val.txt.")
 IMAGES = value("DIR", "Where --format html finds the pictures.")
 NAME = value("TEXT", "The run's name in tables.")

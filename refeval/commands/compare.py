@@ -4,21 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from refeval.commands.options import Config, gather, within_limits
+from refeval.commands.options import Config, Display, gather, within_limits
+from refeval.commands.report import Report, SampleSettings, unshown_samples
 from refeval.commands.runs import open_runs
 from refeval.commands.score import score_settings
-from refeval.core.config import (
-    Options,
-    Settings,
-    Texts,
-    UserPaths,
-    resolve,
-    unused_settings,
-    without,
-)
+from refeval.core.config import Options, Texts, UserPaths, resolve, unused_settings, without
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, note, warning, warnings_first
 from refeval.core.run import Estimate, Gate, Run
+from refeval.reports.comparison import Compared, comparison_view
+from refeval.reports.layout import distinct_names
 from refeval.scoring.compare import (
     SIGNIFICANT,
     UNDEFINED,
@@ -42,12 +37,13 @@ from refeval.scoring.gates import (
     slice_named,
     validate,
 )
+from refeval.scoring.pairing import pair_runs
 from refeval.scoring.slices import slice_columns
 from refeval.stats.resampling import least_p_value
 from refeval.tasks.registry import task_of_run
 
 
-class CompareSettings(Settings):
+class CompareSettings(SampleSettings):
     """What to compare. `compare` also takes the settings of `score`."""
 
     runs: UserPaths = ()
@@ -61,10 +57,29 @@ def compare(*runs: Any, config: Config = None, **options: Any) -> Comparison:
     arguments are the keys of a config: `compare(old, new, fail_on_regression="ACC@0.5")`.
     """
     with within_limits(gather(config, **options)) as gathered:
-        return compare_with(gathered, runs)
+        return compare_with(gathered, runs).comparison
 
 
-def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
+def view_of_comparison(options: Options) -> Report:
+    """Compare the runs that the options name, and choose what to show of that."""
+    own = resolve(CompareSettings, options)
+    display = resolve(Display, options)
+    compared = compare_with(options)
+    if own.export and len(compared.runs) > 2:
+        raise RefevalError("--export is for two runs", remedy="Compare one run at a time.")
+
+    notes = unshown_samples(options, own, display)
+    if own.id:
+        notes += unused_settings(options, ["only"], "id names the sample to show")
+    elif not own.export and display.format not in ("html", "csv", "junit"):
+        notes += unused_settings(options, ["only"], "it chooses samples for --export or a page")
+    comparison = replace(compared.comparison, findings=[*compared.comparison.findings, *notes])
+    compared = compared._replace(comparison=comparison)
+    view = comparison_view(compared, own.id, own.only, own.export, display.page_mb)
+    return Report(view, comparison.passed)
+
+
+def compare_with(options: Options, sources: Sequence[Any] = ()) -> Compared:
     """Compare these sources or, without any, the runs that the options name."""
     own = resolve(CompareSettings, options)
     score_options = without(options, CompareSettings.known_keys())
@@ -76,7 +91,9 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
     requirements = [parse_requirement(text) for text in settings.require]
     regressions = list(map(_no_regression, own.fail_on_regression))
 
-    runs, notes = open_runs(sources, score_options)
+    runs, paths, notes = open_runs(sources, score_options)
+    names = distinct_names(runs, paths)
+    runs = [replace(run, name=name) for run, name in zip(runs, names, strict=True)]
     notes += unused_settings(options, ["name"], "each of several runs keeps its own")
     baseline, *others = runs
     task = task_of_run(baseline)
@@ -86,7 +103,10 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
     requirements = for_each_split(requirements, baseline)
     regressions = for_each_split(regressions, baseline)
 
-    results = [compare_pair(task, baseline, other, settings) for other in others]
+    pairings = [pair_runs(task, baseline, other, partial=settings.partial) for other in others]
+    results = []
+    for other, pairing in zip(others, pairings, strict=True):
+        results.append(compare_pair(task, baseline, other, pairing, settings))
     correct_p_values(results)
     findings = [*_findings(runs, results, partial=settings.partial), *notes]
     for result in results:
@@ -101,7 +121,7 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
     if settings.strict:
         gates.append(no_warnings(findings))
 
-    return Comparison(
+    comparison = Comparison(
         baseline=baseline.name,
         task=baseline.task,
         headline=baseline.headline,
@@ -111,6 +131,7 @@ def compare_with(options: Options, sources: Sequence[Any] = ()) -> Comparison:
         gates=gates,
         complete=all(_is_complete(run, partial=settings.partial) for run in runs),
     )
+    return Compared(comparison, runs, pairings)
 
 
 def _no_regression(metric: str) -> Requirement:

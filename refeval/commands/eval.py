@@ -8,7 +8,13 @@ from functools import partial
 from typing import Any, TypeAlias, overload
 
 from refeval.commands.dry_run import DryRun, dry_run
-from refeval.commands.eval_data import Chosen, choose_data, name_or_path, open_catalogue
+from refeval.commands.eval_data import (
+    Chosen,
+    choose_data,
+    image_folders_of,
+    name_or_path,
+    open_catalogue,
+)
 from refeval.commands.eval_settings import EvalSettings
 from refeval.commands.options import COMMON_KEYS, gather, within_limits
 from refeval.commands.replies import SCORE_KEYS, ReplyScorer
@@ -125,7 +131,8 @@ def eval_with(options: Options) -> Run | DryRun:
         undefined = None if "split" in run.settings else why_no_average(run)
         run = averaged_anew(scorer.task, run, undefined)
         asked = _as_asked(data, prepared, settings, catalogue) | session.of_requests()
-        return scorer.finish(session.with_usage(run, scorer.task), asked)
+        run = session.with_usage(run, scorer.task)
+        return scorer.finish(run, asked, image_folders_of(settings, catalogue))
 
 
 def _known_keys() -> list[str]:

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 
 from refeval.commands.eval_settings import DatasetArguments, EvalSettings, Written
-from refeval.core.config import Options, resolve
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote, size_in_bytes, suggest
 from refeval.datasets.catalogue import Catalogue, checked_splits, is_definition
@@ -143,9 +142,8 @@ def open_catalogue(settings: EvalSettings) -> Catalogue:
     return Catalogue(settings, [str(written.path) for written in settings.datasets])
 
 
-def gallery_folders(options: Options) -> list[Path]:
-    """List the folders in which a report finds the pictures of a run with these options."""
-    settings = resolve(EvalSettings, options)
+def image_folders_of(settings: EvalSettings, catalogue: Catalogue) -> list[Path]:
+    """List the folders in which a report finds the pictures of a run with these settings."""
     if settings.images:
         return [settings.images]
     paths = [written.path for written in settings.datasets]
@@ -153,8 +151,7 @@ def gallery_folders(options: Options) -> list[Path]:
         str(written.path) if is_definition(written.text) else written.text
         for written in settings.datasets
     ]
-    beside = [path.parent for path in paths if path.is_file() and path.parent != Path()]
-    return image_folders(open_catalogue(settings), names) or beside
+    return image_folders(catalogue, names) or [path.parent for path in paths if path.is_file()]
 
 
 def name_or_path(written: Written, catalogue: Catalogue) -> str | Path:

@@ -83,7 +83,8 @@ def judge_with(options: Options, rows: Any = None) -> Run:
         asked: dict[str, Any] = {"mode": settings.mode, "prompts": asdict(settings.prompts)}
         if settings.checks:
             asked["grid"] = grid
-        return scorer.finish(session.with_usage(run, scorer.task), asked | session.of_requests())
+        run = session.with_usage(run, scorer.task)
+        return scorer.finish(run, asked | session.of_requests(), image_folders=[])
 
 
 def _read_items(settings: JudgeSettings, rows: Any) -> _ToJudge:

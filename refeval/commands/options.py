@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from pydantic import Field
+
 from refeval.core.config import (
     ANY_CASE,
     Option,
@@ -22,6 +24,7 @@ from refeval.core.config import (
 )
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
+from refeval.reports.view import PAGE_MB
 from refeval.runtime import limits
 from refeval.runtime.limits import Limits
 
@@ -35,6 +38,7 @@ class Display(Settings):
     format: Annotated[OutputFormat, ANY_CASE] = "table"
     images: UserPath | None = None
     """Where the HTML report finds its pictures."""
+    page_mb: Annotated[float, Field(gt=0)] = PAGE_MB
     debug: bool = False
 
 

@@ -18,6 +18,7 @@ from refeval.core.run import Run, encode_lines
 from refeval.runtime.files import first_line_has, replacing, require_free
 from refeval.runtime.progress import announce
 from refeval.scoring.inputs import ROW_FORMAT
+from refeval.scoring.run_files import with_image_folders
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.store import OUTCOMES_FILE, SUMMARY_FILE, refuse_to_overwrite
 from refeval.tasks.registry import make_task, setting_names, task_type
@@ -74,14 +75,14 @@ class ReplyScorer:
         self._guesses = {key: guesses[key] for key in guesses.keys() - not_of_the_data}
         return run
 
-    def finish(self, run: Run, asked: Mapping[str, Any]) -> Run:
+    def finish(self, run: Run, asked: Mapping[str, Any], image_folders: Sequence[Path]) -> Run:
         """Gate the run, and save it beside its rows. `asked` are the settings of the requests."""
         config = config_of_run(self._all_options, dict(sorted(self._guesses.items())))
         # With the folder of the journal, the config asks for nothing a second time.
         config |= {**asked, "out": self.settings.out}
         if "api_url" in config:
             config["api_url"] = without_credentials(config["api_url"])
-        run = gate_and_save(run, self.settings, config)
+        run = gate_and_save(with_image_folders(run, image_folders), self.settings, config)
         announce(f"Saved in {self.settings.out}")
         if self._replaced_rows:
             announce(

@@ -2,26 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
+
+from refeval.commands.options import Display
 from refeval.commands.runs import SCORE_AGAIN, open_runs
 from refeval.commands.score import check_gates_early, score_settings, with_notes
 from refeval.core.config import (
+    ANY_CASE,
     Options,
     Positive,
     Settings,
     Text,
+    Texts,
     UserPaths,
+    only,
     resolve,
     unused_settings,
     without,
 )
 from refeval.core.errors import RefevalError
+from refeval.core.messages import Finding
 from refeval.core.run import Run
-from refeval.core.samples import Outcome
-from refeval.reports.run import run_view, side_by_side
-from refeval.reports.samples import with_id, worst_first
+from refeval.reports.run import run_view
+from refeval.reports.samples import rows_with_id
+from refeval.reports.selection import chosen_rows
+from refeval.reports.several import TableSettings, side_by_side
 from refeval.reports.view import View
 from refeval.scoring.gates import NO_WARNINGS, parse_requirement, with_gates
 from refeval.scoring.settings import ScoreSettings
@@ -29,12 +37,19 @@ from refeval.scoring.summary import resampled
 from refeval.tasks.registry import task_of_run
 
 
-class ReportSettings(Settings):
+class SampleSettings(Settings):
+    """Which samples to show or export. `report` and `compare` share these."""
+
+    id: Text | None = None
+    only: Texts = ()
+    export: Annotated[Literal["csv", "jsonl", "rows"], ANY_CASE] | None = None
+
+
+class ReportSettings(SampleSettings, TableSettings):
     """What to show. `report` also takes the settings of `score`."""
 
     runs: UserPaths = ()
     worst: Positive | None = None
-    id: Text | None = None
 
 
 class Report(NamedTuple):
@@ -44,28 +59,34 @@ class Report(NamedTuple):
     passed: bool
 
 
-def report_with(options: Options, image_folders: Sequence[Path]) -> Report:
-    """Report one run, or several side by side."""
+def report_with(options: Options, sources: Sequence[Any] = ()) -> Report:
+    """Report these sources or, without any, the runs that the options name."""
     own = resolve(ReportSettings, options)
     score_options = without(options, ReportSettings.known_keys())
     settings = score_settings(score_options)
+    sources = sources or own.runs
     remedy = "Name one saved run, or one file of predictions."
-    if not own.runs:
+    if not sources:
         raise RefevalError("there is nothing to report", remedy=remedy)
-    if len(own.runs) > 1 and (own.worst or own.id):
-        raise RefevalError("--worst and --id are for one run", remedy=remedy)
+    is_table = len(sources) > 1 or bool(only(options, TableSettings.known_keys()))
+    if is_table and (own.worst or own.id or own.only or own.export):
+        cause = "--worst, --id, --only and --export are for one run, and not for a table of runs"
+        raise RefevalError(cause, remedy=remedy)
 
-    runs, notes = open_runs(own.runs, score_options)
+    runs, paths, notes = open_runs(sources, score_options)
     runs = [_as_asked(run, settings) for run in runs]
-    if len(runs) > 1:
-        notes += unused_settings(options, ["name"], "each of several runs keeps its own")
-        view = side_by_side(runs, notes, strict=settings.strict)
+    if len(runs) == 1:
+        runs = [replace(runs[0], name=settings.name or runs[0].name)]
     else:
-        if own.id:
-            notes += unused_settings(options, ["worst"], "id names the sample to show")
-        run = replace(with_notes(runs[0], notes), name=settings.name or runs[0].name)
-        folders = [*image_folders, own.runs[0].parent]
-        view = run_view(run, folders, _samples_to_show(run, own), in_full=bool(own.id))
+        notes += unused_settings(options, ["name"], "--names names each of several runs")
+    if is_table:
+        notes += unused_settings(options, ["images"], "a table of runs has no pictures")
+        if resolve(Display, options).format in ("json", "csv", "junit"):
+            reason = "this format holds the runs' own numbers, and not the table"
+            notes += unused_settings(options, ["metric", "decimals", "published"], reason)
+        view = side_by_side(runs, paths, notes, own, settings)
+    else:
+        view = _view_of_one(with_notes(runs[0], notes), own, options)
 
     # A saved run's gates are shown, but only those that are asked for now decide the exit status.
     is_gated = settings.require or settings.strict
@@ -93,9 +114,31 @@ def _as_asked(run: Run, settings: ScoreSettings) -> Run:
     return run
 
 
-def _samples_to_show(run: Run, settings: ReportSettings) -> list[Outcome]:
-    if settings.id:
-        return with_id(run, settings.id)
-    if settings.worst:
-        return list(run.outcomes.take(worst_first(run)[: settings.worst]))
+def _view_of_one(run: Run, own: ReportSettings, options: Options) -> View:
+    display = resolve(Display, options)
+    rows = None
+    notes = []
+    if own.id:
+        rows = rows_with_id(run, own.id)
+        notes += unused_settings(options, ["worst", "only"], "id names the sample to show")
+    elif own.worst or own.only:
+        rows = chosen_rows(run, own.only, own.worst)
+    notes += unshown_samples(options, own, display)
+
+    view = run_view(with_notes(run, notes), rows, in_full=bool(own.id), page_mb=display.page_mb)
+    if not own.export:
+        return view
+    from refeval.reports.export import export_run
+
+    exported = np.arange(len(run.outcomes)) if rows is None else rows
+    return view._replace(export=partial(export_run, run, exported, own.export))
+
+
+def unshown_samples(options: Options, own: SampleSettings, display: Display) -> list[Finding]:
+    """Note the options that ask for samples in a format that has none, or the other way round."""
+    if own.export:
+        return unused_settings(options, ["format"], "export says how the samples are written")
+    if display.format in ("csv", "junit"):
+        reason = f"--format {display.format} has no place for samples; --export csv writes them"
+        return unused_settings(options, ["worst", "id", "only"], reason)
     return []

@@ -30,7 +30,7 @@ Config = dict[str, Any]
 # A secret, where the result goes, how it is shown, and who does the work.
 _KEYS_LEFT_OUT = (
     "api_key", "extra_headers", "out", "work_dir", "use_cache", "fresh", "write_config", "format",
-    "debug", "workers", "scheduler", "cluster_timeout",
+    "page_mb", "debug", "workers", "scheduler", "cluster_timeout",
 )  # fmt: skip
 _KEYS_OF_PATHS = (
     "predictions", "truth", "data_dir", "dataset_dir", "list", "episodes", "local_path",

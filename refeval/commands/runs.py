@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from refeval.commands.options import COMMON_KEYS
+from refeval.commands.options import COMMON_KEYS, Display
 from refeval.commands.score import score_settings, score_with
-from refeval.core.config import Option, Options, unused_settings, without
+from refeval.core.config import Option, Options, resolve, unused_settings, without
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
+from refeval.scoring.narrowing import narrowed
+from refeval.scoring.run_files import with_image_folders
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.slices import with_more_slices
 from refeval.scoring.store import is_saved_run, load_run
@@ -22,13 +23,22 @@ SCORE_AGAIN = "Leave it out, or give the predictions instead of the saved run."
 # These are about the report or the comparison as a whole, and not about each run.
 _KEYS_OF_THE_WHOLE = ("require", "strict", "name", "out", "write_config", "predictions")
 _KEYS_OF_THE_WORK = ("workers", "scheduler", "cluster_timeout")
-_KEYS_FOR_SCORED_RUNS = ("by", "where", "partial", "seed", *_KEYS_OF_THE_WORK, *COMMON_KEYS)
+_KEYS_FOR_SCORED_RUNS = (
+    "by",
+    "split",
+    "where",
+    "partial",
+    "seed",
+    *_KEYS_OF_THE_WORK,
+    *COMMON_KEYS,
+)
 
 
 class Opened(NamedTuple):
-    """The runs, each with a name of its own, and notes on the settings that had no effect."""
+    """The runs, the path of each that has one, and notes on the settings that had no effect."""
 
     runs: list[Run]
+    paths: list[Path | None]
     notes: list[Finding]
 
 
@@ -46,7 +56,7 @@ def open_runs(sources: Sequence[Any], options: Options) -> Opened:
         _refuse_changes(without(options, _KEYS_FOR_SCORED_RUNS))
 
     runs = [_open(source, options, settings) for source in sources]
-    return Opened(_with_distinct_names(runs, sources), notes)
+    return Opened(runs, [Path(each) if _is_path(each) else None for each in sources], notes)
 
 
 def _is_path(source: Any) -> bool:
@@ -73,27 +83,8 @@ def _open(source: Any, options: Options, settings: ScoreSettings) -> Run:
         return score_with(options, source)
 
     run = source if isinstance(source, Run) else load_run(source)
-    other_splits = run.slices.get("split", {}).keys() - set(settings.split)
-    if settings.split and other_splits:
-        raise RefevalError("--split cannot narrow a saved run", where=run.name, remedy=SCORE_AGAIN)
-    if settings.where and set(settings.where) != set(run.settings.get("where", ())):
-        remedy = (
-            f"See those samples with --by {'+'.join(settings.wanted_values)}, "
-            "or give the predictions instead of the saved run."
-        )
-        raise RefevalError("--where cannot narrow a saved run", where=run.name, remedy=remedy)
+    run = narrowed(run, settings)
+    images = resolve(Display, options).images
+    if images:
+        run = with_image_folders(run, [images])
     return with_more_slices(task_of_run(run), run, settings.by)
-
-
-def _with_distinct_names(runs: list[Run], sources: Sequence[Any]) -> list[Run]:
-    """Tell runs of the same name apart, by their paths or by their places."""
-    names = [run.name for run in runs]
-    renamed = []
-    for place, (run, source) in enumerate(zip(runs, sources, strict=True), 1):
-        if names.count(run.name) == 1:
-            renamed.append(run)
-        elif _is_path(source):
-            renamed.append(replace(run, name=str(source)))
-        else:
-            renamed.append(replace(run, name=f"{run.name} {place}"))
-    return renamed

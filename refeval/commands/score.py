@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from refeval.commands.options import COMMON_KEYS, Config, gather, within_limits
+from refeval.commands.options import COMMON_KEYS, Config, Display, gather, within_limits
 from refeval.commands.run_config import (
     config_left_alone,
     config_of_run,
@@ -48,6 +48,7 @@ from refeval.scoring.inputs import (
 from refeval.scoring.join import Joined, join_to_truth, only_answered
 from refeval.scoring.measure import cluster_if_any, measure
 from refeval.scoring.parsed_column import parsed_column
+from refeval.scoring.run_files import files_of
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.slices import SampleColumns
 from refeval.scoring.store import refuse_to_overwrite, require_room_for_run, save_run
@@ -127,6 +128,7 @@ def compute_run(
             add_tested_advice(error, partial(_rescore, job))
             raise
         run = with_tested_advice(run, partial(_rescore, job))
+    run = replace(run, files=files_of(inputs, settings, resolve(Display, options).images))
     return run, without_disputed(guesses_of(task, inputs, joined, scores), run.findings)
 
 

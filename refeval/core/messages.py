@@ -28,19 +28,21 @@ class Finding:
     message: str
     options: Advice = field(default_factory=dict, hash=False)
     """The settings that mend it, if any do. They were tried before they were offered."""
+    about: Any = field(default=(), repr=False, compare=False)
+    """The `numbers` of the samples that it names or counts, for a report to show them."""
 
 
-def note(code: str, message: str, options: Advice | None = None) -> Finding:
+def note(code: str, message: str, options: Advice | None = None, *, about: Any = ()) -> Finding:
     """Make a finding that `--strict` lets pass."""
-    return Finding(code, "note", message, options or {})
+    return Finding(code, "note", message, options or {}, about)
 
 
-def warning(code: str, message: str, options: Advice | None = None) -> Finding:
+def warning(code: str, message: str, options: Advice | None = None, *, about: Any = ()) -> Finding:
     """Make a finding that fails `--strict`.
 
     The message leaves out the options. `scoring.advice` tries them, and adds them with their score.
     """
-    return Finding(code, "warning", message, options or {})
+    return Finding(code, "warning", message, options or {}, about)
 
 
 def as_flags(options: Advice) -> str:

@@ -50,6 +50,24 @@ class Gate:
     passed: bool
 
 
+class RunFiles(msgspec.Struct, frozen=True):
+    """Where a run's inputs are, for its pictures and its original rows. Paths are absolute."""
+
+    tables: list[tuple[str, int]] = []
+    """Each file of predictions, with its number of rows."""
+    reading: dict[str, Any] = {}
+    """The settings without which those files cannot be read again."""
+    image_folders: list[str] = []
+    """Those of `--images` and of the data set, which are searched with their subfolders."""
+    table_folders: list[str] = []
+    """Those that the rows' own paths to pictures start from."""
+    checksums: dict[str, int] = {}
+    """For a saved run, those of the files that were scored, by their names in the outcomes."""
+    saved_in: str | None = None
+    opened_in: str | None = None
+    """It differs from `saved_in` if the run has moved, perhaps together with its inputs."""
+
+
 @dataclass(frozen=True)
 class Run:
     """The result of an evaluation: `run.metrics["ACC@0.5"].value`, `run.outcomes[0].cause`."""
@@ -73,6 +91,7 @@ class Run:
     """Each metric's unweighted mean over the splits. It is empty for a run without splits."""
     average_undefined: str | None = field(repr=False, default=None)
     """Why the average has no values, if it has none."""
+    files: RunFiles = field(repr=False, compare=False, default_factory=RunFiles)
 
     @property
     def classes(self) -> Sequence[Mapping[str, Any]]:
@@ -95,15 +114,16 @@ class Run:
         summary: dict[str, Any] = {"format": FORMAT}
         for name, value in vars(self).items():
             is_unused = name in ("average", "average_undefined") and not value
-            if name not in ("outcomes", "details") and not is_unused:
+            if name not in ("outcomes", "details", "files") and not is_unused:
                 summary[name] = as_json(value)
         return {**summary, **self.details}
 
 
 def as_json(value: Any) -> Any:
     """Convert a result, or a part of one, to what JSON holds. Empty `options` are left out."""
-    if isinstance(value, Finding) and not value.options:
-        return {"code": value.code, "level": value.level, "message": value.message}
+    if isinstance(value, Finding):
+        finding = {"code": value.code, "level": value.level, "message": value.message}
+        return finding | ({"options": as_json(value.options)} if value.options else {})
     if is_dataclass(value):
         return as_json(vars(value))
     if isinstance(value, Mapping):

@@ -25,11 +25,14 @@ from refeval.core.columns import (
     Hashes,
     Indices,
     as_list,
+    repeats_in,
     take,
 )
 from refeval.core.messages import Advice, Finding, count, first_few, natural_order, quote, warning
 from refeval.core.tallies import Tallies
 
+# An id need only be unique within its split and its seed.
+SCOPES = ("split", "seed")
 # What a report shows for pixels that were passed in memory.
 IN_MEMORY = "(in memory)"
 # An array with more values is pixels, not a box or a few points.
@@ -79,12 +82,20 @@ class Rows:
     """What the user's file stores beside its rows, such as its own script's score."""
     origin: Origin = Origin()
     findings: Sequence[Finding] = ()
+    taken: Indices | None = None
+    """Which of the files' rows these are, unless they are all of them in their order."""
+
+    @property
+    def numbers(self) -> Indices:
+        """Each row's place among the rows of all the files, from 0."""
+        return np.arange(self.size) if self.taken is None else self.taken
 
     def take(self, rows: Indices) -> Self:
         """Keep these rows, in this order."""
         return replace(
             self,
             size=len(rows),
+            taken=self.numbers[rows],
             locate=lambda row: self.locate(int(rows[row])),
             roles={role: take(column, rows) for role, column in self.roles.items()},
             tags={name: take(column, rows) for name, column in self.tags.items()},
@@ -102,6 +113,11 @@ def locate_across(parts: Sequence[tuple[Locate, int]]) -> Locate:
         raise IndexError(row)
 
     return locate
+
+
+def unanswered_numbers(size: int, after: int = 0) -> Indices:
+    """Give numbers to samples that have no row of predictions. They are below 0."""
+    return -1 - np.arange(after, after + size)
 
 
 def input_dropped(
@@ -172,6 +188,8 @@ class Samples:
     statuses: Indices
     """Before scoring, every sample that has an answer is `scored`."""
     truth_hashes: Hashes
+    numbers: Indices
+    """Each sample's row among the predictions, or a number of its own below 0 if it has none."""
     locate: Locate
     header: Mapping[str, Any] = field(default_factory=dict)
     """That of the predictions, as `origin` is."""
@@ -206,14 +224,36 @@ class Samples:
             tags={name: take(column, rows) for name, column in self.tags.items()},
             statuses=self.statuses[rows],
             truth_hashes=self.truth_hashes[rows],
+            numbers=self.numbers[rows],
             locate=lambda row: self.locate(int(rows[row])),
         )
 
+    @cached_property
+    def names(self) -> Sequence[str]:
+        """Each sample's id or, where ids repeat, that with its split or seed: `testA/12`."""
+        names = self.ids
+        for scope in dict.fromkeys([*SCOPES, *self.ids_within]):
+            if scope not in self.tags or not repeats_in(names):
+                continue
+            label = "" if scope == "split" else f"{scope}="
+            values = zip(self.tags[scope], names, strict=True)
+            scoped = [f"{label}{_as_scope(value)}/{name}" for value, name in values]
+            if len(set(scoped)) > len(set(names)):
+                names = scoped
+        return names
+
+    def dropped(
+        self, what: str, chosen: Flags, remedy: str, options: Advice | None = None
+    ) -> Finding:
+        """Warn as `input_dropped` does, of these samples."""
+        finding = input_dropped(what, chosen, self.locate, remedy, options)
+        return replace(finding, about=self.numbers[chosen])
+
     def name_some(self, chosen: Flags) -> str:
-        """List the first few ids of the chosen samples, for a message."""
+        """List the first few names of the chosen samples, for a message."""
         rows = np.flatnonzero(chosen).tolist()
         if not self.made_up_ids:
-            return first_few(self.ids[row] for row in rows)
+            return first_few(self.names[row] for row in rows)
 
         # The user's file does not hold these ids, so add the words to search it for.
         shown = heapq.nsmallest(2, rows, key=lambda row: natural_order(self.ids[row]))
@@ -229,6 +269,13 @@ class Samples:
         # A prompt's expression comes last.
         expression = query.rpartition(": ")[2].rstrip(".")
         return f"{self.ids[row]} ({quote(expression, 32)})"
+
+
+def _as_scope(value: Any) -> str:
+    """Spell a split or a seed as it is in a saved run, which leaves out what is empty."""
+    if value is ABSENT or value is None:
+        return ""
+    return str(value).strip()
 
 
 @dataclass(frozen=True, slots=True)

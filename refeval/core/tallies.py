@@ -97,6 +97,19 @@ class Tallies:
             sums[number] = np.bincount(value_codes, weights=values, minlength=count)
         return sums.T
 
+    def column(self, name: str) -> Floats:
+        """Give one named number of every sample, zeros included."""
+        column = np.zeros(self.size)
+        if name in self.entries:
+            values, rows = self.entries[name]
+            column[slice(None) if rows is None else rows] = values
+        return column
+
+    def without_unused(self) -> "Tallies":
+        """Leave out the names that are 0 for every sample."""
+        used = {name: entries for name, entries in self.entries.items() if entries.values.any()}
+        return Tallies(self.size, used)
+
     def totals(self) -> Sums:
         """Sum each name over all samples."""
         same_code = np.zeros(self.size, dtype=np.intp)

@@ -20,7 +20,7 @@ def read_predictions(path: Path, reader: Reader, rows_at: str | None = None) -> 
     """Read a file or a folder of predictions. `rows_at` is where a document keeps its rows."""
     files = harness_files(path)
     if files:
-        return Reader(reader.vocabulary).read(files)
+        return Reader(reader.vocabulary, keeps_originals=reader.keeps_originals).read(files)
     if rows_at:
         reader = reader._replace(reshape=partial(descend, rows_at))
     return list(map(as_label_maps, _tables_or_labels(path, "prediction", reader)))

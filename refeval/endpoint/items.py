@@ -11,13 +11,13 @@ from typing import Any
 from refeval.core.columns import ABSENT, repeats_in
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding, count, first_few, natural_order, note, warning
+from refeval.core.samples import SCOPES
 from refeval.formats.images import is_image_name
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
 from refeval.formats.text import read_lines
 from refeval.formats.values import as_name, is_nothing, structure_in
 from refeval.formats.vocabulary import plain_name
-from refeval.scoring.ids import SCOPES
 from refeval.tasks.judge.checks import Check, read_checks
 from refeval.tasks.registry import vocabulary
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from refeval.core.errors import explaining_os_errors
 from refeval.core.messages import size_in_bytes
 from refeval.endpoint.chat import NoReplyError
-from refeval.formats.images import EXIF_ORIENTATION, load_image
+from refeval.formats.images import EXIF_ORIENTATION, in_8_bits, load_image, on_white
 from refeval.runtime import http
 from refeval.runtime.limits import LimitError
 
@@ -21,8 +21,6 @@ from refeval.runtime.limits import LimitError
 _FORMATS = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
 _MODES_SENT_AS_THEY_ARE = ("RGB", "RGBA", "L", "LA", "P", "1")
 _UPRIGHT = 1
-# Dividing by this brings a 16-bit value into the range of 8 bits.
-_16_TO_8_BITS = 256
 # JPEG qualities trade the size of a request against artefacts that a model could see. The first is
 # Pillow's default. The second is for the images that a model would otherwise get as they are.
 _DEFAULT_QUALITY = 75
@@ -88,9 +86,9 @@ def fit_to_send(content: bytes, longest_side: int) -> bytes:
     is_small = max(picture.size) <= longest_side
     if can_be_sent(content) and is_upright and is_plain and is_small:
         return content
-    picture = _in_8_bits(ImageOps.exif_transpose(picture))
+    picture = in_8_bits(ImageOps.exif_transpose(picture))
     picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-    return as_jpeg(_on_white(picture), quality=_HIGH_QUALITY)
+    return as_jpeg(on_white(picture), quality=_HIGH_QUALITY)
 
 
 def same_for_all_servers(content: bytes, *, upright: bool) -> bytes:
@@ -105,7 +103,7 @@ def same_for_all_servers(content: bytes, *, upright: bool) -> bytes:
     is_photograph = picture.format in ("JPEG", "MPO")
     if upright:
         picture = ImageOps.exif_transpose(picture)
-    picture = _on_white(_in_8_bits(picture)).convert("RGB")
+    picture = on_white(in_8_bits(picture)).convert("RGB")
     picture.info = {}
     if is_photograph:
         return as_jpeg(picture, quality=_HIGH_QUALITY)
@@ -130,17 +128,6 @@ def text_part(text: str) -> dict[str, Any]:
 def _orientation(picture: Image.Image) -> int:
     orientation: int = picture.getexif().get(EXIF_ORIENTATION, _UPRIGHT)
     return orientation
-
-
-def _in_8_bits(picture: Image.Image) -> Image.Image:
-    """Convert a picture to RGBA. Pillow would clip 16-bit values instead of scaling them."""
-    if picture.mode.startswith("I;16"):
-        picture = picture.convert("I").point(lambda value: value / _16_TO_8_BITS)
-    return picture.convert("RGBA")
-
-
-def _on_white(picture: Image.Image) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
 
 
 def _is_data_uri(place: str) -> bool:

@@ -37,6 +37,8 @@ _globals_lock = threading.Lock()
 
 EXIF_ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
+# Dividing by this brings a 16-bit value into the range of 8 bits.
+_16_TO_8_BITS = 256
 
 
 class Frame(NamedTuple):
@@ -61,6 +63,11 @@ def is_label_path(value: object) -> bool:
     return isinstance(value, os.PathLike)
 
 
+def names_pixel_file(value: object) -> bool:
+    """Tell whether a value is the path of a label or of an image."""
+    return is_label_path(value) or (isinstance(value, str) and is_image_name(value))
+
+
 def image_key(image: str) -> str:
     """Return the key that an image's path, name and number share.
 
@@ -75,8 +82,8 @@ def image_key(image: str) -> str:
     return coco_name[1] if coco_name else stem
 
 
-def load_image(source: Source) -> "Image.Image":
-    """Decode an image from its path or its bytes.
+def load_image(source: Source, least_side: int | None = None) -> "Image.Image":
+    """Decode an image from its path or its bytes. A JPEG may be reduced down to `least_side`.
 
     Raises a ValueError that says what is wrong with it, or a LimitError.
     """
@@ -85,6 +92,8 @@ def load_image(source: Source) -> "Image.Image":
     try:
         with _open_image(source) as image:
             check_pixels(*image.size)
+            if least_side:
+                image.draft(None, (least_side, least_side))
             if image.format in ("JPEG", "PNG"):
                 # These neither warn nor check their size again, so threads need not take turns.
                 image.load()
@@ -119,6 +128,20 @@ def image_if_any(source: Source) -> "Image.Image | None":
     with suppress(ValueError, LimitError):
         return load_image(source).convert("RGB")
     return None
+
+
+def in_8_bits(picture: "Image.Image") -> "Image.Image":
+    """Convert a picture to RGBA. Pillow would clip 16-bit values instead of scaling them."""
+    if picture.mode.startswith("I;16"):
+        picture = picture.convert("I").point(lambda value: value / _16_TO_8_BITS)
+    return picture.convert("RGBA")
+
+
+def on_white(picture: "Image.Image") -> "Image.Image":
+    """Put an RGBA picture on white. Without its alpha, what is transparent is most often black."""
+    from PIL import Image
+
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
 
 
 def image_size(source: Source) -> tuple[int, int] | None:

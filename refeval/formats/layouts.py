@@ -87,6 +87,14 @@ def split_named_in(text: str) -> str | None:
     return "/".join(datasets[-1:] + splits[-1:]) or None
 
 
+def without_split(name: str) -> str:
+    """Take the data set and the split out of a name: `qwen` is left of `qwen_refcoco+_testA`."""
+    for pattern in (_DATASET, _SPLIT):
+        for match in list(pattern.finditer(name))[-1:]:
+            name = name[: match.start()].rstrip("_-. ") + name[match.end() :]
+    return name.strip("_-. ")
+
+
 def not_a_row(value: Any, where: str) -> RefevalError:
     """Make the error for a value that stands where a row belongs."""
     remedy = 'Write each row as an object: {"id": ..., "prediction": ...}.'

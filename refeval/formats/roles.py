@@ -14,7 +14,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, first_few, quote
 from refeval.core.samples import Origin, Rows, input_dropped, locate_across
 from refeval.formats.finder import NAME_TOGETHER, NO_COLUMN, Finder
-from refeval.formats.images import is_image_name, is_label_path
+from refeval.formats.images import names_pixel_file
 from refeval.formats.table import Table, like, stack
 from refeval.formats.values import as_name, as_names, as_numbers, is_nothing, structure_in
 from refeval.formats.vocabulary import CERTAIN_TRUTH, CONTEXT, RAW_REPLY, Columns, Tier, plain_name
@@ -258,7 +258,7 @@ def _make_rows(finder: Finder, columns: Columns) -> Rows:
 
 def _whole_path(value: Any, folder: Path) -> Any:
     """Make a path absolute: from its table's folder or, failing that, the working one."""
-    if not (is_label_path(value) or (isinstance(value, str) and is_image_name(value))):
+    if not names_pixel_file(value):
         return value
     if os.sep == "/":
         value = str(value).replace("\\", "/")

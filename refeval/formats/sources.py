@@ -25,7 +25,7 @@ _TABLE_FILE = re.compile(
 )
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|$)|"\{)')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_SAVED_RUN = {"run.json", "outcomes.jsonl"}
+_SAVED_RUN = {"run.json", "outcomes.jsonl", "run-files.json"}
 
 
 class Reader(NamedTuple):
@@ -37,6 +37,7 @@ class Reader(NamedTuple):
     skip: Sequence[Path] = ()
     """Files to pass over in a folder: the annotations that lie among the predictions."""
     given: GivenColumns = GivenColumns()
+    keeps_originals: bool = False
 
     def read(self, paths: Sequence[Path]) -> list[Table]:
         """Read a Table from each file, and from each table file in each folder."""
@@ -81,6 +82,8 @@ class Reader(NamedTuple):
 
     def _read_file(self, path: Path) -> Table:
         table = Table(source_name(path), self.vocabulary, folder=path.parent)
+        if self.keeps_originals:
+            table.originals = []
         kind = binary_kind(path)
         if kind == "parquet":
             for rows in parquet_batches(path):

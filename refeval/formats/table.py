@@ -49,6 +49,8 @@ class Table:
     dialect: Dialect | None = None
     rows_left_out: list[int] = field(default_factory=list)
     """For each row of totals, how many samples came before it."""
+    originals: list[Row] | None = None
+    """If it is a list, it gets each sample's row as the file has it."""
 
     def add_rows(self, rows: Sequence[Row], lines: Iterable[int] = ()) -> None:
         """Add rows as samples: check their size, drop totals, and convert a tool's own form."""
@@ -58,6 +60,8 @@ class Table:
             raise limits.too_deep(self.locate(self.size + are_too_deep.index(True)))
 
         rows = self._without_totals(rows)
+        if self.originals is not None:
+            self.originals += rows
         if rows and not self.size:
             self.dialect = self.vocabulary.dialect_of(rows[0])
         if self.dialect:

@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from refeval.core.document import Block, Cell, Document, Grid, Paragraph, as_line, printable
+from refeval.core.document import (
+    Block,
+    Cell,
+    Document,
+    Grid,
+    Paragraph,
+    as_line,
+    printable,
+    printable_lines,
+)
 from refeval.core.run import Gate
 
 _MARKDOWN_SYNTAX = re.compile(
@@ -28,9 +37,11 @@ _LATEX_ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "≤": r"$\leq$",
     }
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
 def markdown(document: Document) -> str:
@@ -46,7 +57,7 @@ def _markdown_block(block: Block) -> str:
         return f"\n{_in_markdown(block)}\n"
 
     alignments = [":--"] * block.text_columns + ["--:"] * (len(block.header) - block.text_columns)
-    rows = [list(map(_in_markdown, block.header)), alignments]
+    rows = [list(map(_in_markdown, block.full_header())), alignments]
     rows += [list(map(_in_markdown, row)) for row in block.rows]
     return "\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -57,6 +68,8 @@ def _in_markdown(cell: Cell) -> str:
     text = html.escape(text, quote=False)
     if text and line.tone in ("strong", "bad", "caution"):
         return f"**{text}**"
+    if line.tone == "second":
+        return f"<ins>{text}</ins>"  # The underline that GitHub allows.
     return text
 
 
@@ -76,16 +89,35 @@ def _latex_lines(block: Block) -> list[str]:
         return [f"% {_in_latex(block.text)}"]
 
     alignments = "l" * block.text_columns + "r" * (len(block.header) - block.text_columns)
+    rows = list(map(_latex_row, block.rows))
+    if block.rule_after:
+        rows.insert(block.rule_after, r"\midrule")
     return [
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
+        *_latex_groups(block),
         _latex_row(block.header),
         r"\midrule",
-        *map(_latex_row, block.rows),
+        *rows,
         r"\bottomrule",
         r"\end{tabular}",
         "",
     ]
+
+
+def _latex_groups(grid: Grid) -> list[str]:
+    """Write the line of groups above a table's header, and the rules under them."""
+    cells = []
+    rules = []
+    first = 1
+    for name, span in grid.spans():
+        if name:
+            cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_in_latex(name)}}}")
+            rules.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
+        else:
+            cells += [""] * span
+        first += span
+    return [" & ".join(cells) + r" \\", " ".join(rules)] if rules else []
 
 
 def _latex_row(cells: Sequence[Cell]) -> str:
@@ -97,24 +129,28 @@ def _in_latex(cell: Cell) -> str:
     text = printable(line.text).translate(_LATEX_ESCAPES)
     if line.tone == "strong":
         return rf"\textbf{{{text}}}"
+    if line.tone == "second":
+        return rf"\underline{{{text}}}"
     return text
 
 
-def comma_separated(rows: Sequence[Sequence[Any]]) -> str:
-    """Write rows as CSV."""
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
+def comma_separated(rows: Sequence[Sequence[Any]], *, keeps_lines: bool = False) -> str:
+    """Write rows as CSV. Unless it `keeps_lines`, a text's line ends are spelled out."""
+    spelled = printable_lines if keeps_lines else printable
+    lines = []
     for row in rows:
-        writer.writerow(map(_in_csv, row))
-    return output.getvalue()
+        cells = [_no_formula(spelled(cell)) if isinstance(cell, str) else cell for cell in row]
+        line = io.StringIO()
+        csv.writer(line).writerow(cells)  # With its own line end, it quotes a lone `\r` too.
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
 
 
-def _in_csv(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if value.lstrip().startswith(_FORMULA_STARTS):  # A spreadsheet would run it.
-        return f"'{printable(value)}"
-    return printable(value)
+def _no_formula(text: str) -> str:
+    """Put an apostrophe before a text that a spreadsheet would run."""
+    if text.lstrip().startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text
 
 
 def junit(title: str, gates: Sequence[Gate]) -> str:

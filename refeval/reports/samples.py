@@ -9,35 +9,43 @@ from refeval.core.columns import Indices
 from refeval.core.document import Block, Line, Section, labelled
 from refeval.core.errors import RefevalError
 from refeval.core.messages import first_few, quote
-from refeval.core.run import Run
+from refeval.core.run import Run, encode_lines
 from refeval.core.samples import Outcome
+from refeval.formats.values import loads
 from refeval.tasks.panels import Step
 from refeval.tasks.protocol import Task
+from refeval.tasks.registry import task_of_run
 
 _LONGEST_IN_A_LIST = 400
 _LONGEST_IN_FULL = 10**7
 _DEEPEST_ROUNDED = 8
 
 
-def worst_first(run: Run) -> Indices:
-    """Order a run's rows by score. Those that have an answer to read come before the others."""
-    scores = np.nan_to_num(run.outcomes.scores, nan=np.inf)
-    rows: Indices = np.lexsort((scores, ~run.outcomes.samples.answered))
-    return rows
+def rows_with_id(run: Run, wanted: str) -> Indices:
+    """Find the sample of this name or, by a bare id, one for each split or seed that has it."""
+    samples = run.outcomes.samples
+    for names in (samples.names, samples.ids):
+        rows = [row for row, name in enumerate(names) if name == wanted]
+        if rows:
+            return np.array(rows)
+    remedy = f"Its ids are: {first_few(samples.names)}."
+    raise RefevalError(f"it has no sample {quote(wanted)}", where=run.name, remedy=remedy)
 
 
-def with_id(run: Run, wanted: str) -> list[Outcome]:
-    """Find the sample with this id: one for each split or seed that has it."""
-    ids = run.outcomes.samples.ids
-    rows = [row for row, name in enumerate(ids) if name == wanted]
-    if not rows:
-        remedy = f"Its ids are: {first_few(ids)}."
-        raise RefevalError(f"it has no sample {quote(wanted)}", where=run.name, remedy=remedy)
-    return [run.outcomes[row] for row in rows]
+def as_records(run: Run, rows: Indices) -> list[dict[str, Any]]:
+    """Give some samples as JSON holds them."""
+    return list(map(loads, encode_lines(list(run.outcomes.take(rows))).splitlines()))
 
 
-def sample_section(task: Task, outcome: Outcome, *, in_full: bool) -> Section:
-    """Describe one sample: its main steps or, `in_full`, every step from its reply to its tally."""
+def sample_sections(run: Run, rows: Indices, *, in_full: bool, prefix: str = "") -> list[Section]:
+    """Describe some samples: their main steps or, `in_full`, each from the reply to the tally."""
+    task = task_of_run(run)
+    names = run.outcomes.samples.names
+    pairs = zip(rows.tolist(), run.outcomes.take(rows), strict=True)
+    return [_section(task, prefix + names[row], outcome, in_full=in_full) for row, outcome in pairs]
+
+
+def _section(task: Task, name: str, outcome: Outcome, *, in_full: bool) -> Section:
     score = "no score" if outcome.score is None else f"score {outcome.score:.4g}"
     result = ", ".join(filter(None, [outcome.status, score, outcome.cause]))
     context = [
@@ -49,7 +57,7 @@ def sample_section(task: Task, outcome: Outcome, *, in_full: bool) -> Section:
     steps = [step for step in context if step.value is not None]
     steps += [*task.steps(outcome), Step("tally", outcome.tally)]
 
-    blocks: list[Block] = [Line(f"{outcome.id}: {result}", "strong")]
+    blocks: list[Block] = [Line(f"{name}: {result}", "strong")]
     for step in steps:
         if in_full:
             blocks.append(labelled(f"{step.name}:", in_words(step.value, _LONGEST_IN_FULL)))

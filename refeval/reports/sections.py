@@ -30,9 +30,12 @@ def figure(value: float | None, metric: Metric) -> str:
     """Write a metric's value as tables show it: `85.31`, or `0.853` if it is not scaled."""
     if value is None:
         return "n/a"
-    if metric.highest * metric.scale == 1:
-        return f"{value * metric.scale:.3f}"
-    return f"{value * metric.scale:.2f}"
+    return f"{value * metric.scale:.{usual_decimals(metric)}f}"
+
+
+def usual_decimals(metric: Metric) -> int:
+    """Give the number of decimals with which tables show a metric."""
+    return 3 if metric.highest * metric.scale == 1 else 2
 
 
 def interval_of(estimate: Estimate, metric: Metric) -> str:
@@ -209,10 +212,11 @@ def gate_section(gates: Sequence[Gate]) -> Section:
     return section
 
 
-def loss_section(run: Run, headline: Metric) -> Section:
+def loss_section(run: Run) -> Section:
     """Give the table of causes, with the points that each has cost."""
     if not run.causes:
         return []
+    headline = metrics_of(run)[run.headline]
     rows: list[list[Cell]] = []
     finer = [Loss(**loss) for loss in run.details.get("finer_causes", ())]
     for loss in finer or run.causes:

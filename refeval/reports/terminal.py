@@ -14,6 +14,7 @@ from refeval.core.document import Block, Cell, Document, Grid, Line, Tone, as_li
 _STYLES: dict[Tone, str] = {
     "plain": "",
     "strong": "bold",
+    "second": "underline",
     "faint": "dim",
     "good": "green",
     "bad": "bold red",
@@ -81,14 +82,17 @@ def _tables(grid: Grid, width: int) -> list[Text | Table]:
     """Make a table of a grid or, if that is too wide, several, one below the other."""
     header = [_cell(Line(name, "faint")) for name in grid.header]
     rows = [list(map(_cell, row)) for row in grid.rows]
-    widths = [max(cell.cell_len for cell in column) for column in zip(header, *rows, strict=True)]
+    groups = [[_cell(Line(name, "faint")) for name in grid.groups]] if grid.groups else []
+    columns = zip(*groups, header, *rows, strict=True)
+    widths = [max(cell.cell_len for cell in column) for column in columns]
 
     parts: list[Text | Table] = []
     for page in _pages(widths, width):
         table = Table(box=None, pad_edge=False, padding=(0, _COLUMN_GAP // 2), header_style="")
         for column in page:
             justify: JustifyMethod = "left" if column < grid.text_columns else "right"
-            table.add_column(header[column], justify=justify, width=widths[column], no_wrap=True)
+            name = Text("\n").join(line[column] for line in [*groups, header])
+            table.add_column(name, justify=justify, width=widths[column], no_wrap=True)
         for row in rows:
             table.add_row(*(row[column] for column in page))
         if parts:

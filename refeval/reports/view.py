@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from refeval.core.document import Document, Grid, as_line
+from refeval.core.document import Document, Grid, Section, as_line
 from refeval.core.messages import Finding
 from refeval.core.run import Gate, dumps
+
+# A page of this size still opens at once, and passes as a mail's attachment.
+PAGE_MB = 10.0
 
 
 class View(NamedTuple):
@@ -25,11 +28,24 @@ class View(NamedTuple):
     complete: bool = True
     findings: Sequence[Finding] = ()
     """To print beside the formats that have no place for them."""
+    paper: Document | None = None
+    """For Markdown and LaTeX, in place of the document: tables and nothing else."""
+    beside_paper: Section = ()
+    """What the document says besides those and its findings."""
+    export: Callable[[], str] | None = None
+    """Samples, in place of any format."""
+
+    def has_findings_in(self, output_format: str) -> bool:
+        """Tell whether a format has a place for findings."""
+        is_paper = self.paper and output_format in ("markdown", "latex")
+        return not (self.export or is_paper or output_format in ("csv", "junit"))
 
 
 def render(view: View, output_format: str, *, width: int = 80, colour: bool = False) -> str:
     """Write a view in one format. `width` and `colour` are the terminal's."""
     # Each format is imported only when it is used, since their libraries are slow to load.
+    if view.export:
+        return view.export()
     if output_format == "json":
         return dumps(view.summary())
     if output_format == "table":
@@ -46,9 +62,9 @@ def render(view: View, output_format: str, *, width: int = 80, colour: bool = Fa
     from refeval.reports import markup
 
     if output_format == "markdown":
-        return markup.markdown(view.document())
+        return markup.markdown(view.paper or view.document())
     if output_format == "latex":
-        return markup.latex(view.document())
+        return markup.latex(view.paper or view.document())
     if output_format == "csv":
         if view.records:
             return markup.comma_separated(view.records())
@@ -64,6 +80,6 @@ def _first_table(document: Document) -> list[list[str]]:
     for section in document:
         for block in section:
             if isinstance(block, Grid):
-                rows = [block.header, *block.rows]
+                rows = [block.full_header(), *block.rows]
                 return [[as_line(cell).text for cell in row] for row in rows]
     return [[]]

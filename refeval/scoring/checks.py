@@ -37,7 +37,9 @@ def unanswered_samples(task: Task, outcomes: Outcomes) -> list[Finding]:
     if missing.any():
         message = account(missing, "have no prediction")
         remedy = "Finish the run, or score only the others with --partial."
-        findings.append(warning("missing-predictions", f"{message} {remedy}"))
+        findings.append(
+            warning("missing-predictions", f"{message} {remedy}", about=samples.numbers[missing])
+        )
 
     failed = samples.statuses == Status.failed
     if failed.any():
@@ -48,7 +50,9 @@ def unanswered_samples(task: Task, outcomes: Outcomes) -> list[Finding]:
             [(error, times)] = Counter(sorted(errors)).most_common(1)
             whose = "" if times == failed.sum() else f"For {times:,} of them: "
             remedy = f"{whose}{error.rstrip('.')}. Mend that, and run them again."
-        findings.append(warning("failed-samples", f"{message} {remedy}"))
+        findings.append(
+            warning("failed-samples", f"{message} {remedy}", about=samples.numbers[failed])
+        )
 
     unparsed = samples.statuses == Status.unparsed
     if unparsed.mean() >= _MANY_UNPARSED:
@@ -59,7 +63,9 @@ def unanswered_samples(task: Task, outcomes: Outcomes) -> list[Finding]:
             "Read those replies; if they are in another column, "
             "name it with --field prediction=COLUMN."
         )
-        findings.append(warning("many-unparsed", f"{message} {remedy}"))
+        findings.append(
+            warning("many-unparsed", f"{message} {remedy}", about=samples.numbers[unparsed])
+        )
     return findings
 
 

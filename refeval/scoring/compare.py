@@ -1,33 +1,27 @@
-"""Pair the samples of two runs, and test the difference of each metric."""
+"""Test the difference of each metric between two runs."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Categories, Flags, Floats, Indices
-from refeval.core.errors import RefevalError
-from refeval.core.join import UNPAIRED, join
-from refeval.core.messages import Finding, first_few, natural_order, note
+from refeval.core.columns import Categories, Floats, Indices
+from refeval.core.messages import Finding, first_few, note
 from refeval.core.run import Estimate, Gate, Run, as_json
-from refeval.core.samples import Outcomes, Samples, Status
+from refeval.core.samples import Outcomes
 from refeval.core.tallies import Sums, Tallies
-from refeval.formats.values import as_names
 from refeval.scoring.estimates import count_groups, groups_of
-from refeval.scoring.ids import SCOPES
+from refeval.scoring.pairing import Pairing, sorted_names
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.slices import slice_columns
 from refeval.scoring.summary import signature_parts
 from refeval.stats.resampling import MetricDifference, differences, holm, interval, mean_differences
 from refeval.tasks.protocol import Task
-from refeval.tasks.registry import task_of_run
 
 # The field's usual level.
 SIGNIFICANT = 0.05
-# A sample's score that moves by less has only been summed in another order.
-_SMALLEST_CHANGE = 1e-9
 # These settings say where things were, or what to report. They change no sample's score.
 _NO_PART_OF_READING = (
     "field",
@@ -107,26 +101,12 @@ class Comparison:
         return {"format": 1, **as_json(self)}
 
 
-def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings) -> Versus:
+def compare_pair(
+    task: Task, baseline: Run, other: Run, pairing: Pairing, settings: ScoreSettings
+) -> Versus:
     """Compare a run with the baseline, on the samples that they share."""
-    where = f"{baseline.name} and {other.name}"
-    _refuse_other_rules(baseline, other, where)
-    rows, other_rows = _shared_rows(baseline, other, where, partial=settings.partial)
-    is_whole = len(rows) == len(baseline.outcomes) == len(other.outcomes)
-    before = baseline.outcomes.take(rows)
-    after = other.outcomes.take(other_rows)
-
-    if is_whole:
-        truths = {signature_parts(run.signature)["truth"] for run in (baseline, other)}
-        same_truths = len(truths) == 1
-    else:
-        same_truths = task.same_truths(before, after)
-    if not same_truths:
-        cause = "their samples have the same ids but another truth"
-        raise RefevalError(cause, where=where, remedy="Score both against the same annotations.")
-
-    before = _scored_as_a_corpus(before, baseline)
-    after = _scored_as_a_corpus(after, other)
+    before, after = pairing.before, pairing.after
+    is_whole = len(before) == len(baseline.outcomes) == len(other.outcomes)
     # Either run may be the one that knows the images.
     groups = min((groups_of(task, each.samples) for each in (before, after)), key=count_groups)
     metrics = {}
@@ -147,15 +127,12 @@ def compare_pair(task: Task, baseline: Run, other: Run, settings: ScoreSettings)
             found = _mean_differences(task, before, after, columns["split"], groups, settings.seed)
         average = {name: found.get(name, UNDEFINED) for name in metrics}
 
-    change = after.scores - before.scores
-    if task.has_hits:
-        change = before.missed.astype(float) - after.missed
     return Versus(
         run=other.name,
         samples=len(before),
         metrics=metrics,
-        fixed=_sorted_ids(before.samples, change > _SMALLEST_CHANGE),
-        broken=_sorted_ids(before.samples, change < -_SMALLEST_CHANGE),
+        fixed=sorted_names(baseline.outcomes.samples, pairing.rows[pairing.fixed]),
+        broken=sorted_names(baseline.outcomes.samples, pairing.rows[pairing.broken]),
         slices=_slice_differences(task, before, after, columns, groups, settings.seed),
         classes=_class_changes(baseline, other) if is_whole else [],
         images=count_groups(groups),
@@ -221,81 +198,7 @@ def _how_it_was_read(run: Run) -> dict[str, Any]:
     return reading
 
 
-# Pairing.
-
-
-def _refuse_other_rules(baseline: Run, other: Run, where: str) -> None:
-    rules = signature_parts(baseline.signature)
-    other_rules = signature_parts(other.signature)
-    for name in ["task", *sorted({*rules, *other_rules} - {"n", "truth", "partial"})]:
-        if rules.get(name) != other_rules.get(name):
-            values = f"{rules.get(name)} and {other_rules.get(name)}"
-            cause = f"they were scored by different rules: {name} is {values}"
-            raise RefevalError(cause, where=where, remedy="Run both with the same settings.")
-
-
-def _shared_rows(
-    baseline: Run, other: Run, where: str, *, partial: bool
-) -> tuple[Indices, Indices]:
-    """Find each shared sample's row in both runs. With `partial`, only those that both answered."""
-    samples = baseline.outcomes.samples
-    other_samples = other.outcomes.samples
-    partners = _join_runs(samples, other_samples, where)
-    rows = np.flatnonzero(partners != UNPAIRED)
-    counted = np.ones(len(samples), dtype=bool)
-    other_counted = np.ones(len(other_samples), dtype=bool)
-    if partial:
-        counted = samples.statuses != Status.missing
-        other_counted = other_samples.statuses != Status.missing
-        rows = rows[counted[rows] & other_counted[partners[rows]]]
-    other_rows = partners[rows]
-    if len(rows) and (partial or len(rows) == len(samples) == len(other_samples)):
-        return rows, other_rows
-
-    counted[rows] = False
-    other_counted[other_rows] = False
-    alone = _sorted_ids(samples, counted) + _sorted_ids(other_samples, other_counted)
-    raise RefevalError(
-        f"they are over different samples: {len(rows):,} are in both, "
-        f"and {len(alone):,} in one ({first_few(alone)})",
-        where=where,
-        remedy="Use --partial for those in common." if len(rows) else "Give both the same ids.",
-    )
-
-
-def _join_runs(samples: Samples, other: Samples, where: str) -> Indices:
-    """Join on the id. Split and seed take part only if needed: runs may differ in their seed."""
-    pairs = join(samples.ids, other.ids)
-    if pairs.has_repeats:
-        scopes = [*SCOPES, *samples.ids_within]
-        scopes = [scope for scope in scopes if scope in samples.tags and scope in other.tags]
-        pairs = join(_scoped_ids(samples, scopes), _scoped_ids(other, scopes))
-    if pairs.has_repeats:
-        cause = "only one of them has splits or seeds, and its ids repeat"
-        raise RefevalError(cause, where=where, remedy="Give both that column.")
-    return pairs.partners
-
-
-def _scoped_ids(samples: Samples, scopes: Sequence[str]) -> Iterable[Hashable]:
-    columns = [as_names(samples.tags[scope]) for scope in scopes]
-    return zip(samples.ids, *columns, strict=True)
-
-
-def _sorted_ids(samples: Samples, chosen: Flags) -> list[str]:
-    ids = [samples.ids[row] for row in np.flatnonzero(chosen).tolist()]
-    return sorted(ids, key=natural_order)
-
-
 # Differences.
-
-
-def _scored_as_a_corpus(part: Outcomes, run: Run) -> Outcomes:
-    """Score a part of a run anew, if the task weighs each sample by the others."""
-    task = task_of_run(run)
-    if not task.weighs_by_corpus or len(part) == len(run.outcomes):
-        return part
-    scores = task.prepare(part.samples).score(part.samples)
-    return replace(part, tallies=scores.tallies, scores=scores.item_scores)
 
 
 def _differences(

@@ -10,7 +10,7 @@ import numpy as np
 from refeval.core.columns import Computed, Floats, Hashes, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, count, first_few, quote
-from refeval.core.samples import Rows
+from refeval.core.samples import SCOPES, Rows
 from refeval.datasets import refcoco_rules
 from refeval.formats.finder import NO_COLUMN
 from refeval.formats.images import image_key
@@ -18,8 +18,6 @@ from refeval.formats.table import find_key
 from refeval.formats.values import as_names, as_numbers, first_values
 from refeval.formats.vocabulary import IDS, OBJECT_IDS, plain_name
 
-# An id need only be unique within its split and its seed.
-SCOPES = ("split", "seed")
 # A longer side is some other number, such as an area or a file's size.
 _LONGEST_IMAGE_SIDE = 1_000_000
 # Without ids, a few rows repeat by chance. A second system adds at least this many samples to one.

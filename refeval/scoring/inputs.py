@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from refeval.core.columns import Packed, constant
+from refeval.core.columns import Flags, Packed, constant
 from refeval.core.config import Options, Source, options_from, strongest, without
 from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.messages import count, first_few, quote, suggest
@@ -74,7 +74,7 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
 
     inputs = Inputs([], [], settings.field, splits=settings.split)
     if predictions is None:
-        inputs.predictions.extend(_read_prediction_files(settings, reader, has_truth=has_truth))
+        inputs.predictions.extend(read_prediction_files(settings, reader, has_truth=has_truth))
     else:
         inputs.predictions.append(reader.from_memory(predictions, "the predictions in memory"))
 
@@ -96,9 +96,10 @@ def read_inputs(settings: ScoreSettings, predictions: Any = None, truth: Any = N
     return with_fields(inputs, settings.field)
 
 
-def _read_prediction_files(
+def read_prediction_files(
     settings: ScoreSettings, reader: Reader, *, has_truth: bool
 ) -> list[Table]:
+    """Read the files of predictions that the settings name."""
     values = ("prediction",) if has_truth or settings.dataset else ("prediction", "truth")
     reader = reader._replace(
         skip=settings.truth, given=GivenColumns(settings.columns, "columns", values)
@@ -481,7 +482,13 @@ def in_splits(rows: Rows, splits: Sequence[str]) -> Rows:
     """Keep the rows of these splits. `val` also stands for `refcoco_val`."""
     if "split" not in rows.roles:
         return rows
-    names = [name or "" for name in as_names(rows.roles["split"])]
+    kept = rows.take(np.flatnonzero(is_in_splits(rows.roles["split"], splits, rows.source)))
+    return replace(kept, origin=rows.origin._replace(holds_all_splits=False))
+
+
+def is_in_splits(column: Sequence[Any], splits: Sequence[str], where: str) -> Flags:
+    """Tell which cells of a column name one of these splits, or raise an error if none does."""
+    names = [name or "" for name in as_names(column)]
     wanted = {split.lower() for split in splits}
     wanted_in_parts = set(map(dataset_and_split, splits))
     kept_names = set()
@@ -492,7 +499,5 @@ def in_splits(rows: Rows, splits: Sequence[str]) -> Rows:
             kept_names.add(name)
     if not kept_names:
         cause = f"it has no split {' or '.join(splits)}"
-        raise RefevalError(cause, where=rows.source, remedy=f"Its splits are: {first_few(names)}.")
-
-    kept = rows.take(np.flatnonzero([name in kept_names for name in names]))
-    return replace(kept, origin=rows.origin._replace(holds_all_splits=False))
+        raise RefevalError(cause, where=where, remedy=f"Its splits are: {first_few(names)}.")
+    return np.array([name in kept_names for name in names])

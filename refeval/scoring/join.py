@@ -9,7 +9,14 @@ import numpy as np
 from refeval.core.columns import ABSENT, Categories, Floats, Hashes, Indices, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, warning
-from refeval.core.samples import Annotations, Rows, Samples, Status, locate_across
+from refeval.core.samples import (
+    Annotations,
+    Rows,
+    Samples,
+    Status,
+    locate_across,
+    unanswered_numbers,
+)
 from refeval.formats.finder import NO_COLUMN
 from refeval.formats.table import stack
 from refeval.formats.values import as_names, is_nothing
@@ -98,7 +105,9 @@ def _join_to_annotations(
     )
     annotated = _as_samples(annotations, annotation_ids, truth)
     every_truth = Annotations(annotations.images, truth.values, truth.hashes)
-    answered = replace(annotated.take(true_rows.rows), annotations=every_truth)
+    answered = replace(
+        annotated.take(true_rows.rows), annotations=every_truth, numbers=predictions.rows.numbers
+    )
 
     # A truth beside the prediction wins. It is measured on the image that its own file describes.
     sizes_differ = np.abs(predictions.sizes - answered.sizes).max(axis=1) > _SAME_SIZE_PIXELS
@@ -132,7 +141,7 @@ def _join_to_annotations(
             f"{count(int(sizes_differ.sum()), 'row')}: {answered.name_some(sizes_differ)}. "
             "Those beside the truth were used. Was the image resized for the model?"
         )
-        findings.append(warning("sizes-differ", message))
+        findings.append(warning("sizes-differ", message, about=answered.numbers[sizes_differ]))
 
     fields = _fields(predictions, prediction_ids)
     for role, path in _fields(annotations, annotation_ids).items():
@@ -157,7 +166,8 @@ def _truth_differs(task: Task, own: Samples, annotated: Samples, source: str) ->
         f"In {int(differ.sum()):,} of {count(len(differ), 'row')} compared, the row's own truth is "
         f"not that of {source}: {own.name_some(differ)}. The rows' own was used."
     )
-    return [warning("truth-differs", message, {"field": {"truth": NO_COLUMN}})]
+    advice = {"field": {"truth": NO_COLUMN}}
+    return [warning("truth-differs", message, advice, about=own.numbers[np.flatnonzero(differ)])]
 
 
 def _own_truth_hashes(task: Task, predictions: Side) -> Hashes | None:
@@ -189,6 +199,7 @@ def _as_samples(side: Side, ids: Ids | None, truth: Truth) -> Samples:
         tags=_tags_without(rows, ids.column),
         statuses=_statuses(rows),
         truth_hashes=truth.hashes,
+        numbers=rows.numbers,
         locate=rows.locate,
         header=rows.header,
         origin=rows.origin,
@@ -269,7 +280,7 @@ def _unanswered(
         splits = Categories.of(annotations.names("split")).codes
         expected = np.isin(splits, splits[true_rows])
 
-    parts = []
+    parts: list[Samples] = []
     for values, rows in Categories.of(predictions.passes).rows_by_name().items():
         is_missing = expected.copy()
         is_missing[true_rows[rows]] = False
@@ -279,7 +290,8 @@ def _unanswered(
         tags = dict(part.tags)
         for name, value in zip(predictions.pass_tags, values, strict=True):
             tags[name] = constant(value, len(part))
-        parts.append(replace(part, tags=tags))
+        numbers = unanswered_numbers(len(part), after=sum(map(len, parts)))
+        parts.append(replace(part, tags=tags, numbers=numbers))
     return parts
 
 
@@ -312,6 +324,6 @@ def _stacked(parts: list[Samples]) -> Samples:
         "locate": locate_across([(part.locate, len(part)) for part in parts]),
     }
     names = ("ids", "images", "sizes", "queries", "predictions", "truths", "statuses")
-    for name in (*names, "truth_hashes"):
+    for name in (*names, "truth_hashes", "numbers"):
         columns[name] = concatenate([getattr(part, name) for part in parts])
     return replace(parts[0], **columns)

@@ -2,11 +2,13 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -29,6 +31,7 @@ from refeval.runtime.files import (
 from refeval.runtime.progress import progress
 from refeval.scoring.average import averaged_anew, has_splits, why_no_average
 from refeval.scoring.estimates import count_statuses
+from refeval.scoring.run_files import load_files, save_files, with_checksums
 from refeval.scoring.summary import RULES_VERSION, signature_parts
 from refeval.tasks.registry import task_of_run
 
@@ -69,7 +72,7 @@ class _ClassRow(msgspec.Struct):
     IoU: float | None
 
 
-class _Line(msgspec.Struct, gc=False):
+class _Line(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
     image: str | None
     size: tuple[float, float] | None
@@ -82,6 +85,9 @@ class _Line(msgspec.Struct, gc=False):
     score: float | None
     tally: dict[str, float]
     cause: str | None
+    row: Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)] | None = None
+    truth_hash: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{1,16}\Z")] | None = None
+    findings: list[int] = []
 
 
 def refuse_to_overwrite(
@@ -110,6 +116,8 @@ def save_run(run: Run, folder: Path) -> None:
     """Write a run into a folder. Both files are complete before either takes its place."""
     require_room_for_run(folder)  # A file may have come there while the run was scored.
     total = len(run.outcomes)
+    files = with_checksums(run)
+    findings = _findings_by_sample(run)
     with (
         replacing(folder / SUMMARY_FILE) as summary_file,
         replacing(folder / OUTCOMES_FILE) as outcomes_file,
@@ -118,10 +126,33 @@ def save_run(run: Run, folder: Path) -> None:
         summary_file.write(dumps(run.summary()).encode())
         summary_file.flush()
         for start in range(0, total, _LINES_AT_A_TIME):
-            fields = run.outcomes.fields(start, min(start + _LINES_AT_A_TIME, total))
-            lines = list(map(_Line, *fields))
+            lines = _lines(run, start, min(start + _LINES_AT_A_TIME, total), findings)
             outcomes_file.write(encode_lines(lines))
             advance(len(lines))
+    save_files(files, folder)
+
+
+def _lines(run: Run, start: int, stop: int, findings: Mapping[int, list[int]]) -> list[_Line]:
+    samples = run.outcomes.samples
+    lines = list(map(_Line, *run.outcomes.fields(start, stop)))
+    numbers = samples.numbers[start:stop].tolist()
+    truth_hashes = samples.truth_hashes[start:stop].tolist()
+    for line, number, truth_hash in zip(lines, numbers, truth_hashes, strict=True):
+        line.row = number
+        # As text, since many readers of JSON cannot hold a number of 64 bits.
+        line.truth_hash = f"{truth_hash:x}"
+        if number in findings:
+            line.findings = findings[number]
+    return lines
+
+
+def _findings_by_sample(run: Run) -> dict[int, list[int]]:
+    """List for each sample's number the places of the findings that are about it."""
+    places = defaultdict(list)
+    for place, finding in enumerate(run.findings):
+        for number in np.asarray(finding.about).tolist():
+            places[number].append(place)
+    return places
 
 
 def is_saved_run(path: Path) -> bool:
@@ -137,12 +168,18 @@ def load_run(path: str | PathLike[str]) -> Run:
     summary, details = _read_summary(file)
 
     outcomes_file = file.with_name(OUTCOMES_FILE)
-    outcomes = _read_outcomes(outcomes_file, tuple(summary.settings.get("ids_within", ())))
+    ids_within = tuple(summary.settings.get("ids_within", ()))
+    outcomes, named = _read_outcomes(outcomes_file, ids_within)
     if count_statuses(outcomes.samples.statuses) != summary.counts:
         cause = f"its {len(outcomes):,} samples are not those that {SUMMARY_FILE} counts"
         raise RefevalError(cause, where=outcomes_file, remedy=_SCORE_AGAIN)
 
+    for place, finding in enumerate(summary.findings):
+        summary.findings[place] = replace(finding, about=named.get(place, ()))
     run = Run(**msgspec.structs.asdict(summary), outcomes=outcomes, details=details)
+    # The first release stored no hashes, and would leave the files of an earlier run in place.
+    if outcomes.samples.truth_hashes.any():
+        run = replace(run, files=load_files(file.parent))
     _check_metrics(run, file)
     if has_splits(run) and run.average.keys() == run.metrics.keys():
         return run
@@ -194,8 +231,13 @@ def _read_summary(file: Path) -> tuple[_Summary, dict[str, Any]]:
     return summary, document
 
 
-def _read_outcomes(file: Path, ids_within: tuple[str, ...]) -> Outcomes:
-    """Read `outcomes.jsonl` into columns, with only a few lines in memory at a time."""
+def _read_outcomes(
+    file: Path, ids_within: tuple[str, ...]
+) -> tuple[Outcomes, dict[int, list[int]]]:
+    """Read `outcomes.jsonl` into columns, with only a few lines in memory at a time.
+
+    Also give, for the place of each finding, the numbers of the samples that it is about.
+    """
     names = ("image", "query", "prediction", "truth", "reading", "cause")
     packed = {name: Packed() for name in names}
     tags = Table(str(file))
@@ -203,6 +245,9 @@ def _read_outcomes(file: Path, ids_within: tuple[str, ...]) -> Outcomes:
     sizes = array("d")
     scores = array("d")
     statuses = array("b")
+    numbers = array("q")
+    truth_hashes = array("Q")
+    named = defaultdict(list)
 
     def tallies_while_keeping_the_rest() -> Iterator[dict[str, float]]:
         for lines in _read_lines(file):
@@ -215,6 +260,10 @@ def _read_outcomes(file: Path, ids_within: tuple[str, ...]) -> Outcomes:
                 sizes.extend(line.size or (math.nan, math.nan))
                 scores.append(math.nan if line.score is None else line.score)
                 statuses.append(STATUS_NAMES.index(line.status))
+                numbers.append(len(numbers) if line.row is None else line.row)
+                truth_hashes.append(int(line.truth_hash or "0", 16))
+                for place in line.findings:
+                    named[place].append(numbers[-1])
                 yield line.tally
 
     tallies = Tallies.sparse(tallies_while_keeping_the_rest())
@@ -227,12 +276,13 @@ def _read_outcomes(file: Path, ids_within: tuple[str, ...]) -> Outcomes:
         truths=packed["truth"],
         tags=tags.columns,
         statuses=np.asarray(statuses),
-        truth_hashes=np.zeros(len(ids), dtype=np.uint64),
+        truth_hashes=np.asarray(truth_hashes, dtype=np.uint64),
+        numbers=np.asarray(numbers),
         locate=lambda row: f"{file}, line {row + 1}",
         ids_within=ids_within,
     )
     causes = Categories.of(packed["cause"])
-    return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, causes)
+    return Outcomes(samples, packed["reading"], np.asarray(scores), tallies, causes), named
 
 
 def _read_lines(file: Path) -> Iterator[list[_Line]]:

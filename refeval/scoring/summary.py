@@ -36,12 +36,14 @@ _FILE_SUFFIXES = re.compile(r"(?i)(\.(jsonl?|ndjson|[ct]sv|txt|gz|png|npy|parque
 def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSettings) -> Run:
     """Make a Run, as yet without gates, of the task's scores for the joined samples."""
     samples = replace(joined.samples, statuses=scores.statuses)
+    if scores.truth_hashes is not None:
+        samples = replace(samples, truth_hashes=scores.truth_hashes)
     causes = _causes(scores, samples)
     finer = _with_finer_causes(causes, scores.finer_causes)
     outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, finer)
     details = dict(scores.details)
     if finer is not causes:  # `causes` keeps the same set with or without annotations.
-        details["finer_causes"] = as_json(_losses(task, scores, finer))
+        details["finer_causes"] = as_json(losses(task, outcomes, scores.ideal, scores.headline))
     columns = slice_columns(task, samples, settings.by, task.slice_by)
     groups = groups_of(task, samples)
     metrics = estimate(task, scores.tallies, groups, settings.seed)
@@ -65,7 +67,7 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
         headline=scores.headline,
         metrics=metrics,
         slices=slices(task, outcomes, columns, groups, settings.seed),
-        causes=_losses(task, scores, causes),
+        causes=losses(task, replace(outcomes, causes=causes), scores.ideal, scores.headline),
         findings=warnings_first(findings),
         gates=[],
         outcomes=outcomes,
@@ -117,25 +119,26 @@ def _with_finer_causes(causes: Categories, finer: Mapping[str, Flags]) -> Catego
     return causes
 
 
-def _losses(task: Task, scores: Scores, causes: Categories) -> list[Loss]:
+def losses(task: Task, outcomes: Outcomes, ideal: Tallies | None, headline: str) -> list[Loss]:
     """Compute for each cause how far the headline would rise if its samples were perfect."""
-    if scores.ideal is None:
+    if ideal is None:
         return []
-    names = sorted({*scores.tallies.names, *scores.ideal.names})
-    actual = _sums_by_cause(scores.tallies, causes, names)
-    perfect = _sums_by_cause(scores.ideal, causes, names)
+    causes = outcomes.causes
+    names = sorted({*outcomes.tallies.names, *ideal.names})
+    actual = _sums_by_cause(outcomes.tallies, causes, names)
+    perfect = _sums_by_cause(ideal, causes, names)
     total = actual.sum(axis=0)
     # The first row is the run as it is. In each of the others, one cause is mended.
     sums = Sums(names, np.vstack([total, total + perfect - actual]))
-    as_it_is, *mended = task.compute(sums)[scores.headline].tolist()
+    as_it_is, *mended = task.compute(sums)[headline].tolist()
     counts = np.bincount(causes.codes, minlength=len(causes.names)).tolist()
 
-    losses = []
+    found = []
     for cause, samples, value in zip(causes.names, counts, mended, strict=True):
         is_left_out = cause in STATUS_NAMES and not task.counts_failures
         if cause and samples and not is_left_out and np.isfinite(value - as_it_is):
-            losses.append(Loss(cause, samples, value - as_it_is))
-    return sorted(losses, key=lambda loss: (-round(loss.lost, 9), loss.cause))
+            found.append(Loss(cause, samples, value - as_it_is))
+    return sorted(found, key=lambda loss: (-round(loss.lost, 9), loss.cause))
 
 
 def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Floats:
@@ -149,10 +152,7 @@ def _sums_by_cause(tallies: Tallies, causes: Categories, names: list[str]) -> Fl
 
 def _signature(task: Task, samples: Samples, scores: Scores, *, partial: bool) -> str:
     """Describe what was scored and by which rules. Equal signatures mean comparable numbers."""
-    truth_hashes = scores.truth_hashes
-    if truth_hashes is None:
-        truth_hashes = samples.truth_hashes
-    parts = {**scores.rules, "n": len(samples), "truth": digest(truth_hashes)}
+    parts = {**scores.rules, "n": len(samples), "truth": digest(samples.truth_hashes)}
     if partial:
         parts["partial"] = "yes"
     parts["v"] = RULES_VERSION

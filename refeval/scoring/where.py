@@ -28,21 +28,15 @@ def only_where(task: Task, joined: Joined, settings: ScoreSettings) -> Joined:
     samples = joined.samples
     columns = SampleColumns(task, samples)
     is_missing = samples.statuses == Status.missing
-    kept = np.ones(len(samples), dtype=bool)
+    kept = has_wanted_values(task, samples, settings)
     undecided = is_missing.copy()
     only_in_predictions = []
-    for field, values in settings.wanted_values.items():
+    for field, values in settings.wanted_values.items() if is_missing.any() else ():
         column = _read(columns, field, samples.fields)
-        matches = _matches(column, field, values)
-        kept &= matches
         if _has_value(column, [NO_VALUE])[is_missing].all():
             only_in_predictions.append(field)
         else:
-            undecided &= matches
-    if not kept.any():
-        cause = f"no sample has {' and '.join(settings.where)}"
-        remedy = f"See which values go together with --by {'+'.join(settings.wanted_values)}."
-        raise RefevalError(cause, where="--where", remedy=remedy)
+            undecided &= _matches(column, field, values)
 
     findings = list(joined.findings)
     undecided &= ~kept
@@ -52,6 +46,19 @@ def only_where(task: Task, joined: Joined, settings: ScoreSettings) -> Joined:
         samples = _without_totals(samples.take(np.flatnonzero(kept)))
     stated = {**joined.settings, "where": list(settings.where)}
     return joined._replace(samples=samples, settings=stated, findings=findings)
+
+
+def has_wanted_values(task: Task, samples: Samples, settings: ScoreSettings) -> Flags:
+    """Tell which samples meet `--where`, or raise an error if none does."""
+    columns = SampleColumns(task, samples)
+    kept = np.ones(len(samples), dtype=bool)
+    for field, values in settings.wanted_values.items():
+        kept &= _matches(_read(columns, field, samples.fields), field, values)
+    if not kept.any():
+        cause = f"no sample has {' and '.join(settings.where)}"
+        remedy = f"See which values go together with --by {'+'.join(settings.wanted_values)}."
+        raise RefevalError(cause, where="--where", remedy=remedy)
+    return kept
 
 
 def guesses_from_whole(task: Task, whole: Samples, kept: Samples) -> dict[str, Any]:

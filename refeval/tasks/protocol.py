@@ -1,10 +1,14 @@
 """What a task must do. Joining, workers, intervals, slices, gates and storage are done for it."""
 
 import operator
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
 
 from refeval.core.columns import Categories, Flags, Floats, Hashes, Indices
 from refeval.core.config import Settings, Source, options_from, resolve
@@ -13,6 +17,7 @@ from refeval.core.messages import Advice, Finding
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
 from refeval.core.tallies import Sums, Tallies
+from refeval.formats.images import names_pixel_file
 from refeval.formats.values import first_values, structure_in
 from refeval.formats.vocabulary import Columns, Dialect, Tier
 from refeval.tasks.expressions import DerivedColumns, expression_columns
@@ -332,6 +337,34 @@ class Task(ABC):
     def shows_metric(self, name: str, headline: str) -> bool:
         """Tell whether tables show a metric beside this headline. JSON and CSV have them all."""
         return True
+
+    def perfect_tallies(self, outcomes: Outcomes, headline: str) -> Tallies:
+        """Give the tallies from which a part of a finished run would have a perfect headline."""
+        ones = np.ones(len(outcomes))
+        return Tallies.dense(dict.fromkeys([*outcomes.tallies.names, headline], ones))
+
+    def details_of_part(self, run: Run, outcomes: Outcomes) -> dict[str, Any]:
+        """Give those of a run's `details` that can be had for a part of it."""
+        return {}
+
+    def scored_files(self, outcomes: Outcomes) -> Iterable[str]:
+        """Name the files whose pixels were scored. A saved run notices when they change."""
+        if not self.reads_files:
+            return []
+        values = chain(outcomes.samples.predictions, outcomes.samples.truths)
+        return map(os.fspath, filter(names_pixel_file, values))
+
+    def sample_metric(self, headline: str) -> Metric:
+        """Say what a sample's own score is."""
+        return next(metric for metric in self.metrics if metric.name == headline)
+
+    def tie_breaks(self, outcomes: Outcomes) -> Floats:
+        """Give a finer score, which ranks the samples whose own scores are equal."""
+        return outcomes.scores
+
+    def for_pictures(self, samples: Samples) -> Self:
+        """Give the task whose `panels` read these samples' pixels as they were scored."""
+        return self
 
     def tables(self, run: Run) -> list[Section]:
         """Give the task's own sections of a run's report as text."""

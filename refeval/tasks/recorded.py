@@ -94,6 +94,8 @@ def with_recorded_scores(
     if tool and tool in task.tool_rules:
         sentences.append(task.tool_rules[tool])
     merged = recorded_score_finding(max(gaps, default=0), " ".join(sentences))
+    if explained:
+        merged = replace(merged, about=explained[0].about)
     if any(finding.level == "warning" for finding in explained):
         merged = replace(merged, level="warning")
     return [merged, *others]

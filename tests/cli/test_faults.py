@@ -50,6 +50,7 @@ def test_a_disk_that_fills_up_leaves_the_earlier_run_whole():
     assert sorted(path.name for path in Path("run").iterdir()) == [
         "config.yaml",
         "outcomes.jsonl",
+        "run-files.json",
         "run.json",
     ]
     assert refeval.load_run("run").summary() == earlier

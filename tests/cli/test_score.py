@@ -44,7 +44,7 @@ def test_users_text_cannot_drive_the_terminal():
     nasty = "\x1b[2J[bold]\x07"
     path = save("p.jsonl", [row(None, id=nasty, kind=nasty), row(None, id=nasty, split="b")])
     output = cli("score", path, "--by", "kind", "--name", nasty).stdout
-    assert output.count(r"\x1b[2J[bold]\x07") == 4
+    assert output.count(r"\x1b[2J[bold]\x07") == 5
     assert "\x1b" not in output + cli("score", nasty).stderr
 
 

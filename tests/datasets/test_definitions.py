@@ -18,7 +18,18 @@ from tests.datasets.hubs import hub_answers
 from tests.datasets.layouts import write_hub
 from tests.endpoint.models import finder, prompt_of, says
 from tests.endpoint.tables import SIZE, box, picture, rows
-from tests.helpers import ROOT, assert_says, cli, cli_json, findings, lines, refusal, save, value
+from tests.helpers import (
+    ROOT,
+    assert_says,
+    cli,
+    cli_json,
+    findings,
+    lines,
+    photos_in,
+    refusal,
+    save,
+    value,
+)
 from tests.servers import serving
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -81,7 +92,8 @@ def test_eval_takes_all_that_the_file_says(server):
     again = score("out/predictions.jsonl", dataset="data/mine.yaml")
     assert (again.signature, list(findings(again))) == (result.signature, ["nonstandard-split"])
     assert cli_json("eval", "-c", "out/config.yaml")["usage"]["requests"] == 0
-    assert cli("eval", "-c", "out/config.yaml", "--format", "html").stdout.count("image/jpeg") == 4
+    assert photos_in(cli("eval", "-c", "out/config.yaml", "--format", "html").stdout)
+    assert photos_in(cli("report", "out", "--format", "html").stdout)
 
 
 def test_a_flag_beats_the_file(server):

@@ -296,7 +296,7 @@ def test_json_that_runs_on_is_named_as_that():
 
 def test_a_check_that_fails_by_its_parent_says_so():
     run, _ = judged([CHECKED], says('{"1": "fail", "2": "pass"}'), out="o")
-    assert "Its parent fails: Is there a square?" in cli("report", "o", "--id", "0").stdout
+    assert "because its parent did: Is there a square?" in cli("report", "o", "--id", "0").stdout
     assert value(run, "attribute") == 0
 
 

@@ -16,7 +16,18 @@ from refeval import score
 from refeval.endpoint.templates import Template
 from tests.endpoint.models import finder, pictures_of, prompt_of
 from tests.endpoint.tables import SIZE, box, command, picture, rows, run
-from tests.helpers import ROOT, assert_says, cli, cli_json, findings, refusal, save, value, warnings
+from tests.helpers import (
+    ROOT,
+    assert_says,
+    cli,
+    cli_json,
+    findings,
+    photos_in,
+    refusal,
+    save,
+    value,
+    warnings,
+)
 from tests.servers import serving
 
 
@@ -48,7 +59,7 @@ def test_the_manual_leads_from_a_table_to_a_report_in_ten_lines(server):
     ]
     # The model finds what is red, which in the second picture is on the right.
     assert re.search(r"colour +1 +100.00.*\nplace +1 +0.00", asking.stdout)
-    assert reporting.stdout.count("data:image/jpeg") == 2
+    assert len(photos_in(reporting.stdout)) == 2
 
 
 def test_a_table_and_a_folder_are_enough(server):

@@ -15,9 +15,8 @@ from refeval import score
 from refeval.formats.labels.label import VOC_LEGEND, LabelError
 from refeval.formats.labels.reader import decode_label
 from refeval.runtime import limits
-from refeval.tasks.registry import task_of_run
 from tests.formats.test_labels import as_npy, saved
-from tests.helpers import assert_says, refusal, save, value
+from tests.helpers import assert_says, maps_of, refusal, save, value
 
 VOLUME = np.random.default_rng(0).integers(5, size=(5, 6, 7), dtype=np.uint8)
 LABEL = VOLUME[0]
@@ -173,7 +172,7 @@ def test_a_volume_is_one_sample_and_is_drawn(task, metric, expected):
     save("predictions/a.npy", as_npy(answer))
     run = score("predictions", "labels", task=task, metrics="all")
     assert (run.counts["total"], value(run, metric)) == (1, pytest.approx(expected))
-    assert len(task_of_run(run).panels(run, run.outcomes[0])[1].maps) == 3
+    assert {each.indices.shape for each in maps_of(run).paintings.values()} == {(6, 7)}
 
 
 def test_both_sides_need_the_volume_s_shape():

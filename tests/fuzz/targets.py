@@ -269,7 +269,7 @@ def rows(content):
     Path("truth.jsonl").write_text(lines(made[: pick([3, 2])]))
     score("rows.jsonl", pick([None, None, "truth.jsonl"]), out="run", **options)
     run = load_run("run")
-    render(run_view(run, [Path()], run.outcomes[:]), pick(["table", "json", "html", "csv"]))
+    render(run_view(run, np.arange(len(run.outcomes))), pick(["table", "json", "html", "csv"]))
 
 
 def labels(content):

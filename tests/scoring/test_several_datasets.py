@@ -54,7 +54,7 @@ def assert_is_the_papers_row(run):
 def test_one_file_with_a_dataset_column():
     assert_is_the_papers_row(score(in_one_file()))
     table = cli("score", save("p.jsonl", in_one_file()), "--format", "latex").stdout
-    assert f"{ACC} & {' & '.join(NAMES)} & Avg" in table
+    assert f"{ACC} & val & testA & testB & val & testA & testB & val & test & Avg" in table
 
 
 @pytest.mark.parametrize("column", ["dataset", "split"])

@@ -188,8 +188,9 @@ def test_the_run_and_its_config_record_it():
     assert summary["counts"]["total"] == 2
 
     assert cli("report", "run", *flags).exit_code == 0
-    for command in (["report", "run"], ["compare", "run", "p.jsonl"]):
-        assert_says(cli(*command, "--where", "id=0").stderr, "cannot narrow a saved", "--by id")
+    narrowed = cli_json("report", "run", "--where", "id=0")
+    assert narrowed["settings"]["where"] == ["group=Dev", "ui_type=text", "id=0"]
+    assert narrowed["counts"]["total"] == 1
 
 
 # Derived columns.

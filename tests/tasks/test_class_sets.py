@@ -9,7 +9,7 @@ from PIL import Image
 from refeval import Scorer, load_run, score
 from refeval.datasets.classes import BUILT_IN, built_in
 from refeval.tasks.registry import task_of_run
-from tests.helpers import assert_says, cli, findings, refusal, save, value, warnings
+from tests.helpers import assert_says, cli, findings, maps_of, refusal, save, value, warnings
 from tests.tasks.test_segmentation_thresholds import strip
 
 approx = pytest.approx
@@ -58,8 +58,8 @@ def test_a_copy_of_our_file_is_as_good_as_its_name():
     ]
     assert [value(run, "mIoU") for run in runs] == [0.5, 0.5]
     saved = load_run("run")
-    legend = task_of_run(saved).panels(saved, saved.outcomes[0])[1].legend
-    assert sorted(legend.values()) == ["car", "person", "rider", "road"]
+    legend = [name.partition(":")[0] for _, name in maps_of(saved).legend if ":" in name]
+    assert sorted(legend) == ["car", "person", "rider", "road"]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import pytest
 
 from examples.generate.segmentation import rle
 from refeval import Scorer, load_run, score
-from refeval.tasks.registry import task_of_run
-from tests.helpers import assert_says, findings, refusal, save, value, warnings
+from tests.helpers import assert_says, findings, maps_of, refusal, save, value, warnings
 from tests.tasks.test_class_sets import picture
 
 
@@ -80,7 +79,7 @@ def test_a_row_for_each_image_and_class(image):
     score(save("sem_seg_predictions.json", rows_of(ANSWER, **image)), "labels", out="run")
     run = load_run("run")
     assert (run.task, value(run, "mIoU")) == ("semantic", pytest.approx((2 / 3 + 1 / 2 + 1) / 3))
-    assert len(task_of_run(run).panels(run, run.outcomes[0])[1].maps) == 3
+    assert len(maps_of(run).paintings) == 3
 
 
 def test_an_image_whose_masks_do_not_cover_it_fails_alone():
@@ -113,7 +112,8 @@ def test_query_masks_whatever_the_class(truth, miou, expected):
     rows = [{"id": n, "class": n, "prediction": HIT, "truth": "query.png"} for n in range(6, 11)]
     for run in (scorer.result(), score(rows, task="fewshot")):
         assert (value(run, "mIoU"), warnings(run)) == (pytest.approx(miou), expected)
-    assert task_of_run(run).panels(run, run.outcomes[0])[1].maps["truth"][0].pixels.sum() == 2
+    missed_or_found = np.isin(maps_of(run).paintings["masks"].indices, (1, 3))
+    assert missed_or_found.sum() == 2
 
 
 def test_one_label_of_aeroplanes_among_others_is_no_query_mask():

@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 
 from refeval import RefevalError, Scorer, score
-from refeval.tasks.registry import task_of_run
 from refeval.tasks.segmentation.values import evenly_spread
-from tests.helpers import assert_says, findings, refusal, save, value, warnings
+from tests.helpers import assert_says, findings, maps_of, refusal, save, value, warnings
 from tests.tasks.test_class_sets import picture, scored
 from tests.tasks.test_segmentation_thresholds import strip
 
@@ -81,7 +80,7 @@ def test_greys_are_saved_as_maps():
     picture("predictions/a.png", [[0, 85, 255, 255]])
     run = score("predictions", "labels", out="run")
     assert value(run, "mIoU") == value(score(config="run/config.yaml"), "mIoU") == 2.5 / 4
-    assert len(task_of_run(run).panels(run, run.outcomes[0])[1].legend) == 4
+    assert len(maps_of(run).legend) == len(["error", "right"]) + 4
     assert value(score("predictions", "labels", ignore=255), "mIoU") == approx(2 / 3)
 
 

@@ -5,7 +5,18 @@ from PIL import Image
 
 from refeval import compare, load_run, score
 from refeval.tasks.registry import TASKS, Entry
-from tests.helpers import TRUTH, assert_says, cli, cli_json, refusal, row, save, value, warnings
+from tests.helpers import (
+    TRUTH,
+    assert_says,
+    cli,
+    cli_json,
+    photos_in,
+    refusal,
+    row,
+    save,
+    value,
+    warnings,
+)
 from tests.tasks.counting import RECOGNITION
 
 
@@ -64,7 +75,7 @@ def test_it_can_be_saved_and_compared():
 def test_it_has_a_page_with_a_gallery():
     Image.new("RGB", (8, 8)).save("2.png")
     page = cli("report", answers("a", MIXED), "--format", "html").stdout
-    assert (page.count("<article"), page.count("data:image/jpeg")) == (4, 1)
+    assert (page.count("<article"), len(photos_in(page))) == (4, 1)
     assert_says(page, "Wrong counts", "true count", "I see &lt;b&gt;4&lt;/b&gt; cups")
 
 

@@ -1,272 +1,335 @@
-"""The gallery: choose the samples, and turn the task's panels for each into a card.
+"""The gallery: make a card of each sample, and fit the cards into the page.
 
-Pictures become data URIs. One that cannot be had is left out; a report never fails for it.
+Where something must give, pictures go first, then hits, and then the middle of long replies.
 """
 
-import base64
-import io
-import os
-from collections.abc import Sequence
-from functools import cached_property
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor
 
+from refeval.core.columns import Indices
+from refeval.core.errors import RefevalError
+from refeval.core.join import UNPAIRED
+from refeval.core.messages import count
 from refeval.core.run import Run
 from refeval.core.samples import Outcome
-from refeval.formats.images import image_if_any, image_key, is_image_name
-from refeval.reports.samples import in_words, worst_first
-from refeval.runtime.progress import announce
-from refeval.scoring.slices import slice_columns
-from refeval.tasks.panels import LONGEST_SIDE, Maps, Picture, Quote, Region, Reply, Shape, Verdict
-from refeval.tasks.protocol import Task
+from refeval.reports.html import cards
+from refeval.reports.html.cards import Block, Card, Side, Texts, as_data, as_text
+from refeval.reports.html.figures import Illustrator, Shelf
+from refeval.reports.selection import Selection, cause_in_words
+from refeval.runtime.progress import announce, progress
+from refeval.tasks.panels import Panel, Picture
 from refeval.tasks.registry import task_of_run
 
-MOST_CARDS = 240
-# A page of this size still opens at once, and passes as a mail's attachment.
-_MOST_BYTES = 7_000_000
-_LONGEST_REPLY = 1500
-_LONGEST_LINE = 500
-_MOST_REFERENCES = 8
-_BACKGROUND = "#eef1f4"
-# Without an image or a size, shapes are drawn on a frame at least as large as this.
-_BLANK_WIDTH = 640
-_BLANK_HEIGHT = 480
-# That frame grows to hold an answer, unless it is so many times further out than the truth.
-_FAR_OUT = 3
-
-
-class Photo(NamedTuple):
-    """An image for the page, with its size before it was reduced."""
-
-    uri: str
-    size: tuple[int, int]
-
-
-class Frame(NamedTuple):
-    """Shapes in pixels, on a photo or on a blank frame."""
-
-    size: tuple[float, float]
-    shapes: Sequence[Shape]
-    photo: Photo | None
-    tint: str | None
-    """The data URI of a region that lies over the photo."""
-
-
-class PaintedMaps(NamedTuple):
-    """A `Maps` panel, with each map as a data URI."""
-
-    uris: dict[str, str]
-    legend: dict[str, str]
-
-
-class Card(NamedTuple):
-    """One sample, ready for the template. Its figures go above the query, its texts below."""
-
-    id: str
-    cause: str
-    is_miss: bool
-    score: str
-    slices: list[str]
-    figures: list[Photo | Frame | PaintedMaps]
-    query: str
-    error: str
-    texts: list[Reply | Quote | Verdict]
-
-    @property
-    def has_photo(self) -> bool:
-        """Whether the sample's image was found."""
-        for figure in self.figures:
-            if isinstance(figure, Photo) or (isinstance(figure, Frame) and figure.photo):
-                return True
-        return False
-
-    def has(self, figure_type: type) -> bool:
-        """Tell whether one of its figures is of this type."""
-        return any(isinstance(figure, figure_type) for figure in self.figures)
+# So many of the worst cards are written out as HTML too, for a reader without JavaScript.
+_STATIC_CARDS = 12
+_LONGEST_STATIC_TEXT = 1000
+# HTML takes about this many times the room of the same card as data.
+_HTML_FACTOR = 4
+# The cards that the page opens with get their pictures before any other.
+_FIRST_SCREENS = 48
+# Replies are cut to the longest of these at which all misses fit. None is longer than the first.
+_REPLY_LENGTHS = (20_000, 4000, 2000, 1000, 500, 250, 100)
+_LEAST_CARD_BYTES = 100
+# Photographs are as large as the room allows, so that they can be enlarged.
+_PHOTO_SIDES = (400, 1280)
+# What a photograph takes in the page, for each pixel of the square of its longest side.
+_BYTES_PER_PIXEL = 0.14
 
 
 class Gallery(NamedTuple):
-    """The cards, and what the page says above them."""
+    """What the template needs to write the gallery."""
 
-    cards: list[Card]
+    data: str
+    """All that gallery.js reads, as JSON."""
+    worst: list[Card]
+    phrases: Sequence[str]
+    pictures: Sequence[str]
+    runs: list[str]
+    score: tuple[str, str]
+    """The name of a sample's score, and its highest value."""
     total: int
-    lacks_pictures: bool
+    remarks: list[str]
     has_shapes: bool
 
 
-def make_gallery(run: Run, image_folders: Sequence[Path]) -> Gallery:
-    """Make as many cards as fit. The last folder is beside the rows; any other is the user's."""
-    task = task_of_run(run)
-    photos = _Photos(image_folders)
-    columns = slice_columns(task, run.outcomes.samples, (), list(run.slices))
+class _Painter:
+    """Makes one run's side of each card."""
 
-    cards = []
-    size = 0
-    for row in _chosen_rows(run):
-        slices = []
-        for field, column in columns.items():
-            slices.append(f"{field}: {in_words(column.names[int(column.codes[row])], 80)}")
-        card = _card(task, run, run.outcomes[row], slices, photos)
-        size += len(str(card))
-        if size > _MOST_BYTES:
-            break
-        cards.append(card)
+    def __init__(self, number: int, run: Run, shelf: Shelf) -> None:
+        self.number = number
+        self.run = run
+        self.task = task_of_run(run).for_pictures(run.outcomes.samples)
+        self.metric = self.task.sample_metric(run.headline)
+        self.illustrator = Illustrator(run, self.task, shelf)
+        self._shelf = shelf
 
-    has_photos = any(card.has_photo for card in cards)
-    if len(image_folders) > 1 and not has_photos:
-        announce(
-            f"No picture in {image_folders[0]} has the name of a sample's image, "
-            "so the gallery has none."
+    def outcomes(self, rows: Indices) -> list[Outcome | None]:
+        """Give the outcomes in these rows, and None where the run lacks the sample."""
+        present = iter(self.run.outcomes.take(rows[rows != UNPAIRED]))
+        return [None if row == UNPAIRED else next(present) for row in rows.tolist()]
+
+    def pictures(self, outcome: Outcome | None) -> list[Picture]:
+        """List the pictures that a sample's card could have."""
+        panels = self.task.panels(self.run, outcome) if outcome else []
+        return [panel for panel in panels if isinstance(panel, Picture)]
+
+    def side(self, outcome: Outcome) -> Side:
+        """Make the side of one sample, with new pictures if the shelf has room for them."""
+        blocks: list[Block] = []
+        for panel in self.task.panels(self.run, outcome):
+            blocks += self._blocks(panel, outcome)
+        error = (outcome.reading or {}).get("error") or outcome.tags.get("error")
+        if error:
+            blocks.append(Texts("error", [as_text(error)]))
+        cause = self._shelf.phrases.place(cause_in_words(self.task, outcome.cause))
+        return Side(self.number, cause, bool(outcome.cause), self._score(outcome), blocks)
+
+    def _blocks(self, panel: Panel, outcome: Outcome) -> list[Block]:
+        if not isinstance(panel, Picture):
+            return cards.text_blocks(panel, _REPLY_LENGTHS[0])
+        if not (panel.paint and self._shelf.photo_side):
+            return self.illustrator.blocks(panel, None)
+        try:
+            [found] = self.pictures(self.illustrator.with_scored_files(outcome))
+            maps = found.paint() if found.paint else None
+        except (RefevalError, ValueError) as error:  # A report never fails for a picture.
+            return [
+                *self.illustrator.blocks(panel, None),
+                self.illustrator.not_drawn(outcome.id, error),
+            ]
+        return self.illustrator.blocks(panel, maps)
+
+    def _score(self, outcome: Outcome) -> str:
+        if outcome.score is None:
+            return ""
+        if self.metric.scale == 1:
+            return f"{outcome.score:.3g}"
+        return f"{outcome.score * self.metric.scale:.1f}"
+
+
+class _Deck:
+    """The cards of a selection, by their places in it, and the room that the page has left."""
+
+    def __init__(self, selection: Selection, room: int) -> None:
+        self.selection = selection
+        self.room = room
+        self.shelf = Shelf()
+        self.painters = [_Painter(*each, self.shelf) for each in enumerate(selection.runs)]
+        self.marks = _marks(selection)
+        self.cards: dict[int, Card] = {}
+        self.longest_reply = _REPLY_LENGTHS[0]
+        self.lack_pictures = 0
+
+        # No more can fit, so a run of millions is not turned into cards to find that out.
+        self.order = _by_priority(selection)[: max(room // _LEAST_CARD_BYTES, 1)]
+        of_each_run = []
+        self._could_show = dict.fromkeys(self.order, 0)
+        self._photo_files: set[Path] = set()
+        for painter, rows in zip(self.painters, selection.rows, strict=True):
+            outcomes = painter.outcomes(rows[self.order])
+            of_each_run.append(outcomes)
+            self._look_for_pictures(painter, outcomes)
+        self._outcomes = dict(zip(self.order, zip(*of_each_run, strict=True), strict=True))
+
+    def _look_for_pictures(self, painter: _Painter, outcomes: Sequence[Outcome | None]) -> None:
+        of_each_card = list(map(painter.pictures, outcomes))
+        painter.illustrator.look_for(picture for each in of_each_card for picture in each)
+        for place, pictures in zip(self.order, of_each_card, strict=True):
+            files = set(filter(None, map(painter.illustrator.file_of, pictures)))
+            self._photo_files |= files
+            self._could_show[place] |= bool(files) or any(each.paint for each in pictures)
+
+    def card(self, place: int) -> Card:
+        """Make the card of the sample at this place in the selection."""
+        pairs = zip(self.painters, self._outcomes[place], strict=True)
+        present = [(painter, outcome) for painter, outcome in pairs if outcome]
+        outcomes = [outcome for _, outcome in present]
+        card = Card(
+            name=as_text(self.selection.names[place]),
+            row=int(self.selection.rows[0][place]),
+            marks=self.marks[place],
+            image=as_text(next((each.image for each in outcomes if each.image), "")),
+            query=as_text(next((each.query for each in outcomes if each.query), "")),
+            shared=[],
+            sides=[painter.side(outcome) for painter, outcome in present],
         )
-    has_maps = any(card.has(PaintedMaps) for card in cards)
-    has_shapes = any(card.has(Frame) for card in cards)
-    return Gallery(cards, len(run.outcomes), not (has_photos or has_maps), has_shapes)
+        return cards.with_shared_blocks(card)
+
+    def add_texts(self) -> None:
+        """Add the cards without pictures: all misses, cut if need be, and the hits that fit."""
+        misses = [place for place in self.order if self.selection.is_miss[place]]
+        whole = {place: self.card(place) for place in misses}
+        worst = [
+            cards.shortened(card, _LONGEST_STATIC_TEXT)
+            for card in map(self.card, self.order[:_STATIC_CARDS])
+        ]
+        self.room -= _HTML_FACTOR * _size(worst) + _size(self.shelf.phrases.texts)
+
+        fitted = whole
+        for limit in _REPLY_LENGTHS[1:]:
+            if _size(list(fitted.values())) <= self.room:
+                break
+            self.longest_reply = limit
+            fitted = {place: cards.shortened(card, limit) for place, card in whole.items()}
+        for place in misses:
+            if not self._add(place, fitted[place]):
+                return
+        if self.longest_reply < _REPLY_LENGTHS[0]:
+            return
+        for place in self.order:
+            phrases = len(self.shelf.phrases.texts)
+            if place not in whole and not self._add(place, self.card(place), phrases):
+                return
+
+    def add_pictures(self) -> None:
+        """Make the cards again with their pictures, for as long as there is room."""
+        wanting = [place for place in self.order if place in self.cards and self._could_show[place]]
+        if len(self.cards) < len(self.marks) or self.longest_reply < _REPLY_LENGTHS[0]:
+            self.lack_pictures = len(wanting)
+            return
+        photos = len(self._photo_files) + _STATIC_CARDS * len(self.painters)
+        side = math.sqrt(max(self.room, 0) / photos / _BYTES_PER_PIXEL)
+        self.shelf.photo_side = int(np.clip(side, *_PHOTO_SIDES))
+
+        with progress("Drawing", len(wanting), "sample") as advance:
+            for place in wanting:
+                had_room = bool(self.shelf.photo_side)
+                if not self._illustrate(place):
+                    self.shelf.photo_side = 0
+                    had_room = False
+                self.lack_pictures += not (had_room or cards.pictures_on(self.cards[place]))
+                advance(1)
+
+    def _illustrate(self, place: int) -> bool:
+        """Put a card with its pictures in place of the one without, if that fits."""
+        pictures = self.shelf.pictures
+        known = len(pictures.texts)
+        phrases = len(self.shelf.phrases.texts)
+        card = self.card(place)
+        added = pictures.texts[known:]
+        if place < _STATIC_CARDS:
+            added += [pictures.texts[each] for each in cards.pictures_on(card)]
+        if self._add(place, card, phrases, _size(added) - _size(self.cards[place])):
+            return True
+        pictures.cut_back(known)
+        return False
+
+    def _add(self, place: int, card: Card, phrases: int | None = None, more: int = 0) -> bool:
+        """Add a card if it fits, with the phrases that are new since there were so many."""
+        size = _size(card) + more
+        if phrases is not None and phrases < len(self.shelf.phrases.texts):
+            size += _size(self.shelf.phrases.texts[phrases:])
+        if size > self.room:
+            return False
+        self.room -= size
+        self.cards[place] = card
+        return True
 
 
-def _chosen_rows(run: Run) -> list[int]:
-    """Let the causes take turns, so that each is there. Within each, the worst come first."""
-    ranked = worst_first(run)
-    ranks_by_cause = run.outcomes.causes.take(ranked).rows_by_name()
-    queues = []
-    for cause in sorted(ranks_by_cause, key=lambda cause: ranks_by_cause[cause][0]):
-        ranks = ranks_by_cause[cause]
-        if cause is None:  # Of the hits, a range from worst to best says more than the worst alone.
-            step = len(ranks) * len(ranks_by_cause) // MOST_CARDS + 1
-            ranks = ranks[::step]
-        queues.append(ranked[ranks[:MOST_CARDS]].tolist())
+def make_gallery(selection: Selection, room: int, page_mb: float) -> Gallery:
+    """Make the gallery of a selection, in at most `room` bytes of a page of `page_mb`."""
+    filters = []
+    for facet in selection.facets:
+        filters.append([facet.key, as_text(facet.label), list(map(as_text, facet.choices))])
+    deck = _Deck(selection, room - _size(filters))
+    deck.room -= _size(_tally_of_marks(deck, range(len(deck.marks))))
+    deck.add_texts()
+    deck.add_pictures()
 
-    rows: list[int] = []
-    for turn in zip_longest(*queues):
-        rows += [row for row in turn if row is not None]
-    return rows[:MOST_CARDS]
-
-
-class _Photos:
-    """Finds a sample's image: by its path from each folder, or by its name in the user's folder."""
-
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._folders = folders
-
-    def find(self, name: str | None) -> Photo | None:
-        if not name:
-            return None
-        paths = [folder / name for folder in self._folders]
-        if image_key(name) in self._by_key:
-            paths.append(self._by_key[image_key(name)])
-        for path in paths:
-            picture = image_if_any(path)
-            if picture:
-                size = picture.size
-                picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-                return Photo(_data_uri(picture, "jpeg"), size)
-        return None
-
-    @cached_property
-    def _by_key(self) -> dict[str, Path]:
-        files = []
-        for users_folder in self._folders[:-1]:
-            for place, _, names in os.walk(users_folder):
-                files += [Path(place, name) for name in names if is_image_name(name)]
-        # A photograph is a JPEG, and its label a PNG of the same name. So JPEGs go last, and win.
-        files.sort(key=lambda file: ".jp" in file.name.lower())
-        return {image_key(file.name): file for file in files}
-
-
-def _card(task: Task, run: Run, outcome: Outcome, slices: list[str], photos: _Photos) -> Card:
-    figures: list[Photo | Frame | PaintedMaps] = []
-    texts = []
-    for panel in task.panels(run, outcome):
-        if isinstance(panel, Picture):
-            photo = photos.find(panel.image)
-            if panel.shapes or panel.region:
-                figures.append(_frame(panel, photo))
-            elif photo:
-                figures.append(photo)
-        elif isinstance(panel, Maps):
-            uris = {name: _painted(regions) for name, regions in panel.maps.items()}
-            figures.append(PaintedMaps(uris, dict(panel.legend)))
-        else:
-            texts.append(_shortened(panel))
-
-    error = (outcome.reading or {}).get("error") or outcome.tags.get("error") or ""
-    return Card(
-        id=in_words(outcome.id, 200),
-        cause=(outcome.cause or "scored").replace("-", " "),
-        is_miss=bool(outcome.cause),
-        score=_score(task, run, outcome),
-        slices=slices,
-        figures=figures,
-        query=in_words(outcome.query or "", _LONGEST_LINE),
-        error=in_words(error, _LONGEST_LINE),
-        texts=texts,
+    kept = [deck.cards[place] for place in sorted(deck.cards)]
+    metric = deck.painters[0].metric
+    runs = [as_text(run.name) for run in selection.runs]
+    score = (metric.name, f"{metric.highest * metric.scale:g}")
+    left_out = [place for place in range(len(deck.marks)) if place not in deck.cards]
+    data = {
+        "runs": runs,
+        "score": score,
+        "filters": filters,
+        "cards": kept,
+        "leftOut": _tally_of_marks(deck, left_out),
+        "phrases": deck.shelf.phrases.texts,
+        "pictures": deck.shelf.pictures.texts,
+    }
+    remarks = list(dict.fromkeys(_remarks(deck, page_mb)))
+    for remark in remarks:
+        announce(remark)
+    figures = [
+        block for card in kept[:_FIRST_SCREENS] for side in card.sides for block in side.blocks
+    ]
+    shapes = [shape for block in figures for shape in getattr(block, "shapes", ())]
+    return Gallery(
+        data=as_data(data),
+        worst=[cards.shortened(card, _LONGEST_STATIC_TEXT) for card in kept[:_STATIC_CARDS]],
+        phrases=deck.shelf.phrases.texts,
+        pictures=deck.shelf.pictures.texts,
+        runs=runs,
+        score=score,
+        total=len(deck.marks),
+        remarks=remarks,
+        has_shapes=any(shape[0] for shape in shapes),
     )
 
 
-def _score(task: Task, run: Run, outcome: Outcome) -> str:
-    """Write a sample's own score on the headline's scale."""
-    if outcome.score is None:
-        return ""
-    scale = next(metric.scale for metric in task.metrics if metric.name == run.headline)
-    if scale == 1:
-        return f"{outcome.score:.3g}"
-    return f"{outcome.score * scale:.1f}"
+def _size(value: Any) -> int:
+    return len(as_data(value)) + len(",")
 
 
-def _shortened(panel: Reply | Quote | Verdict) -> Reply | Quote | Verdict:
-    """Turn the values of a panel into texts of a length that suits a card."""
-    if isinstance(panel, Reply):
-        return panel._replace(value=in_words(panel.value, _LONGEST_REPLY))
-    if isinstance(panel, Quote):
-        references = [in_words(text, _LONGEST_LINE) for text in panel.references[:_MOST_REFERENCES]]
-        return Quote(in_words(panel.value, _LONGEST_REPLY), references)
-    text = in_words(panel.text, _LONGEST_LINE)
-    return panel._replace(text=text, evidence=in_words(panel.evidence, _LONGEST_LINE))
+def _marks(selection: Selection) -> list[list[int]]:
+    """List for each sample the filters' choices that it falls under, counted across the filters."""
+    marks: list[list[int]] = [[] for _ in selection.names]
+    choices = [places for facet in selection.facets for places in facet.choices.values()]
+    for number, places in enumerate(choices):
+        for place in places.tolist():
+            marks[place].append(number)
+    return marks
 
 
-def _frame(picture: Picture, photo: Photo | None) -> Frame:
-    size = picture.size
-    if size is None:
-        size = photo.size if photo else _blank_size(picture.shapes)
-    shapes = []
-    for shape in picture.shapes:
-        if shape.in_ratios:
-            pixels = [number * size[axis % 2] for axis, number in enumerate(shape.numbers)]
-            shape = Shape(pixels, shape.is_truth)
-        shapes.append(shape)
-    tint = _painted([picture.region], transparency=0) if picture.region else None
-    return Frame(size, shapes, photo, tint)
+def _tally_of_marks(deck: _Deck, places: Sequence[int]) -> list[tuple[tuple[int, ...], int]]:
+    """Count samples by their marks. The filters count those that the page has no room for too."""
+    return list(Counter(tuple(deck.marks[place]) for place in places).items())
 
 
-def _blank_size(shapes: Sequence[Shape]) -> tuple[float, float]:
-    """Choose a frame that holds the truth, and each answer that is not far out."""
-    true_reach = max((max(shape.numbers) for shape in shapes if shape.is_truth), default=np.inf)
-    width: float = _BLANK_WIDTH
-    height: float = _BLANK_HEIGHT
-    for shape in shapes:
-        if max(shape.numbers) < _FAR_OUT * true_reach:
-            width = max(width, shape.numbers[-2])
-            height = max(height, shape.numbers[-1])
-    return width, height
+def _by_priority(selection: Selection) -> list[int]:
+    """Order the places: the first screens, then the misses with their kinds in turn, then hits."""
+    queues = []
+    for places in selection.kinds.rows_by_name().values():
+        queues.append(places[selection.is_miss[places]].tolist())
+    in_turn = [place for turn in zip_longest(*queues) for place in turn if place is not None]
+    size = len(selection.names)
+    return list(dict.fromkeys([*range(min(size, _FIRST_SCREENS)), *in_turn, *range(size)]))
 
 
-def _painted(regions: Sequence[Region], **options: int) -> str:
-    indices = np.zeros(regions[0].pixels.shape, dtype=np.uint8)
-    palette = list(ImageColor.getrgb(_BACKGROUND))
-    colours = list(dict.fromkeys(region.colour for region in regions))
-    for colour in colours:
-        palette += ImageColor.getrgb(colour)
-    for region in regions:
-        indices[region.pixels] = colours.index(region.colour) + 1
-    picture = Image.fromarray(indices)
-    picture.putpalette(palette)
-    return _data_uri(picture, "png", **options)
+def _remarks(deck: _Deck, page_mb: float) -> Iterator[str]:
+    """Say what the page lacks, and how to get it."""
+    is_left_out = np.ones(len(deck.marks), dtype=bool)
+    is_left_out[list(deck.cards)] = False
+    misses = int((is_left_out & deck.selection.is_miss).sum())
+    hits = int(is_left_out.sum()) - misses
 
+    lacking = []
+    if deck.lack_pictures:
+        lacking.append(f"the pictures of {count(deck.lack_pictures, 'sample')}")
+    if hits:
+        noun = "hit" if deck.painters[0].task.has_hits else "best-scored sample"
+        lacking.append(count(hits, noun))
+    if deck.longest_reply < _REPLY_LENGTHS[0]:
+        lacking.append(f"the middle of texts over {deck.longest_reply:,} characters")
+    if misses:
+        lacking.append(count(misses, "sample") + " more")
+    if lacking:
+        yield (
+            f"To stay under {page_mb:g} MB, this page leaves out {', and '.join(lacking)}. "
+            "The filters still count all samples. For the rest, choose fewer with --only or "
+            f"--where, allow more with --set page_mb={5 * page_mb:g}, or use --export csv."
+        )
+    elif any("[...]" in as_data(card) for card in deck.cards.values()):
+        yield "Where [...] stands for the middle of a very long text, --id shows all of it."
 
-def _data_uri(picture: Image.Image, kind: str, **options: int) -> str:
-    file = io.BytesIO()
-    picture.save(file, kind, quality=72, **options)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    for painter in deck.painters:
+        yield from painter.illustrator.remarks()

@@ -118,9 +118,9 @@ def unspaced_scripts(samples: Samples, is_unspaced: Flags) -> Iterator[Finding]:
     )
     advice = {"tokenizer": "chars"}
     if is_unspaced.mean() >= _UNSPACED_SHARE_TO_WARN:
-        yield warning("unsplit-script", message, advice)
+        yield warning("unsplit-script", message, advice, about=samples.numbers[is_unspaced])
     else:
-        yield note("unsplit-script", message, advice)
+        yield note("unsplit-script", message, advice, about=samples.numbers[is_unspaced])
 
 
 def long_replies(
@@ -184,7 +184,7 @@ def copied_references(
         f"{samples.name_some(is_copy)}. That inflates every score. Check that these are the "
         "right columns. To score a person's caption, take it out of the references."
     )
-    yield warning("copied-references", message)
+    yield warning("copied-references", message, about=samples.numbers[is_copy])
 
 
 def not_captions(samples: Samples, *, words_are_joined: bool) -> Iterator[Finding]:
@@ -199,25 +199,32 @@ def not_captions(samples: Samples, *, words_are_joined: bool) -> Iterator[Findin
             f"{times:,} of {len(samples):,} predictions {flaw.description}: "
             f"{samples.name_some(has_flaw)}. {flaw.remedy}"
         )
-        yield warning("not-a-caption", message, flaw.options)
+        yield warning("not-a-caption", message, flaw.options, about=samples.numbers[has_flaw])
 
 
 def markers(samples: Samples, sides: Mapping[str, list[str]]) -> Iterator[Finding]:
     """Warn of a tokenizer's markers, such as `<pad>` or `startseq`, in either side's texts."""
     account = "hold a tokenizer's markers, such as {}, which count as words"
-    found = _found_in(samples, sides, first_marker, account)
+    found, chosen = _found_in(samples, sides, first_marker, account)
     if found:
         remedy = "Decode with skip_special_tokens=True, or have them taken out."
-        yield warning("not-a-caption", f"{found} {remedy}", {"strip_markers": True})
+        yield warning(
+            "not-a-caption",
+            f"{found} {remedy}",
+            {"strip_markers": True},
+            about=samples.numbers[chosen],
+        )
 
 
 def wrappers(samples: Samples, sides: Mapping[str, list[str]]) -> Iterator[Finding]:
     """Warn of captions inside a chat, tags or JSON, in either side's texts."""
     account = "are wrapped in {}, which is scored as part of the caption"
-    found = _found_in(samples, sides, outer_wrapper, account)
+    found, chosen = _found_in(samples, sides, outer_wrapper, account)
     if found:
         remedy = "Save only the caption, or have it unwrapped."
-        yield warning("not-a-caption", f"{found} {remedy}", {"unwrap": True})
+        yield warning(
+            "not-a-caption", f"{found} {remedy}", {"unwrap": True}, about=samples.numbers[chosen]
+        )
 
 
 def _found_in(
@@ -225,9 +232,13 @@ def _found_in(
     sides: Mapping[str, list[str]],
     find: Callable[[str], str | None],
     account: str,
-) -> str:
-    """Write a sentence for each side in whose texts something is found often enough to matter."""
+) -> tuple[str, Flags]:
+    """Write a sentence for each side in whose texts something is found often enough to matter.
+
+    Also tell which samples the sentences are about.
+    """
     sentences = []
+    chosen = np.zeros(len(samples), dtype=bool)
     for side, texts in sides.items():
         found = list(map(find, texts))
         has_it = np.array([each is not None for each in found])
@@ -237,7 +248,8 @@ def _found_in(
                 f"{int(has_it.sum()):,} of {len(samples):,} {side} {what}: "
                 f"{samples.name_some(has_it)}."
             )
-    return " ".join(sentences)
+            chosen |= has_it
+    return " ".join(sentences), chosen
 
 
 def several_captions(samples: Samples) -> Iterator[Finding]:
@@ -250,7 +262,7 @@ def several_captions(samples: Samples) -> Iterator[Finding]:
             f"Of {count(len(samples), 'prediction')} looked at, {int(has_several.sum()):,} hold "
             f"several captions: {samples.name_some(has_several)}. Only the first is scored."
         )
-        yield note("input-dropped", message)
+        yield note("input-dropped", message, about=samples.numbers[has_several])
 
 
 def _find_flaw(reply: Any) -> _Flaw | None:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import chain, islice
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -23,7 +24,7 @@ from refeval.tasks.caption.references import joined_references, split_references
 from refeval.tasks.caption.texts import caption_in, letters_of, listed_words, references_in
 from refeval.tasks.caption.wrappers import without_markers, without_wrappers
 from refeval.tasks.overlap import first_that_holds
-from refeval.tasks.panels import Bar, Bars, Chart, Panel, Picture, Quote
+from refeval.tasks.panels import Bar, Bars, Chart, Numbers, Panel, Picture, Quote
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Task, Truth
 
 BLEUS = tuple(f"Bleu_{order}" for order in ngrams.ORDERS)
@@ -100,6 +101,7 @@ class CaptionTask(Task):
         self.settings = settings
         self.metrics = tuple(map(_metric, settings.metrics))
         self.uses_java = settings.engine == "pycocoevalcap"
+        self._ids_count_rows = False
 
         self.batch_size = _BATCH_SIZE
         self.samples_per_worker = _SAMPLES_PER_WORKER
@@ -252,9 +254,25 @@ class CaptionTask(Task):
             bars.append(Bar(label, items / len(scores), f"{items:,}"))
         return [Bars(f"Items by their own {run.headline}", bars)]
 
+    def for_pictures(self, samples: Samples) -> Self:
+        """Give the task that knows whether the ids only count the rows."""
+        task = copy(self)
+        numbers = [int(name) for name in samples.ids if name.isdecimal() and len(name) < 20]
+        task._ids_count_rows = bool(numbers) and max(numbers) <= 2 * len(numbers)
+        return task
+
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
-        """Show the image, and the caption beside its references."""
-        return [Picture(outcome.image), Quote(outcome.prediction, outcome.truth)]
+        """Show the image, the item's own metrics, and the caption above its references."""
+        values = {}
+        for metric in self.metrics:
+            value = (outcome.reading or {}).get(metric.name)
+            if value is not None:
+                values[metric.name] = f"{value * metric.scale:.1f}"
+        # Without a column of images, the id is often the file's name or COCO's number.
+        picture = Picture(
+            outcome.image or outcome.id, is_exact=self._ids_count_rows and not outcome.image
+        )
+        return [picture, Quote(outcome.prediction, outcome.truth), Numbers(values)]
 
     def _corpus_statistics(self, corpus: Measured, splits: Categories) -> dict[str, Floats]:
         """Compute each item's BLEU counts and CIDEr, with each split as a corpus of its own."""

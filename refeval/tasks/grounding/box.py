@@ -42,7 +42,7 @@ from refeval.tasks.grounding.spaces import LARGEST_RATIO
 from refeval.tasks.grounding.syntaxes import FIRST_POINT, FIRST_READ, Syntax
 from refeval.tasks.grounding.truth import SAME_TRUTH, on_image, read_true_boxes, sets_in_pixels
 from refeval.tasks.overlap import accuracy_curve, reaches
-from refeval.tasks.panels import Chart, Panel, Picture, Reply, Shape
+from refeval.tasks.panels import Chart, Numbers, Panel, Picture, Reply, Shape, as_coordinates
 from refeval.tasks.protocol import Batch, Chance, Metric, Rival, Scores, Task, Truth
 
 # Either may be the headline, so a run has both.
@@ -196,6 +196,10 @@ class BoxTask(Task):
             return False
         return name in self.settings.metrics or name not in _HEADLINES
 
+    def sample_metric(self, headline: str) -> Metric:
+        """A box's own score is its IoU, and a click's whether it hits."""
+        return Metric("Center_ACC" if headline == "Center_ACC" else "IoU")
+
     def charts(self, run: Run) -> list[Chart]:
         """Chart accuracy against the threshold of IoU, which says nothing about points."""
         if run.headline == "Center_ACC":
@@ -208,12 +212,14 @@ class BoxTask(Task):
         shapes = [Shape(outcome.truth, is_truth=True, in_ratios=truth_in_ratios)]
         reading = outcome.reading or {}
         answer = reading.get("box") or reading.get("point")
+        numbers = {"truth": as_coordinates(outcome.truth)}
         if answer:
+            numbers["prediction"] = as_coordinates(answer)
             # With a known size, the answer was placed in pixels.
             in_ratios = truth_in_ratios and not outcome.size
             shapes.append(Shape(answer, is_truth=False, in_ratios=in_ratios))
         picture = Picture(outcome.image, outcome.size, shapes)
-        return [picture, Reply(outcome.prediction, folded=bool(answer))]
+        return [picture, Numbers(numbers), Reply(outcome.prediction, folded=bool(answer))]
 
     def _place(self, samples: Samples, measured: Sequence[Floats]) -> tuple[PlacedReplies, Floats]:
         """Bring the answers and the true boxes into the same units."""

@@ -41,7 +41,7 @@ def angles_and_pages(samples: Samples) -> list[Finding]:
     for what, rows in (("an angle", has_angle), ("a page or a frame", has_page)):
         if rows.any():
             what = f"{what} in the answer, which is not scored"
-            findings.append(input_dropped(what, rows, samples.locate, _ONLY_BOXES))
+            findings.append(samples.dropped(what, rows, _ONLY_BOXES))
     return findings
 
 
@@ -56,7 +56,7 @@ def further_boxes(samples: Samples) -> list[Finding]:
         f"hold several boxes: {samples.name_some(has_several)}. "
         "Only the top-scored or else the first is the answer."
     )
-    return [note("input-dropped", message)]
+    return [note("input-dropped", message, about=samples.numbers[has_several])]
 
 
 def dropped_from_truths(texts: dict[int, str], size: int, locate: Locate) -> list[Finding]:

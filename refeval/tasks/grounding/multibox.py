@@ -25,7 +25,7 @@ from refeval.tasks.grounding.spaces import LARGEST_RATIO
 from refeval.tasks.grounding.syntaxes import Syntax
 from refeval.tasks.grounding.truth import SAME_TRUTH, on_image, read_true_sets, sets_in_pixels
 from refeval.tasks.overlap import first_that_holds
-from refeval.tasks.panels import Panel, Picture, Reply, Shape
+from refeval.tasks.panels import Numbers, Panel, Picture, Reply, Shape
 from refeval.tasks.protocol import Batch, Chance, Metric, Rival, Scores, Task, Truth
 
 # GREC's paper says IoU, and its script computes the generalised one.
@@ -175,6 +175,10 @@ class MultiboxTask(Task):
             return False
         return np.allclose(sets.boxes, others.boxes, atol=SAME_TRUTH)
 
+    def sample_metric(self, headline: str) -> Metric:
+        """A sample's own score is its F1."""
+        return Metric("F1")
+
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw all the true boxes and all the answers on the image."""
         shapes = []
@@ -186,7 +190,10 @@ class MultiboxTask(Task):
             in_ratios = max(box) <= LARGEST_RATIO and not outcome.size
             shapes.append(Shape(box, is_truth=False, in_ratios=in_ratios))
         picture = Picture(outcome.image, outcome.size, shapes)
-        return [picture, Reply(outcome.prediction, folded=bool(boxes))]
+        matched = (outcome.reading or {}).get("matched", 0)
+        counts = {"true boxes": len(outcome.truth), "predicted": len(boxes), "matched": matched}
+        numbers = Numbers({name: f"{number:,}" for name, number in counts.items()})
+        return [picture, numbers, Reply(outcome.prediction, folded=bool(boxes))]
 
     def _place(self, samples: Samples, lists: Lists) -> tuple[PlacedReplies, BoxSets]:
         """Bring the answers and the true boxes into the same units."""
@@ -261,7 +268,7 @@ def _unclear_nones(samples: Samples, replies: PlacedReplies, truths: BoxSets) ->
         "the reply counts as right, though it does not say that there is none: "
         f"{samples.name_some(is_unclear)}. Read those replies; if they are errors, run them again."
     )
-    return [warning("unclear-no-target", message)]
+    return [warning("unclear-no-target", message, about=samples.numbers[is_unclear])]
 
 
 def _tallies(matches: Matches, counted: Flags) -> Tallies:

@@ -178,7 +178,7 @@ class PlacedReplies:
         converted = self.samples_with(placed.strays & ~self.lacks_size)
         if converted.any():
             message = f"{account(converted)}, and read so: {samples.name_some(converted)}."
-            findings.append(note("mixed-coords", message))
+            findings.append(note("mixed-coords", message, about=samples.numbers[converted]))
 
         lost = self.samples_with(placed.strays & self.lacks_size)
         if lost.any():
@@ -187,9 +187,9 @@ class PlacedReplies:
                 f"{samples.name_some(lost)}. {GIVE_SIZES}"
             )
             if lost.mean() >= _MANY_UNPLACED:
-                findings.append(warning("no-image-size", message))
+                findings.append(warning("no-image-size", message, about=samples.numbers[lost]))
             else:
-                findings.append(note("no-image-size", message))
+                findings.append(note("no-image-size", message, about=samples.numbers[lost]))
         return findings
 
 

@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -30,10 +30,10 @@ from refeval.tasks.grounding.settings import PlaceSettings
 from refeval.tasks.grounding.syntaxes import Syntax
 from refeval.tasks.grounding.true_masks import read_true_mask
 from refeval.tasks.overlap import SLACK, first_that_holds
-from refeval.tasks.panels import TRUTH_COLOUR, Panel, Picture, Region, Reply, Shape
+from refeval.tasks.panels import TRUTH_COLOUR, Maps, Numbers, Painting, Panel, Picture, Reply, Shape
 from refeval.tasks.protocol import Batch, Chance, Metric, Rival, Scores, Task, Truth
+from refeval.tasks.segmentation.drawing import not_as_scored, reduced
 from refeval.tasks.segmentation.loading import provisional_hashes
-from refeval.tasks.segmentation.reporting import reduced
 
 _ANY_SIZE = np.array([8192.0, 8192.0])
 
@@ -174,14 +174,19 @@ class PointTask(Task):
         """Draw the true mask and the points on the image."""
         points = outcome.reading.get("points", [])
         shapes = [Shape(point, is_truth=False) for point in points]
-        picture = Picture(outcome.image, outcome.size, shapes)
-        with suppress(RefevalError):  # Its file has moved, or it was in memory.
-            size = np.array(outcome.size or (np.nan, np.nan))
-            mask = read_true_mask(outcome.truth, size, self.settings.threshold, outcome.id)
-            height, width = mask.shape
-            region = Region(reduced(mask.pixels()), TRUTH_COLOUR)
-            picture = Picture(outcome.image, outcome.size or (width, height), shapes, region)
-        return [picture, Reply(outcome.prediction, folded=bool(points))]
+        picture = Picture(outcome.image, outcome.size, shapes, partial(self._true_mask, outcome))
+        counts = {"points": len(points), "in the mask": outcome.reading.get("inside", 0)}
+        numbers = Numbers({name: f"{number:,}" for name, number in counts.items()})
+        return [picture, numbers, Reply(outcome.prediction, folded=bool(points))]
+
+    def _true_mask(self, outcome: Outcome) -> Maps:
+        size = np.array(outcome.size or (np.nan, np.nan))
+        mask = read_true_mask(outcome.truth, size, self.settings.threshold, outcome.id)
+        if mask.area != outcome.reading["true"]:
+            raise not_as_scored()
+        painting = Painting(reduced(mask.pixels()), [None, TRUTH_COLOUR])
+        height, width = mask.shape
+        return Maps({"truth": painting}, [(TRUTH_COLOUR, "true mask")], (width, height))
 
     def _place(self, samples: Samples, lists: Lists, masks: list[Mask]) -> PlacedReplies:
         """Place the points on their images. An image of unknown size is as large as its mask."""
@@ -274,7 +279,7 @@ def _empty(samples: Samples, masks: list[Mask]) -> list[Finding]:
         f"can hit: {samples.name_some(is_empty)}. Leave out the rows that have no target or, if a "
         "faint mask was lost, lower the setting threshold."
     )
-    return [warning("truth-empty", message)]
+    return [warning("truth-empty", message, about=samples.numbers[is_empty])]
 
 
 def _hashes(masks: list[Mask], wanted: Floats) -> Hashes:

@@ -1,6 +1,7 @@
 """Hold the accuracy that a file's own script recorded against ours, and explain any difference."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def recorded_findings(samples: Samples, answers: Answers, scores: BoxScores) -> 
         f"The file records {scores.headline} {percent(recorded)}; "
         f"its replies are worth {percent(computed)}. {reasons}"
     )
-    return [recorded_score_finding(recorded - computed, message)]
+    finding = recorded_score_finding(recorded - computed, message)
+    return [replace(finding, about=samples.numbers[differing])]
 
 
 def _recorded_hits(tags: Mapping[str, Sequence[Any]], headline: str) -> Floats | None:

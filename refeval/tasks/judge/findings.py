@@ -54,7 +54,7 @@ def _unverifiable(samples: Samples, checks: Sequence[Sequence[Check]]) -> Iterat
             "comparison it counts only if it shows a fault, which pulls the mean down. If these "
             "are no edits, the model has misjudged them: give your own checks, or use --mode soft."
         )
-        yield warning("unverifiable-checks", message)
+        yield warning("unverifiable-checks", message, about=samples.numbers[counts > 0])
 
 
 def _alike(checks: Sequence[Sequence[Check]]) -> Iterator[Finding]:
@@ -94,4 +94,4 @@ def _without_probabilities(
             f"of yes or no, and its hard answer stood in as 1 or 0: {samples.name_some(hard > 0)}. "
             "Run with --fresh on a server that returns logprobs, or with --local."
         )
-        yield warning("no-probabilities", message)
+        yield warning("no-probabilities", message, about=samples.numbers[hard > 0])

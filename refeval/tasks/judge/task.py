@@ -2,14 +2,14 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from refeval.core.columns import Categories, Floats
-from refeval.core.document import Grid, Line, Paragraph, Section, Tone
+from refeval.core.document import Grid, Line, Paragraph, Section
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote
 from refeval.core.run import Run
@@ -18,6 +18,7 @@ from refeval.core.tallies import DERIVED, Sums, Tallies
 from refeval.formats.table import Table
 from refeval.formats.values import as_names, first_values, is_nothing, structure_in
 from refeval.stats.arrays import ratio
+from refeval.tasks.judge import cards
 from refeval.tasks.judge.checks import DIMENSIONS, Check, read_checks, with_inherited_failures
 from refeval.tasks.judge.findings import findings_of
 from refeval.tasks.judge.recognition import holds_verdicts
@@ -30,7 +31,7 @@ from refeval.tasks.judge.rubric import (
     why_unscored,
 )
 from refeval.tasks.judge.soft import MEANS, SOFT_SCORES, soft_scores
-from refeval.tasks.panels import Bar, Bars, Chart, Panel, Picture, Step, Verdict
+from refeval.tasks.panels import Bar, Bars, Chart, Panel, Step
 from refeval.tasks.protocol import Batch, Metric, Part, Scores, Task, Truth
 
 # The columns that say who judged, and how.
@@ -39,10 +40,6 @@ _LEVELS = range(ALL_FAIL, ALL_PASS + 1)
 # What DSG and DPG-Bench report. Only a run whose checks have categories gets it.
 _MEAN_PASS_RATE = "mean_pass_rate"
 _SLICED_CHECKS = "check_category"
-
-_TONES: dict[str, Tone] = {"pass": "good", "minor": "caution", "fail": "bad"}
-# This keeps a card of the gallery readable. Every check counts in the scores.
-_MOST_CHECKS_ON_A_CARD = 40
 
 
 class _Item(NamedTuple):
@@ -84,10 +81,6 @@ class JudgeTask(Task):
         readings = [item.reading for item in items]
         _add_images(readings, samples)
 
-        spread = {}
-        for name in SCORES:
-            values = [reading["scores"][name] for reading in readings]
-            spread[name] = [values.count(level) for level in _LEVELS]
         overall = np.array([reading["scores"]["overall"] for reading in readings], dtype=float)
         has_failed = np.isnan(overall) & (samples.statuses != Status.missing)
         tallies = _tallies([(reading["scores"], reading["checks"]) for reading in readings])
@@ -103,7 +96,7 @@ class JudgeTask(Task):
             settings=rules,
             rules=rules,
             findings=list(findings_of(samples, [item.checks for item in items])),
-            details={"spread": spread},
+            details={"spread": _spread(readings)},
         )
 
     def compute(self, sums: Sums) -> Mapping[str, Floats]:
@@ -141,6 +134,26 @@ class JudgeTask(Task):
         """Leave each dimension's soft scores to a table of their own."""
         return name in MEANS or name not in SOFT_SCORES
 
+    def perfect_tallies(self, outcomes: Outcomes, headline: str) -> Tallies:
+        """Give each item that has a score a 4."""
+        return _with_top_scores(outcomes.tallies)
+
+    def details_of_part(self, run: Run, outcomes: Outcomes) -> dict[str, Any]:
+        """Count the items of each score anew."""
+        return {"spread": _spread(list(outcomes.readings))}
+
+    def scored_files(self, outcomes: Outcomes) -> Iterator[str]:
+        """Name the images that were judged, and their sources."""
+        for reading in outcomes.readings:
+            yield from map(str, [*reading.get("images", ()), *reading.get("sources", ())])
+
+    def tie_breaks(self, outcomes: Outcomes) -> Floats:
+        """Rank the items of one level by their soft mean or, without one, their pass rate."""
+        tallies = outcomes.tallies
+        pass_rates = ratio(tallies.column("passed"), tallies.column("checks"))
+        is_soft = tallies.column("soft_mean-items") > 0
+        return np.where(is_soft, tallies.column("soft_mean"), pass_rates)
+
     def tables(self, run: Run) -> list[Section]:
         """Count the items of each score. For a run of one item, also list its checks."""
         rows = []
@@ -168,14 +181,8 @@ class JudgeTask(Task):
         return charts
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
-        """Show the first image that was judged, and each check's verdict."""
-        images = outcome.reading.get("images") or [outcome.image or ""]
-        panels: list[Panel] = [Picture(str(images[0]))]
-        checks = outcome.reading["checks"]
-        for check in checks[:_MOST_CHECKS_ON_A_CARD]:
-            evidence = _evidence(check, checks)
-            panels.append(Verdict(check["verdict"], _tone(check), check["question"], evidence))
-        return panels
+        """Show the scores, the source of an edit, and each image with its own verdicts."""
+        return cards.panels(outcome)
 
     def steps(self, outcome: Outcome) -> list[Step]:
         """Give the scores. The checks, which are the reply, follow as remarks."""
@@ -190,27 +197,19 @@ class JudgeTask(Task):
         lines = []
         checks = outcome.reading["checks"]
         for check in checks:
-            label = Line(f"{check['verdict']} ({check['dimension']}):", _tone(check))
-            text = Line(f"{check['question']} {_evidence(check, checks)}")
+            label = Line(f"{check['verdict']} ({check['dimension']}):", cards.tone_of(check))
+            text = Line(f"{check['question']} {cards.evidence_for(check, checks)}")
             lines.append(Paragraph(label, text))
         return lines
 
 
-def _tone(check: Mapping[str, Any]) -> Tone:
-    return _TONES.get(check["verdict"], "faint")
-
-
-def _evidence(check: Mapping[str, Any], checks: Sequence[Mapping[str, Any]]) -> str:
-    """Give what the judge saw, and any parent whose failure overrules that."""
-    parts = [check.get("evidence", "")]
-    if "p_yes" in check and not check.get("stood_in"):
-        parts.append(f"(P(yes) = {check['p_yes']:.3f})")
-    for other in checks:
-        is_parent = other["id"] in check["parents"] and other["image"] == check["image"]
-        if is_parent and other["verdict"] == "fail":
-            parts.append(f"(Its parent fails: {other['question']})")
-            break
-    return " ".join(parts).lstrip()
+def _spread(readings: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
+    """Count the items at each level of each score."""
+    spread = {}
+    for name in SCORES:
+        values = [reading["scores"][name] for reading in readings]
+        spread[name] = [values.count(level) for level in _LEVELS]
+    return spread
 
 
 def _soft_scores_by_dimension(run: Run) -> Grid:
@@ -255,11 +254,14 @@ def _scores_of_part(checks: list[dict[str, Any]]) -> dict[str, float | None]:
 
 
 def _add_images(readings: Sequence[dict[str, Any]], samples: Samples) -> None:
-    """Add to each reading the images that were judged, where its row lists them."""
-    for reading, cell in zip(readings, samples.tags.get("reply_imgs", ()), strict=False):
-        images = structure_in(cell)
-        if isinstance(images, list):
-            reading["images"] = images
+    """Add to each reading the images that were judged and their sources, if its row lists them."""
+    for key, name in (("images", "reply_imgs"), ("sources", "source_imgs")):
+        for reading, cell in zip(readings, samples.tags.get(name, ()), strict=False):
+            images = structure_in(cell)
+            if isinstance(images, list):
+                reading[key] = images
+            elif key == "sources" and isinstance(images, str) and images:
+                reading[key] = [images]
 
 
 def _stated_rules(samples: Samples) -> dict[str, str]:
@@ -318,7 +320,7 @@ def _tally_of(metric: str) -> str:
 
 def _with_top_scores(tallies: Tallies) -> Tallies:
     """Give the tallies that the headline would have if every item with a score had a 4."""
-    has_score = tallies.entries["overall-items"].values
+    has_score = tallies.column("overall-items")
     return Tallies.dense({"overall": ALL_PASS * has_score, "overall-items": has_score})
 
 

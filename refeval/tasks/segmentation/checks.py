@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refeval.core.columns import Flags, Floats, Indices
+from refeval.core.columns import Flags, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, count, first_few, note, percent, warning
 from refeval.core.samples import Samples
@@ -190,16 +190,22 @@ def averaging_findings(
     if absent == "one":
         message += "With absent=one, each class that an image lacks scores 1."
         return [note("averaging-differs", message)]
+    is_named = np.zeros(len(samples), dtype=bool)
     if pooled < per_image:
         message += _why_pooled_is_lower(per_class, confusion, classes)
     else:
-        message += _why_per_image_is_lower(samples, image_scores)
+        lowest = np.sort(image_scores[~np.isnan(image_scores)])[:_LOWEST_TO_NAME]
+        is_named = image_scores <= lowest[-1]
+        message += (
+            "Per image, a small object or a few stray pixels of a class weigh as much as a large "
+            f"object. The lowest images are {samples.name_some(is_named)}."
+        )
     smoothed = float(mean_of_defined(per_class.image_scores("one")))
     message += (
         " A per-image script that adds 1e-6 above and below (absent=one) "
         f"would print {percent(smoothed)}."
     )
-    return [note("averaging-differs", message)]
+    return [note("averaging-differs", message, about=samples.numbers[is_named])]
 
 
 def _why_pooled_is_lower(per_class: PerClass, confusion: Indices, classes: Classes) -> str:
@@ -215,14 +221,4 @@ def _why_pooled_is_lower(per_class: PerClass, confusion: Indices, classes: Class
     return (
         "Pooled, a class weighs the same however few images have it, "
         f"and {len(low)} score low: {', '.join(lowest)}."
-    )
-
-
-def _why_per_image_is_lower(samples: Samples, image_scores: Floats) -> str:
-    defined = image_scores[~np.isnan(image_scores)]
-    lowest = np.sort(defined)[:_LOWEST_TO_NAME]
-    names = samples.name_some(image_scores <= lowest[-1])
-    return (
-        "Per image, a small object or a few stray pixels of a class weigh as much as a large "
-        f"object. The lowest images are {names}."
     )

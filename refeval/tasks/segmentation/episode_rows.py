@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from refeval.core.columns import ABSENT, concatenate, constant
 from refeval.core.errors import RefevalError
 from refeval.core.join import UNPAIRED, join
 from refeval.core.messages import Finding, count, first_few, note, quote, warning
-from refeval.core.samples import Locate, Rows, locate_across
+from refeval.core.samples import Locate, Rows, locate_across, unanswered_numbers
 from refeval.datasets import voc
 from refeval.datasets.folds import FOLDS, Benchmark, fold_classes, names_of
 from refeval.formats.images import image_key
@@ -73,6 +75,7 @@ def arrange(
         header=rows.header,
         origin=origin,
         findings=findings,
+        taken=np.concatenate([rows.numbers, unanswered_numbers(missing)]),
     )
 
 

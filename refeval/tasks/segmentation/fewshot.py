@@ -25,6 +25,7 @@ from refeval.stats.arrays import mean_of_defined, ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
 from refeval.tasks.segmentation.checks import Rescored, void_findings
+from refeval.tasks.segmentation.drawing import mask_maps, pixel_panels
 from refeval.tasks.segmentation.episode_rows import arrange
 from refeval.tasks.segmentation.episode_truths import (
     Measured,
@@ -43,8 +44,9 @@ from refeval.tasks.segmentation.overlaps import (
     inversion_findings,
     measure_overlap,
     same_true_areas,
+    true_areas,
 )
-from refeval.tasks.segmentation.reporting import class_chart, class_table, mask_maps, pixel_panels
+from refeval.tasks.segmentation.reporting import class_chart, class_table
 from refeval.tasks.segmentation.soft import Cut, Threshold
 
 # The class under which the tallies keep everything that is not the episode's object.
@@ -116,7 +118,8 @@ class FewShotTask(PixelTask):
 
     def prepare(self, samples: Samples) -> Self:
         """Return the task for the benchmark that the episodes were arranged by."""
-        task = type(self)(self.settings.replace(benchmark=samples.origin.benchmark))
+        benchmark = samples.origin.benchmark or self.settings.benchmark
+        task = type(self)(self.settings.replace(benchmark=benchmark))
         task.cut = self.cut and self.cut.fitted_to(samples)
         return task
 
@@ -199,6 +202,31 @@ class FewShotTask(PixelTask):
         """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
 
+    def perfect_tallies(self, outcomes: Outcomes, headline: str) -> Tallies:
+        """Take each true mask for its own prediction. The background has no part in mIoU."""
+        keys = []
+        unions = np.zeros(len(outcomes))
+        for row, tally in enumerate(outcomes.tallies.slice(0, len(outcomes))):
+            start = f"union:{outcomes.samples.tags['class'][row]}:"
+            name = next((name for name in tally if name.startswith(start)), None)
+            keys.append(name and name.removeprefix("union:"))
+            unions[row] = tally.get(name or "", 0)
+        pairs = zip(keys, true_areas(outcomes, unions).tolist(), strict=True)
+        return Tallies.sparse(
+            {f"shared:{key}": area, f"union:{key}": area} if key else {} for key, area in pairs
+        )
+
+    def details_of_part(self, run: Run, outcomes: Outcomes) -> dict[str, Any]:
+        """Score the classes anew."""
+        benchmark = self.settings.benchmark or "coco20i"
+        details = {key: run.details[key] for key in run.details.keys() & {"object_value"}}
+        classes = _class_rows(outcomes.samples, outcomes.tallies.totals(), benchmark)
+        return {"classes": classes, **details}
+
+    def sample_metric(self, headline: str) -> Metric:
+        """An episode's own score is its IoU."""
+        return Metric("IoU")
+
     def tables(self, run: Run) -> list[Section]:
         """List the classes' IoUs."""
         return [class_table(run)]
@@ -210,7 +238,7 @@ class FewShotTask(PixelTask):
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw an episode's image, its two masks and their differences."""
         value = run.details.get("object_value") or outcome.tags["class"]
-        return pixel_panels(outcome, partial(self._maps, value))
+        return pixel_panels(outcome, partial(self._maps, value, outcome))
 
     def _maps(self, value: int, outcome: Outcome) -> Maps:
         label = load_pixels(outcome.truth, self._legend, "")
@@ -375,5 +403,5 @@ def _coverage_findings(samples: Samples, overlaps: Overlaps, benchmark: Benchmar
             f"In {count(int(is_empty.sum()), 'episode')} the class is not in the label: "
             f"{samples.name_some(is_empty)}. Classes count from 1, as the labels' values do."
         )
-        findings.append(warning("class-not-in-label", message))
+        findings.append(warning("class-not-in-label", message, about=samples.numbers[is_empty]))
     return findings

@@ -3,9 +3,10 @@
 import os
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
@@ -77,6 +78,12 @@ class PixelTask(Task):
         except RefevalError:  # The run itself will say what is wrong with the rows' own.
             return np.zeros(len(rows), dtype=bool)
         return scores.item_scores < _SAME_MASK_IOU
+
+    def for_pictures(self, samples: Samples) -> Self:
+        """Give the task that knows whether the predictions are soft, if their files are there."""
+        with suppress(RefevalError):
+            return self.prepare(samples)
+        return self
 
     def split_batch(
         self, predictions: Any, truths: Any, columns: Mapping[str, Any]

@@ -8,7 +8,7 @@ import numpy as np
 from refeval.core.columns import Floats
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, count, quote, warning
-from refeval.core.samples import Rows, Samples, input_dropped
+from refeval.core.samples import Rows, Samples
 from refeval.formats.masks import SCORE_KEYS, is_lossy_path, is_rle, is_run_text, scores_of_parts
 from refeval.formats.table import find_column
 from refeval.formats.values import structure_in
@@ -76,7 +76,7 @@ def candidate_findings(samples: Samples, *, picks_best: bool) -> list[Finding]:
     if has_scores.any() and picks_best:
         return []
     if has_scores.any():
-        return [input_dropped(what, has_scores, samples.locate, remedy, {"candidates": "best"})]
+        return [samples.dropped(what, has_scores, remedy, {"candidates": "best"})]
 
     # Scores in a column of their own are not read.
     for key in SCORE_KEYS:
@@ -86,7 +86,7 @@ def candidate_findings(samples: Samples, *, picks_best: bool) -> list[Finding]:
         has_scores = np.array(list(map(_has_a_score_each, answers, column)))
         if has_scores.any():
             remedy += " Otherwise save only the best."
-            return [input_dropped(what, has_scores, samples.locate, remedy)]
+            return [samples.dropped(what, has_scores, remedy)]
     return []
 
 

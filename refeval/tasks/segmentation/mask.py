@@ -22,6 +22,7 @@ from refeval.stats.arrays import ratio
 from refeval.tasks.overlap import accuracy_curve, reaches
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
+from refeval.tasks.segmentation.drawing import mask_maps, pixel_panels
 from refeval.tasks.segmentation.loading import PixelTask, Resize, place_of, provisional_hashes
 from refeval.tasks.segmentation.lookalikes import (
     candidate_findings,
@@ -43,8 +44,8 @@ from refeval.tasks.segmentation.overlaps import (
     read_predicted,
     read_true,
     same_true_areas,
+    true_areas,
 )
-from refeval.tasks.segmentation.reporting import mask_maps, pixel_panels
 from refeval.tasks.segmentation.soft import Cut, Threshold, empty_truth_findings
 
 # The thresholds of IoU at which papers on referring segmentation report precision.
@@ -201,18 +202,25 @@ class MaskTask(PixelTask):
         """Tell whether two runs' true masks have the same areas."""
         return same_true_areas(baseline, other)
 
+    def perfect_tallies(self, outcomes: Outcomes, headline: str) -> Tallies:
+        """Take each true mask for its own prediction."""
+        areas = true_areas(outcomes, outcomes.tallies.column("union"))
+        return Tallies.dense({"intersection": areas, "union": areas})
+
+    def sample_metric(self, headline: str) -> Metric:
+        """A sample's own score is its IoU."""
+        return Metric("IoU")
+
     def charts(self, run: Run) -> list[Chart]:
         """Chart precision against the threshold of IoU, over the rows that P@t counts."""
-        tallies = run.outcomes.tallies
-        own_sums = Sums(tallies.names, tallies.sum_by(np.arange(tallies.size), tallies.size))
-        ious = run.outcomes.scores[own_sums[_NOT_IN_PRECISION] == 0]
+        ious = run.outcomes.scores[run.outcomes.tallies.column(_NOT_IN_PRECISION) == 0]
         if not len(ious):
             return []
         return [accuracy_curve(ious)]
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw a sample's image, its two masks and their differences."""
-        return pixel_panels(outcome, partial(_maps, self._reading))
+        return pixel_panels(outcome, partial(_maps, self._reading, outcome))
 
     @property
     def _reading(self) -> Reading:
@@ -309,6 +317,8 @@ def _maps(reading: Reading, outcome: Outcome) -> Maps:
     elif outcome.status == "scored":
         answer = read_predicted(outcome.prediction, None, reading, "")
         shape = plane_of(answer) if answer else None
+    if shape is None and _is_polygons(outcome.truth):
+        shape = _canvas(None, outcome.truth, reading)
 
     target = read_true(outcome.truth, shape, reading, "")
     if target is None:  # There is no object, and perhaps no size either.

@@ -388,6 +388,12 @@ def _reading(shared: int, predicted: int, true: int, error: str | None) -> dict[
     return {"shared": shared, "predicted": predicted, "true": true}
 
 
+def true_areas(outcomes: Outcomes, unions: Floats) -> Floats:
+    """Give each sample's true area. One whose mask could not be read has that as its union."""
+    pairs = zip(outcomes.readings, unions.tolist(), strict=True)
+    return np.array([reading.get("true", union) for reading, union in pairs], dtype=float)
+
+
 def same_true_areas(baseline: Outcomes, other: Outcomes) -> bool:
     """Tell whether two runs' true masks have the same areas, whatever their paths and forms."""
     for reading, other_reading in zip(baseline.readings, other.readings, strict=True):

@@ -1,38 +1,17 @@
-"""What a report shows of segmentation: a sample's pixel maps, and a run's tables and charts."""
+"""What a report shows of a run of segmentation: tables and charts of its classes."""
 
 import heapq
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from refeval.core.columns import Flags
+from refeval.core.columns import Indices
 from refeval.core.document import Block, Grid, Line, Section
-from refeval.core.errors import RefevalError
 from refeval.core.messages import percent
 from refeval.core.run import Run
-from refeval.core.samples import Outcome
-from refeval.formats.pixels import Pixels, histogram
-from refeval.tasks.panels import (
-    COLOURS,
-    PREDICTION_COLOUR,
-    TRUTH_COLOUR,
-    Bar,
-    Bars,
-    Chart,
-    Maps,
-    Matrix,
-    Panel,
-    Picture,
-    Region,
-    shown_shape,
-)
-from refeval.tasks.segmentation.loading import fitted, middle_slice
-from refeval.tasks.segmentation.overlaps import Reading, read_predicted
-
-_VOID_COLOUR = "#ffffff"
-_OTHER_COLOUR = "#555555"
-_ERROR_COLOUR = "#222222"
+from refeval.stats.arrays import ratio
+from refeval.tasks.panels import Bar, Bars, Chart, Matrix
 
 _MOST_CLASS_ROWS = 30
 _MOST_CONFUSIONS = 5
@@ -41,78 +20,31 @@ _MOST_BARS = 40
 _MOST_MATRIX_ROWS = 21
 
 
-# A sample.
+def class_rows(names: Mapping[int, str], areas: Indices, images: Indices) -> list[dict[str, Any]]:
+    """Give the scores of these classes, with None for those that are undefined.
 
-
-def pixel_panels(outcome: Outcome, draw: Callable[[Outcome], Maps]) -> list[Panel]:
-    """Give a sample's image and its maps. A report never fails for pixels that it cannot have."""
-    try:
-        maps = draw(outcome)
-    except (RefevalError, ValueError, TypeError, AttributeError):
-        maps = Maps()  # Its files have moved, or it was in memory.
-    return [Picture(outcome.image), maps]
-
-
-def mask_maps(outcome: Outcome, reading: Reading, true: Flags, void: Flags) -> Maps:
-    """Draw the true mask, the outcome's predicted one, and where they differ."""
-    predicted = np.zeros_like(true)
-    if outcome.status == "scored":
-        answer = read_predicted(outcome.prediction, (true.shape[-2], true.shape[-1]), reading, "")
-        if answer:
-            predicted = fitted(answer.pixels(), true.shape, "nearest", "")
-
-    true = reduced(true)
-    predicted = reduced(predicted)
-    voids = Region(reduced(void), _VOID_COLOUR)
-    missed = Region(true & ~predicted, TRUTH_COLOUR)
-    extra = Region(predicted & ~true, PREDICTION_COLOUR)
-    maps = {
-        "truth": [Region(true, TRUTH_COLOUR), voids],
-        "prediction": [Region(predicted, PREDICTION_COLOUR), voids],
-        "errors": [missed, extra, voids],
-    }
-    return Maps(maps, legend={TRUTH_COLOUR: "missed", PREDICTION_COLOUR: "extra"})
-
-
-def class_maps(true: Pixels, predicted: Pixels, void: Flags, names: Mapping[int, str]) -> Maps:
-    """Draw each pixel's true class, its predicted one, and where they differ.
-
-    The largest classes get a colour each, and the background none.
+    `areas` has three rows: each class's shared, true and predicted pixels.
     """
-    counted = np.concatenate([true[~void], predicted[~void]])
-    areas = histogram(counted) if len(counted) else {}
-    classes = [index for index in areas if names.get(index, "background") != "background"]
-    classes.sort(key=lambda index: -areas[index])
-
-    true_regions = []
-    predicted_regions = []
-    legend = {}
-    for rank, index in enumerate(classes):
-        if rank < len(COLOURS):
-            colour = COLOURS[rank]
-            legend[colour] = names[index]
-        else:
-            colour = _OTHER_COLOUR
-            legend[colour] = "other"
-        true_regions.append(Region(true == index, colour))
-        predicted_regions.append(Region(predicted == index, colour))
-
-    voids = Region(void, _VOID_COLOUR)
-    maps = {
-        "label": [*true_regions, voids],
-        "prediction": [*predicted_regions, voids],
-        "errors": [Region(true != predicted, _ERROR_COLOUR), voids],
+    shared, true, predicted = areas
+    columns = {
+        "IoU": ratio(shared, true + predicted - shared),
+        "recall": ratio(shared, true),
+        "precision": ratio(shared, predicted),
+        "Dice": ratio(2 * shared, true + predicted),
+        "pixels": true,
+        "images": images,
     }
-    return Maps(maps, legend)
+    rows = []
+    for index, name in names.items():
+        row: dict[str, Any] = {"id": index, "name": name}
+        for key, column in columns.items():
+            value = column[index].item()
+            row[key] = None if np.isnan(value) else value
+        rows.append(row)
+    return rows
 
 
-def reduced(pixels: Pixels) -> Pixels:
-    """Scale a map down to the size at which the gallery shows it."""
-    pixels = middle_slice(pixels)
-    return fitted(pixels, shown_shape(pixels.shape), "nearest", "")
-
-
-# A run's tables.
+# Tables.
 
 
 def class_table(run: Run) -> Section:
@@ -166,7 +98,7 @@ def _scored_classes(run: Run) -> list[Mapping[str, Any]]:
     return [row for row in run.classes if row["IoU"] is not None]
 
 
-# A run's charts.
+# Charts.
 
 
 def class_chart(run: Run) -> list[Chart]:
@@ -191,11 +123,18 @@ def confusion_chart(run: Run) -> list[Chart]:
     shown = heapq.nlargest(_MOST_MATRIX_ROWS, classes, key=lambda row: row["pixels"])
     shown.sort(key=lambda row: row["id"])
 
-    rows = []
+    names = [row["name"] for row in shown]
+
+    counts = []
     for true in shown:
         pixels = run.details["confusion"][true["id"]]
-        rows.append([pixels[predicted["id"]] / max(true["pixels"], 1) for predicted in shown])
+        in_shown = [pixels[predicted["id"]] for predicted in shown]
+        # The rest went to a class that is not shown, or to none.
+        counts.append([*in_shown, true["pixels"] - sum(in_shown)])
     title = "Confusion: % of each true class, by row"
     if len(shown) < len(classes):
         title += f" (the {len(shown)} largest)"
-    return [Matrix(title, [row["name"] for row in shown], rows)]
+    if len(shown) < len(classes) or any(row[-1] for row in counts):
+        names.append("other")
+    rows = [[pixels / max(sum(row), 1) for pixels in row[: len(names)]] for row in counts]
+    return [Matrix(title, names, rows)]

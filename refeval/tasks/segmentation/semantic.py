@@ -19,14 +19,12 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding
 from refeval.core.run import Run, as_json
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples
-from refeval.core.tallies import Sums, Tallies
+from refeval.core.tallies import Entries, Sums, Tallies
 from refeval.datasets.classes import BUILT_IN, Classes, as_ranges, built_in, numbered
 from refeval.formats.labels.label import UNKNOWN_LEGEND, VOC_LEGEND
-from refeval.formats.pixels import Pixels, histogram
-from refeval.stats.arrays import ratio
 from refeval.tasks.panels import Chart, Maps, Panel
 from refeval.tasks.protocol import Batch, Chance, Metric, Scores, Truth
-from refeval.tasks.segmentation import checks, reporting
+from refeval.tasks.segmentation import checks, drawing, reporting
 from refeval.tasks.segmentation.categories import category_tallies
 from refeval.tasks.segmentation.confusion import Cells, NoClassError, Sources, to_cells
 from refeval.tasks.segmentation.conventions import Reread
@@ -35,7 +33,7 @@ from refeval.tasks.segmentation.diagnosis import Diagnosis
 from refeval.tasks.segmentation.id_list import only_listed
 from refeval.tasks.segmentation.loading import PixelTask, fitted, middle_slice, read_label_truth
 from refeval.tasks.segmentation.lookalikes import refuse_unread_forms
-from refeval.tasks.segmentation.miou import PerClass, class_ious, compute, pooled_miou
+from refeval.tasks.segmentation.miou import PerClass, compute, pooled_miou
 from refeval.tasks.segmentation.orientation import ImageLayout
 from refeval.tasks.segmentation.scheme import (
     Scheme,
@@ -60,6 +58,8 @@ _NO_RULES = (
     "prediction_offset",
     "prediction_layout",
 )
+# How the tallies of a class's areas start.
+_AREAS = ("shared:", "true:", "predicted:")
 
 
 class SemanticTask(PixelTask):
@@ -213,6 +213,29 @@ class SemanticTask(PixelTask):
         """Tell whether two runs' labels have the same area of each class, whatever their paths."""
         return _true_areas(baseline) == _true_areas(other)
 
+    def perfect_tallies(self, outcomes: Outcomes, headline: str) -> Tallies:
+        """Take each label for its own prediction."""
+        entries: dict[str, Entries] = {}
+        for name, areas in outcomes.tallies.entries.items():
+            if name.startswith("true:"):
+                entries |= {kind + name.removeprefix("true:"): areas for kind in _AREAS}
+        return Tallies(len(outcomes), dict(sorted(entries.items())))
+
+    def details_of_part(self, run: Run, outcomes: Outcomes) -> dict[str, Any]:
+        """Score the classes anew. A run keeps no confusions of single images."""
+        assert self.classes
+        indices = range(len(self.classes.names))
+        sums = outcomes.tallies.totals()
+        areas = [[sums[f"{kind}{index}"][0] for index in indices] for kind in _AREAS]
+        images = [np.count_nonzero(outcomes.tallies.column(f"true:{index}")) for index in indices]
+        rows = reporting.class_rows(
+            _names_in(run), np.array(areas, dtype=np.int64), np.array(images)
+        )
+        return {
+            "classes": rows,
+            **{key: run.details[key] for key in run.details.keys() & {"class_file"}},
+        }
+
     def tables(self, run: Run) -> list[Section]:
         """List the classes' scores, and the commonest confusions."""
         return [reporting.class_table(run), reporting.confusion_table(run)]
@@ -223,8 +246,7 @@ class SemanticTask(PixelTask):
 
     def panels(self, run: Run, outcome: Outcome) -> list[Panel]:
         """Draw a sample's image, its label, its prediction and their differences."""
-        names = {row["id"]: row["name"] for row in run.classes}
-        return reporting.pixel_panels(outcome, partial(self._maps, names))
+        return drawing.pixel_panels(outcome, partial(self._maps, run, outcome))
 
     def _with(self, settings: SemanticSettings, inferred: Classes | None) -> Self:
         task = type(self)(settings, inferred)
@@ -297,28 +319,32 @@ class SemanticTask(PixelTask):
             others_have_void=bool(new_cells.has_void.any()),
         )
 
-    def _maps(self, names: Mapping[int, str], outcome: Outcome) -> Maps:
+    def _maps(self, run: Run, outcome: Outcome) -> Maps:
         """Draw a sample by the rules that scored it."""
         assert self.classes
         counter = self.for_checks()._counter
-        label = counter.read_label(outcome.truth, "").indices
-        answer = np.array([[NO_PREDICTION]])
         prediction = outcome.prediction if outcome.status == "scored" else None
-        if prediction is not None:
-            answer = counter.read_prediction(prediction, "").indices
+        counted = counter.count(Batch([""], [prediction], [outcome.truth], np.zeros((1, 2))))
         scheme = Scheme(self.classes, self.settings)
         if self.classes.numberings:  # Where the run's settings name none, this sample decides.
-            counted = counter.count(Batch([""], [prediction], [outcome.truth], np.zeros((1, 2))))
             scheme = choose_scheme(self.classes, self.settings, counted, outcome.truth)
-        if not _is_as_scored(label, scheme, outcome):
-            return Maps()
+        _require_as_scored(counted, scheme, outcome)
 
-        label = reporting.reduced(label).astype(np.int64)
-        answer = fitted(middle_slice(answer), label.shape, "nearest", "").astype(np.int64)
-        true = scheme.true_classes(label)
+        label = counter.read_label(outcome.truth, "").indices
+        answer = np.array([[NO_PREDICTION]])
+        if prediction is not None:
+            answer = counter.read_prediction(prediction, "").indices
+        small_label = drawing.reduced(label).astype(np.int64)
+        answer = fitted(middle_slice(answer), small_label.shape, "nearest", "").astype(np.int64)
+        true = scheme.true_classes(small_label)
         predicted = scheme.predicted_classes(answer)
-        indices = np.where(predicted.is_void, NO_PREDICTION, predicted.indices)
-        return reporting.class_maps(true.indices, indices, true.is_void, names)
+        return drawing.class_maps(
+            outcome,
+            true=np.where(true.is_void, drawing.NO_CLASS, true.indices),
+            predicted=np.where(predicted.is_void, drawing.NO_CLASS, predicted.indices),
+            names=_names_in(run),
+            shape=label.shape,
+        )
 
 
 def _tallies(
@@ -359,18 +385,21 @@ def _class_file(classes: Classes) -> dict[str, Any]:
     return {"class_file": as_json(classes.as_written)}
 
 
-def _is_as_scored(label: Pixels, scheme: Scheme, outcome: Outcome) -> bool:
-    """Tell whether a label's classes have the areas in its tally.
+def _require_as_scored(counted: Counted, scheme: Scheme, outcome: Outcome) -> None:
+    """Raise an error unless one sample's pixels give the areas in its tally.
 
-    The file may have changed since, and a run may have been saved without its `class_file`.
+    Its files may have changed since, and a run may have been saved without its `class_file`.
     """
-    values, pixels = np.array(list(histogram(label).items())).T
-    true = scheme.true_classes(values)
-    for index in np.unique(true.indices[~true.is_void]).tolist():
-        area = pixels[(true.indices == index) & ~true.is_void].sum()
-        if area != outcome.tally.get(f"true:{index}"):
-            return False
-    return True
+    try:
+        cells = to_cells(
+            counted.pairs, scheme, Sources([""], [outcome.truth], [outcome.prediction])
+        )
+    except NoClassError:
+        raise drawing.not_as_scored() from None
+    [tally] = PerClass.of(cells).tallies(scheme.settings).slice(0, 1)
+    for name in {*tally, *outcome.tally}:
+        if name.startswith(_AREAS) and tally.get(name) != outcome.tally.get(name):
+            raise drawing.not_as_scored()
 
 
 def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
@@ -379,26 +408,12 @@ def _true_areas(outcomes: Outcomes) -> list[dict[str, float]]:
     return Tallies(len(outcomes), true_entries).slice(0, len(outcomes))
 
 
+def _names_in(run: Run) -> dict[int, str]:
+    return {row["id"]: row["name"] for row in run.classes}
+
+
 def _class_rows(classes: Classes, confusion: Indices, images: Indices) -> list[dict[str, Any]]:
-    """Give the scores of each class that is not ignored, with None for those that are undefined."""
-    shared = np.diag(confusion)
-    true = confusion.sum(axis=1)
-    predicted = confusion[:, :-1].sum(axis=0)
-    columns = {
-        "IoU": class_ious(confusion),
-        "recall": ratio(shared, true),
-        "precision": ratio(shared, predicted),
-        "Dice": ratio(2 * shared, true + predicted),
-        "pixels": true,
-        "images": images,
-    }
-    rows = []
-    for index, name in enumerate(classes.names):
-        if index in classes.ignore:
-            continue
-        row: dict[str, Any] = {"id": index, "name": name}
-        for key, column in columns.items():
-            value = column[index].item()
-            row[key] = None if np.isnan(value) else value
-        rows.append(row)
-    return rows
+    """Give the scores of each class that is not ignored."""
+    names = {index: name for index, name in enumerate(classes.names) if index not in classes.ignore}
+    areas = np.array([np.diag(confusion), confusion.sum(axis=1), confusion[:, :-1].sum(axis=0)])
+    return reporting.class_rows(names, areas, images)

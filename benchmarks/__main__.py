@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = ["boxes", "reward", "labels", "semantic", "captions", "endpoint", "scale"]
+BENCHMARKS = ["boxes", "reward", "labels", "semantic", "captions", "endpoint", "page", "scale"]
 
 
 def main() -> None:

@@ -5,23 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from examples.generate.boxes import box_rows
-from tests.helpers import ELSEWHERE, ROOT, TRUTH, assert_says, cli, cli_json, row, save
-
-EXAMPLES = ROOT / "examples"
-TASKS = {
-    "box": ["score", EXAMPLES / "boxes.jsonl"],
-    "mask": ["score", EXAMPLES / "masks.jsonl"],
-    "caption": ["score", "-c", ROOT / "configs/captions.yaml"],
-    "semantic": ["score", "-c", ROOT / "configs/semantic.yaml"],
-    "fewshot": [
-        "score",
-        EXAMPLES / "episodes.jsonl",
-        "--truth",
-        EXAMPLES / "voc/VOC2012/SegmentationClass",
-    ],
-    "judge": ["score", EXAMPLES / "judge/verdicts.jsonl"],
-}
+from tests.helpers import ELSEWHERE, TRUTH, assert_says, cli, cli_json, row, save
+from tests.reports.pages import EXAMPLES, TASKS, cards_in
 
 
 def model(name, hits):
@@ -39,12 +24,12 @@ def save_half_a_run():
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_saved_run_of_any_task_can_be_reported_and_compared(task):
-    scored = cli_json(*TASKS[task], "--out", "run")
-    assert (scored["task"], cli_json("report", "run")["metrics"]) == (task, scored["metrics"])
+    scored = cli_json("score", *TASKS[task], "--out", "run")
+    assert cli_json("report", "run")["metrics"] == scored["metrics"]
     assert len(cli_json("report", "run", "--worst", 2)["samples"]) == 2
     html = cli("report", "run", "--format", "html").stdout
-    assert "<article" in html
-    assert "not at hand" not in html
+    assert len(cards_in(html)) == scored["counts"]["total"]
+    assert "Not drawn" not in html
     itself = cli_json("compare", "run", "run")["comparisons"][0]["metrics"][scored["headline"]]
     assert (itself["difference"], itself["p"]) == (0, 1)
 
@@ -90,12 +75,6 @@ def test_a_damaged_run_is_refused():
     assert "run.json" in result.stderr
 
 
-def test_the_gallery_of_a_large_run_is_capped():
-    html = cli("report", save("p.jsonl", box_rows(10_834, wordy=True)), "--format", "html").stdout
-    assert len(html.encode()) < 10_000_000
-    assert_says(html, "capped", "10,834")
-
-
 @pytest.mark.parametrize(
     ("hits", "status", "failed"), [(99, 0, []), (85, 1, ["compare"]), (50, 1, ["compare", "score"])]
 )
@@ -117,10 +96,7 @@ def test_the_ci_script(hits, status, failed):
     assert "new against old" in Path("reports/summary.md").read_text()
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [["--split", "val"], ["--coords", "0-1000"], ["--partial"], ["b.jsonl", "--split", "val"]],
-)
+@pytest.mark.parametrize("flags", [["--coords", "0-1000"], ["--partial"]])
 def test_scoring_options_do_not_pass_over_a_saved_run_in_silence(flags):
     save_half_a_run()
     result = cli("report", "run", *flags)

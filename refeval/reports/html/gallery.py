@@ -28,7 +28,7 @@ from refeval.tasks.registry import task_of_run
 
 # So many of the worst cards are written out as HTML too, for a reader without JavaScript.
 _STATIC_CARDS = 12
-_LONGEST_STATIC_TEXT = 1000
+_LONGEST_STATIC_TEXT = 400
 # HTML takes about this many times the room of the same card as data.
 _HTML_FACTOR = 4
 # The cards that the page opens with get their pictures before any other.

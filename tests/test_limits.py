@@ -1,17 +1,25 @@
 """Past each limit comes a refusal that names it, and its setting lets the input through."""
 
+import bz2
 import gzip
 import json
+import lzma
+import pickle
 import struct
 import sys
+import tarfile
 import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
 import pytest
+import tifffile
+import xlwt
 from PIL import Image
+from pyarrow import parquet
 from scipy.io import savemat
 
 from refeval import judge, score
@@ -149,6 +157,89 @@ def columns(count):
     return [save("p.csv", "prediction;truth" + ";a" * count + f"\n{TRUTH};{TRUTH}\n")]
 
 
+def parquet_of(replies, **options):
+    parquet.write_table(
+        pa.table({"prediction": replies, "truth": [str(TRUTH)] * len(replies)}),
+        "p.parquet",
+        compression="zstd",
+        store_schema=False,
+        **options,
+    )
+    return ["p.parquet"]
+
+
+def one_text(times, length):
+    return pa.DictionaryArray.from_arrays(np.zeros(times, np.int32), ["a" * length])
+
+
+def one_list(values):
+    return pa.ListArray.from_arrays([0, len(values)], values)
+
+
+def texts_that_repeat_their_start():
+    text = pa.array(["a" * MB] * 20)
+    encoding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    return parquet_of(pa.chunked_array([text] * 60), data_page_size=10**9, **encoding)
+
+
+def ods(*rows, sheets=1):
+    """Each row is how often it repeats, and its cells: how often each repeats, and its XML."""
+
+    def cell(times, xml):
+        start = f'<table:table-cell table:number-columns-repeated="{times}"'
+        if not xml:
+            return f"{start}/>"
+        return f'{start} office:value-type="string"><text:p>{xml}</text:p></table:table-cell>'
+
+    rows = [(1, [(1, "prediction"), (1, "truth")]), (1, [(2, TRUTH)]), *rows]
+    table = "".join(
+        f'<table:table-row table:number-rows-repeated="{times}">'
+        f"{''.join(cell(*each) for each in cells)}</table:table-row>"
+        for times, cells in rows
+    )
+    tables = "".join(f'<table:table table:name="{n}">{table}</table:table>' for n in range(sheets))
+    with zipfile.ZipFile("p.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:spreadsheet>{tables}</office:spreadsheet>")
+    return ["p.ods"]
+
+
+def xls(*cells):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("a")
+    for cell in [
+        (0, 0, "prediction"),
+        (0, 1, "truth"),
+        (1, 0, str(TRUTH)),
+        (1, 1, str(TRUTH)),
+        *cells,
+    ]:
+        sheet.write(*cell)
+    book.save("p.xls")
+    return ["p.xls"]
+
+
+def tiff_with_strip(strip, compression):
+    options = {"shape": LABEL.shape, "dtype": "uint8", "compression": compression}
+    tifffile.imwrite("a.tif", iter([strip]), **options)
+    return labels("a.tif")
+
+
+def refs_that_repeat():
+    ref = {
+        "image_id": 1,
+        "ann_id": 1,
+        "split": "val",
+        "sentences": [{"sent_id": 1, "sent": "a"}] * 1000,
+    }
+    annotation = {"id": 1, "bbox": [0, 0, 9, 9], "segmentation": [[1.5] * 200_000]}
+    image = {"id": 1, "file_name": "a.jpg", "width": 9, "height": 9}
+    save("refcoco/refs(unc).p", pickle.dumps([ref] * 1000))
+    save("refcoco/instances.json", {"images": [image], "annotations": [annotation]})
+    return [save("p.jsonl", ROW), "--truth", "refcoco"]
+
+
 # What is far past a default, and the words of its refusal.
 HOSTILE = {
     "line": (
@@ -198,6 +289,44 @@ HOSTILE = {
         ["79 columns", "max_sheet_cells", "stray cell"],
     ),
     "xlsx that repeats a string": (repeated_string, ["p.xlsx", "max_unpacked_bytes"]),
+    "parquet that repeats a text": (
+        lambda: parquet_of(one_text(2000, MB)),
+        ["p.parquet", "max_unpacked_bytes"],
+    ),
+    "parquet of long replies": (lambda: parquet_of(one_text(150, 3 * MB)), ["max_reply_chars"]),
+    "parquet that repeats a text in a list": (
+        lambda: parquet_of(one_list(one_text(5000, MB))),
+        ["max_unpacked_bytes"],
+    ),
+    "parquet that repeats a start": (texts_that_repeat_their_start, ["max_unpacked_bytes"]),
+    "parquet of one long list": (
+        lambda: parquet_of(one_list(pa.nulls(20 * MB, pa.int8()))),
+        ["max_unpacked_bytes"],
+    ),
+    "ods with a far cell": (
+        lambda: ods((90_000, [(1, "")]), (1, [(1023, ""), (1, "a")])),
+        ["p.ods", "max_sheet_cells"],
+    ),
+    "ods of many sheets": (
+        lambda: ods((9000, [(1000, "a")]), sheets=9),
+        ["other sheets", "max_sheet_cells"],
+    ),
+    "ods that repeats a text": (lambda: ods((100, [(100, "a" * MB)])), ["max_unpacked_bytes"]),
+    "ods of spaces": (
+        lambda: ods((1, [(1, '<text:s text:c="2000000000"/>')])),
+        ["max_unpacked_bytes"],
+    ),
+    "xls with a far cell": (lambda: xls((65_535, 255, "a")), ["p.xls", "max_sheet_cells"]),
+    "xls that repeats a text": (
+        lambda: xls(*((2 + n // 200, n % 200, "a" * 30_000) for n in range(17_000))),
+        ["max_unpacked_bytes"],
+    ),
+    "tiff strip": (
+        lambda: tiff_with_strip(b"\x78\x9c" + deflated(b"", b"\0", 2000), "zlib"),
+        ["a.tif", "max_unpacked_bytes"],
+    ),
+    "refs": (refs_that_repeat, ["refs(unc).p", "max_unpacked_bytes"]),
+    "yaml": (lambda: ["-c", save("c.yaml", "#" * 5 * MB)], ["c.yaml", "max_yaml_chars"]),
     "mat": (mat_bomb, ["a.mat", "max_unpacked_bytes"]),
     "aliases": (lambda: aliases(10), ["c.yaml, line 2", "max_yaml_chars"]),
 }
@@ -236,6 +365,16 @@ ORDINARY = {
     ),
     "xlsx": (workbook, "max_unpacked_bytes", 1000, "1MB"),
     "sheet": (workbook, "max_sheet_cells", 3, 4),
+    "parquet": (lambda: parquet_of([str(TRUTH)]), "max_unpacked_bytes", 64, 1000),
+    # LibreOffice pads a sheet with empty cells up to its last row and column.
+    "ods": (lambda: ods((1_048_000, [(1024, "")])), "max_sheet_cells", 3, 4),
+    "xls": (xls, "max_sheet_cells", 3, 4),
+    "lzma strip": (
+        lambda: tiff_with_strip(lzma.compress(LABEL.tobytes() + bytes(9)), "lzma"),
+        "max_unpacked_bytes",
+        8,
+        9,
+    ),
     "mat": (small_mat, "max_unpacked_bytes", 1600, 2000),
     "aliases": (lambda: aliases(0), "max_yaml_chars", 36, 37),
 }
@@ -287,6 +426,59 @@ def test_an_archive_past_the_limit_is_kept_for_the_next_try(empty_cache):
             result = cli("fetch", "own", "--set", f"catalogue={json.dumps({'own': entry})}")
             assert (result.exit_code, "max_unpacked_bytes" in result.stderr) == (2, True)
     assert len(server.seen) == 1
+
+
+def tar_with_long_header():
+    header = tarfile.TarInfo("long")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 2000 * MB
+    gzipped("a.tar", "", b"a", 2000)
+    return save("a.tar", gzip.compress(header.tobuf()) + Path("a.tar").read_bytes())
+
+
+def zip_of_bzip2(stated_size, megabytes):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("a.txt", bz2.compress(bytes(MB)) * megabytes)
+        archive.filelist[0].compress_type = zipfile.ZIP_BZIP2
+        archive.filelist[0].file_size = stated_size
+    return "a.zip"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+@pytest.mark.parametrize(
+    ("write", "status", "said"),
+    [
+        (tar_with_long_header, 2, "max_line_bytes"),
+        (lambda: zip_of_bzip2(MB, 2000), 2, "damaged"),
+        (lambda: zip_of_bzip2(2 * MB, 2), 0, ""),
+    ],
+)
+def test_an_archive_is_unpacked_or_refused_under_the_cap(write, status, said, empty_cache):
+    name = str(write())
+    catalogue = json.dumps({"own": {"mirrors": ["http://127.0.0.1:9"], "files": [{"name": name}]}})
+    done = process(
+        "fetch", "own", "--from", name, "--set", f"catalogue={catalogue}", preexec_fn=capped
+    )
+    assert (done.returncode, said in done.stderr) == (status, True), done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+@pytest.mark.parametrize(
+    ("column", "compression"),
+    [
+        (lambda: one_text(2000, MB), None),
+        (lambda: pa.nulls(2000 * MB), None),
+        (lambda: pa.array(np.zeros(70 * MB, np.int64)), "zstd"),
+    ],
+)
+def test_a_prompt_set_in_arrow_is_bounded(column, compression):
+    table = pa.table({"instruction": column()})
+    with pa.ipc.new_stream(
+        "a.arrow", table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
+    ) as stream:
+        stream.write(table)
+    flags = ["--images", ".", "--model", "m", "--api-url", "http://127.0.0.1:9"]
+    done = process("judge", "--checks", "a.arrow", *flags, preexec_fn=capped)
+    assert_says(done.stderr, "a.arrow", "max_unpacked_bytes")
 
 
 @pytest.mark.parametrize("name", ["max_reply_chars", "max_line_bytes"])

@@ -1,5 +1,6 @@
 """Run a command: its results on standard output, its progress and errors on standard error."""
 
+import errno
 import io
 import os
 import shutil
@@ -154,7 +155,7 @@ def _report_error(error: Exception, *, debug: bool) -> int:
         import traceback
 
         print(keys.hide("".join(traceback.format_exception(error))), file=sys.stderr, end="")
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         remedy = "Use fewer --workers, or give the rows as JSON Lines."
         error = RefevalError("out of memory", remedy=remedy)
     elif not isinstance(error, RefevalError):

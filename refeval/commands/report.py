@@ -73,7 +73,7 @@ def report_with(options: Options, sources: Sequence[Any] = ()) -> Report:
         cause = "--worst, --id, --only and --export are for one run, and not for a table of runs"
         raise RefevalError(cause, remedy=remedy)
 
-    runs, paths, notes = open_runs(sources, score_options)
+    runs, paths, notes = open_runs(sources, score_options, may_be_splits=len(sources) > 1)
     runs = [_as_asked(run, settings) for run in runs]
     if len(runs) == 1:
         runs = [replace(runs[0], name=settings.name or runs[0].name)]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from refeval.core.config import Option, Options, resolve, unused_settings, witho
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
+from refeval.formats.layouts import split_named_in
+from refeval.scoring.inputs import NoSuchSplitError, is_in_splits
 from refeval.scoring.narrowing import narrowed
 from refeval.scoring.run_files import with_image_folders
 from refeval.scoring.settings import ScoreSettings
-from refeval.scoring.slices import with_more_slices
+from refeval.scoring.slices import SampleColumns, with_more_slices
 from refeval.scoring.store import is_saved_run, load_run
 from refeval.tasks.registry import task_of_run
 
@@ -42,8 +45,11 @@ class Opened(NamedTuple):
     notes: list[Finding]
 
 
-def open_runs(sources: Sequence[Any], options: Options) -> Opened:
-    """Open each source. `options` are those of `score`, for the sources that are predictions."""
+def open_runs(sources: Sequence[Any], options: Options, *, may_be_splits: bool = False) -> Opened:
+    """Open each source. `options` are those of `score`, for the sources that are predictions.
+
+    If the sources `may_be_splits`, `--split` chooses among them too.
+    """
     notes = [
         *unused_settings(options, ["out"], "this command saves nothing; end it with `> FILE`"),
         *unused_settings(options, ["write_config"], "only a command that scores one run writes it"),
@@ -55,8 +61,30 @@ def open_runs(sources: Sequence[Any], options: Options) -> Opened:
         notes += unused_settings(options, _KEYS_OF_THE_WORK, "there is nothing left to score")
         _refuse_changes(without(options, _KEYS_FOR_SCORED_RUNS))
 
-    runs = [_open(source, options, settings) for source in sources]
-    return Opened(runs, [Path(each) if _is_path(each) else None for each in sources], notes)
+    opened = Opened([], [], notes)
+    refusals = []
+    for source in sources:
+        path = Path(source) if _is_path(source) else None
+        try:
+            run = _open(source, options, settings)
+        except NoSuchSplitError as error:
+            if not (may_be_splits and path and split_named_in(str(path))):
+                raise
+            if not _names_one_of(path, settings.split):
+                refusals.append(error)
+                continue
+            run = _open(source, without(options, ["split"]), settings.replace(split=()))
+        opened.runs.append(run)
+        opened.paths.append(path)
+    if not opened.runs:
+        raise refusals[0]
+    return opened
+
+
+def _names_one_of(path: Path, splits: Sequence[str]) -> bool:
+    with suppress(NoSuchSplitError):
+        return bool(is_in_splits([split_named_in(str(path))], splits, str(path)).all())
+    return False
 
 
 def _is_path(source: Any) -> bool:
@@ -83,8 +111,20 @@ def _open(source: Any, options: Options, settings: ScoreSettings) -> Run:
         return score_with(options, source)
 
     run = source if isinstance(source, Run) else load_run(source)
+    _require_columns(run, settings)
     run = narrowed(run, settings)
     images = resolve(Display, options).images
     if images:
         run = with_image_folders(run, [images])
     return with_more_slices(task_of_run(run), run, settings.by)
+
+
+def _require_columns(run: Run, settings: ScoreSettings) -> None:
+    """Refuse a path into a column, such as `meta.kind`, that a saved run has not kept."""
+    columns = SampleColumns(task_of_run(run), run.outcomes.samples)
+    for field in [*settings.by, *settings.wanted_values]:
+        is_known = field in run.slices or field in run.settings.get("field", {}).values()
+        is_applied = any(each.startswith(f"{field}=") for each in run.settings.get("where", ()))
+        if "." in field and not (is_known or is_applied or columns.has(field)):
+            cause = f"a saved run keeps only columns of numbers and short texts, and not {field}"
+            raise RefevalError(cause, where=run.name, remedy=SCORE_AGAIN)

@@ -111,6 +111,11 @@ class Packed(Column):
     def __len__(self) -> int:
         return self._bounds[-1]
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the packed values."""
+        return sum(chunk.size for chunk in self._chunks)
+
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(map(self._unpack, range(len(self._chunks))))
 
@@ -249,10 +254,10 @@ class Spillable:
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self._size = len(content)
+        self.size = len(content)
         self._file: _SpillFile | None = None
         self._start = 0
-        if content and Spillable._bytes_in_memory + self._size > MEMORY_BUDGET:
+        if content and Spillable._bytes_in_memory + self.size > MEMORY_BUDGET:
             with suppress(OSError):  # With no disk to write to, memory has to do.
                 self._spill()
         Spillable._bytes_in_memory += len(self._content)
@@ -261,7 +266,7 @@ class Spillable:
         """Return the bytes, from wherever they are."""
         if self._file is None:
             return self._content
-        return self._file.read(self._start, self._size)
+        return self._file.read(self._start, self.size)
 
     def __del__(self) -> None:
         # The module's names may be gone when the interpreter exits.

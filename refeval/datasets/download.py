@@ -1,25 +1,19 @@
-"""Download a file from the first mirror that has it whole, and unpack an archive.
+"""Download a file from the first mirror that has it whole.
 
-Both work under a hidden name, so nothing unchecked ever gets the final one.
+It arrives under a hidden name, so nothing unchecked ever gets the final one.
 """
 
 import hashlib
-import shutil
-import tarfile
 import time
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import httpx2
 
-from refeval.core.errors import IncompleteError, RefevalError, explaining_os_errors
-from refeval.core.messages import quote, size_in_bytes
+from refeval.core.errors import IncompleteError, explaining_os_errors
 from refeval.datasets.entries import File
 from refeval.runtime import http
-from refeval.runtime.limits import check_unpacked
+from refeval.runtime.files import require_space
 from refeval.runtime.progress import progress
 
 # Seconds of silence after which a transfer has failed.
@@ -33,14 +27,6 @@ _WEB_PAGE_STARTS = (b"<!doctype", b"<html", b"<?xml", b"<head")
 _START_BYTES = 512
 
 
-class BadArchiveError(RefevalError):
-    """An archive is damaged or unsafe, so unpacking it again would not help."""
-
-    def __init__(self, cause: str, archive: Path) -> None:
-        remedy = "Get it from another source, and pass it with --from FILE."
-        super().__init__(cause, where=archive, remedy=remedy)
-
-
 class _MirrorError(Exception):
     """One mirror did not deliver the file. Its response's headers may say when to try again."""
 
@@ -50,14 +36,6 @@ class _MirrorError(Exception):
         super().__init__(reason)
         self.retryable = retryable
         self.headers = headers
-
-
-class _Member(NamedTuple):
-    """A file inside an archive."""
-
-    name: str
-    size: int
-    content: IO[bytes]
 
 
 def download(
@@ -105,45 +83,6 @@ def fault_of(path: Path, file: File) -> str | None:
             if expected and hashlib.file_digest(stream, algorithm).hexdigest() != expected.lower():
                 return f"its {algorithm} checksum is wrong"
     return None
-
-
-def require_space(folder: Path, size: int) -> None:
-    """Raise a RefevalError unless the disk of `folder` has `size` bytes free."""
-    free = shutil.disk_usage(folder).free
-    if size > free:
-        cause = f"this needs {size_in_bytes(size)} of disk, and {size_in_bytes(free)} is free"
-        remedy = "Make room, or choose another disk with --data-dir."
-        raise RefevalError(cause, where=folder, remedy=remedy)
-
-
-def unpack(archive: Path, folder: Path, *, unwrapped: bool = False) -> None:
-    """Unpack a zip or tar archive as `folder`, which appears only once it is complete."""
-    staging = folder.with_name(f".{folder.name}.unpacking")
-    shutil.rmtree(staging, ignore_errors=True)
-    try:
-        with (
-            explaining_os_errors("write", folder),
-            progress(f"Unpacking {archive.name}", None, "file") as advance,
-        ):
-            staging.mkdir(parents=True)
-            packed_size = archive.stat().st_size
-            unpacked_size = 0
-            for member in _members(archive):
-                path = _path_inside(staging, member.name, archive)
-                unpacked_size += member.size
-                check_unpacked(unpacked_size, packed_size, archive)
-                require_space(staging, member.size)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(member.content, file)
-                advance(1)
-            inner = staging / folder.name
-            is_wrapped = {path.name for path in staging.iterdir()} - {"__MACOSX"} == {inner.name}
-            (inner if unwrapped and is_wrapped and inner.is_dir() else staging).rename(folder)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise BadArchiveError("it is no archive, or a damaged one", archive) from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _size(path: Path) -> int:
@@ -234,43 +173,3 @@ def _write_body(response: httpx2.Response, file: File, part: Path, offset: int) 
             advance(written)
             if file.bytes and stream.tell() > file.bytes:
                 return
-
-
-def _members(archive: Path) -> Iterator[_Member]:
-    """Iterate over the regular files in a zip or tar archive, opening one at a time.
-
-    Links and devices are left out: a link is how an archive writes outside its folder.
-    """
-    with archive.open("rb") as file:
-        is_zip = file.read(2) == b"PK"
-    if is_zip:
-        return _zip_members(archive)
-    return _tar_members(archive)
-
-
-def _zip_members(archive: Path) -> Iterator[_Member]:
-    with zipfile.ZipFile(archive) as zipped:
-        for info in zipped.infolist():
-            if info.is_dir():
-                continue
-            with zipped.open(info) as content:
-                yield _Member(info.filename, info.file_size, content)
-
-
-def _tar_members(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive, "r|*") as tarred:
-        for info in tarred:
-            if not info.isfile():
-                continue
-            content = tarred.extractfile(info)
-            if content:
-                yield _Member(info.name, info.size, content)
-
-
-def _path_inside(folder: Path, name: str, archive: Path) -> Path:
-    """Return the path of an archive's entry in `folder`, or raise if it would be outside."""
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    # A colon in the first part is a drive on Windows.
-    if not parts or parts[0].startswith("/") or ":" in parts[0] or ".." in parts:
-        raise BadArchiveError(f"its entry {quote(name)} points outside the folder", archive)
-    return folder.joinpath(*parts)

@@ -9,18 +9,12 @@ from urllib.parse import quote as quote_for_address
 
 from refeval.core.errors import IncompleteError, RefevalError, explaining_os_errors
 from refeval.core.messages import count, size_in_bytes
+from refeval.datasets.archives import BadArchiveError, unpack
 from refeval.datasets.catalogue import Catalogue
-from refeval.datasets.download import (
-    TIMEOUT,
-    BadArchiveError,
-    download,
-    fault_of,
-    require_space,
-    unpack,
-)
+from refeval.datasets.download import TIMEOUT, download, fault_of
 from refeval.datasets.entries import File
 from refeval.datasets.hubs import HubCopy
-from refeval.runtime.files import locked, replacing
+from refeval.runtime.files import locked, replacing, require_space
 from refeval.runtime.http import new_client
 from refeval.runtime.progress import announce, progress
 

@@ -14,7 +14,7 @@ from refeval.core.errors import IncompleteError, RefevalError
 from refeval.datasets.catalogue import Catalogue
 from refeval.datasets.definition import is_inside
 from refeval.datasets.entries import File, Hub
-from refeval.runtime.files import locked, replacing
+from refeval.runtime.files import locked, replacing, require_space
 from refeval.runtime.progress import announce
 from refeval.runtime.threads import within
 
@@ -203,7 +203,6 @@ class HubCopy:
 
     def _download(self, hub: Hub, shard: Shard) -> Path:
         """Download a shard from one hub, check it, and return its path."""
-        from refeval.datasets.download import require_space
 
         target = self.folder / shard.path
         if target.is_file():

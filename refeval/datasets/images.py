@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote, suggest
-from refeval.formats.binary_tables import binary_kind, parquet_batches, parquet_image_columns
+from refeval.formats.arrow_tables import parquet_batches, parquet_image_columns
+from refeval.formats.binary_tables import binary_kind
 from refeval.formats.images import image_key, is_image_name
 from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_name, first_values, structure_in

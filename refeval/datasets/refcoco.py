@@ -13,9 +13,10 @@ from refeval.core.samples import Origin
 from refeval.datasets.annotation_cache import PackedSplits, parse_once
 from refeval.datasets.catalogue import checked_splits
 from refeval.datasets.refcoco_rules import image_file
-from refeval.formats.binary_tables import parquet_batches, parquet_columns
+from refeval.formats.arrow_tables import parquet_batches, parquet_columns
 from refeval.formats.images import image_size
 from refeval.formats.table import Table
+from refeval.runtime import limits
 
 Row = dict[str, Any]
 
@@ -90,11 +91,12 @@ class _Instances(msgspec.Struct):
 
 def _read_refs(refs_file: Path, instances_file: Path) -> Iterator[Row]:
     refs = _load_refs(refs_file)
-    with explaining_os_errors("read", instances_file):
-        instances = msgspec.json.decode(instances_file.read_bytes(), type=_Instances)
+    instances = msgspec.json.decode(_read_whole(instances_file), type=_Instances)
     images = {image["id"]: image for image in instances.images}
     annotations = {annotation.id: annotation for annotation in instances.annotations}
 
+    packed_size = refs_file.stat().st_size + instances_file.stat().st_size
+    size = 0
     for ref in refs:
         image = images[ref["image_id"]]
         row = {key: ref[key] for key in _KEYS_OF_A_REF if key in ref}
@@ -105,7 +107,11 @@ def _read_refs(refs_file: Path, instances_file: Path) -> Iterator[Row]:
             annotation = annotations[ref["ann_id"]]
             row["bbox_xywh"] = annotation.bbox
             row["segmentation"] = msgspec.json.decode(annotation.segmentation)
+        # A pickle may name one object any number of times, and each sentence gets a copy of it.
+        row_size = len(msgspec.json.encode(row))
         for sentence in ref["sentences"]:
+            size += row_size + len(sentence["sent"])
+            limits.check_unpacked(size, packed_size, refs_file)
             yield {"sent_id": sentence["sent_id"], "sent": sentence["sent"]} | row
 
 
@@ -124,9 +130,15 @@ def _targets(ref: Row, annotations: dict[int, _Annotation]) -> Row:
     return {"bbox_xywh": boxes, "segmentation": parts, "no_target": not objects}
 
 
-def _load_refs(path: Path) -> Any:
+def _read_whole(path: Path) -> bytes:
     with explaining_os_errors("read", path):
-        content = path.read_bytes()
+        if path.stat().st_size > limits.current().max_document_bytes:
+            raise limits.exceeded("max_document_bytes", "it has more than {} bytes", path)
+        return path.read_bytes()
+
+
+def _load_refs(path: Path) -> Any:
+    content = _read_whole(path)
     if path.suffix == ".json":
         return msgspec.json.decode(content)
     try:

@@ -38,7 +38,7 @@ _TIDIED = {
     "5th": "fifth",
 }
 # gRefCOCO is a data set of its own.
-_DATASET = re.compile(r"(?<!(?<![a-z])g)refcoco(\+|g|[_-]?plus)?")
+_DATASET = re.compile(r"(?<!(?<![a-z])g)refcoco(\+|g|[_-]?plus|p(?![a-z]))?")
 _WORD = re.compile(r"[^\W_]+")
 _OBJECT_SUFFIX = re.compile(r"(?<=_\d{12})_\d+(?=(?:\.jpg)?\Z)")
 

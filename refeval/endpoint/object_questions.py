@@ -17,7 +17,7 @@ from refeval.endpoint.chat import NoReplyError
 from refeval.endpoint.pictures import as_jpeg, can_be_sent, open_picture
 from refeval.endpoint.questions import SIDES, Prepared, Question, Sampling, Wording
 from refeval.endpoint.templates import Template
-from refeval.formats.binary_tables import parquet_batches
+from refeval.formats.arrow_tables import parquet_batches
 from refeval.formats.images import image_size
 from refeval.tasks.protocol import Task
 from refeval.tasks.registry import entry

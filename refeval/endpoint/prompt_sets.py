@@ -10,7 +10,7 @@ from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding, count, first_few, note, quote, warning
 from refeval.endpoint.items import Item, items_of, one_item_per_image
 from refeval.endpoint.judge_prompts import as_data
-from refeval.formats.binary_tables import arrow_files, arrow_rows
+from refeval.formats.arrow_tables import arrow_files, arrow_rows
 from refeval.formats.images import is_image_name
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table

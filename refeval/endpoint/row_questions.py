@@ -26,7 +26,8 @@ from refeval.endpoint.pictures import same_for_all_servers
 from refeval.endpoint.questions import SIDES, Prepared, Question, Sampling, Wording
 from refeval.endpoint.row_images import find_images, size_of, with_sizes
 from refeval.endpoint.templates import Template
-from refeval.formats.binary_tables import binary_kind, parquet_image_columns
+from refeval.formats.arrow_tables import parquet_image_columns
+from refeval.formats.binary_tables import binary_kind
 from refeval.formats.finder import NO_COLUMN
 from refeval.formats.images import image_frame
 from refeval.formats.roles import merge_shards, truth_rows

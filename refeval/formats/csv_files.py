@@ -28,7 +28,7 @@ _HEADER_CHARS = 100_000
 # title, or a line split at the wrong separator. A long cell is a sentence.
 _FEWEST_NAMES = 2
 _LONGEST_NAME = 61
-_NAME = re.compile(r"[^\W\d][\w .@()%/:-]*")
+_NAME = re.compile(r"[^\W\d][\w+ .@()%/:-]*")
 
 _THREE_DECIMALS = re.compile(r"^-?\d++,\d{3}$", re.MULTILINE)
 _DECIMAL_POINT = re.compile(r"^-?\d++\.\d++$", re.MULTILINE)

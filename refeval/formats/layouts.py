@@ -27,7 +27,7 @@ _KEYS_TO_TEST = 200
 _MOST_KEYS_OF_A_VALUE = 4
 
 _SPLIT = re.compile(r"(?i)(?<![a-z])(train|val(?:id(?:ation)?)?|dev|test(?:[_-]?[ab])?)(?![a-z])")
-_DATASET = re.compile(r"(?i)(?:(?<![a-z])g)?refcoco(?:\+|g|_?plus)?")
+_DATASET = re.compile(r"(?i)(?:(?<![a-z])g)?refcoco(?:\+|g|_?plus|p(?![a-z]))?")
 _FAILURES = re.compile("(?i)fail|error|skip|invalid")
 
 
@@ -87,12 +87,20 @@ def split_named_in(text: str) -> str | None:
     return "/".join(datasets[-1:] + splits[-1:]) or None
 
 
+def without_dataset(name: str) -> str:
+    """Take the last of RefCOCO's data sets out of a name."""
+    return _without_last(_DATASET, name)
+
+
 def without_split(name: str) -> str:
-    """Take the data set and the split out of a name: `qwen` is left of `qwen_refcoco+_testA`."""
-    for pattern in (_DATASET, _SPLIT):
-        for match in list(pattern.finditer(name))[-1:]:
-            name = name[: match.start()].rstrip("_-. ") + name[match.end() :]
-    return name.strip("_-. ")
+    """Take the last split out of a name: `qwen` is left of `qwen_testA`."""
+    return _without_last(_SPLIT, name)
+
+
+def _without_last(pattern: re.Pattern[str], name: str) -> str:
+    for match in list(pattern.finditer(name))[-1:]:
+        name = (name[: match.start()].rstrip("_-. ") + name[match.end() :]).strip("_-. ")
+    return name
 
 
 def not_a_row(value: Any, where: str) -> RefevalError:

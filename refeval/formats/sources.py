@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 from refeval.core.columns import Packed, constant
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import first_few, note, quote, warning
+from refeval.formats.arrow_tables import parquet_batches
 from refeval.formats.bare_rows import GivenColumns
-from refeval.formats.binary_tables import binary_kind, parquet_batches, workbook_sheets
+from refeval.formats.binary_tables import binary_kind
 from refeval.formats.csv_files import decode_lines, read_csv
 from refeval.formats.json_files import read_json
 from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
 from refeval.formats.table import Table, find_key
 from refeval.formats.text import open_blocks, source_name
 from refeval.formats.vocabulary import Vocabulary
+from refeval.formats.workbooks import workbook_sheets
 
 # A shard may have a number after its suffix: `preds.jsonl.rank0`.
 _TABLE_FILE = re.compile(

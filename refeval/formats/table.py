@@ -23,6 +23,7 @@ _WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average",
 _WORDS_BELOW_TOTALS = {"std", "min", "25%", "50%", "75%", "median", "max"}
 _ALL_WORDS = {*_WORDS_FOR_TOTALS, *_WORDS_BELOW_TOTALS, "count"}
 _WORD_LENGTH = 40
+_MOST_BYTES_OF_A_HEAD = 32_000_000
 _SIZE = re.compile(r"\d{1,7} ?[x×*] ?\d{1,7}")
 _SAMPLE_ROLES = {"prediction", "truth", "either"}
 
@@ -95,7 +96,9 @@ class Table:
         self.size += len(rows)
 
     def head(self, size: int) -> "Table":
-        """Copy the first rows."""
+        """Copy the first rows, and fewer of them if they are very long."""
+        nbytes = sum(getattr(column, "nbytes", 0) for column in self.columns.values())
+        size = min(size, _MOST_BYTES_OF_A_HEAD * self.size // (nbytes + 1) + 1)
         columns = {name: column[:size] for name, column in self.columns.items()}
         return replace(self, size=min(size, self.size), columns=columns)
 

@@ -11,6 +11,7 @@ from refeval.core.messages import quote
 from refeval.runtime import limits
 
 CONFIG_VERSION = 1
+_MOST_BYTES_PER_CHARACTER = 4
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
@@ -45,8 +46,11 @@ def read_config(path: Path) -> Options:
 
 def read_mapping(path: Path) -> dict[str, Entry]:
     """Read a YAML file's keys, each with its value and its line."""
-    with explaining_os_errors("read", path):
-        content = path.read_bytes()
+    most_bytes = _MOST_BYTES_PER_CHARACTER * limits.current().max_yaml_chars
+    with explaining_os_errors("read", path), path.open("rb") as file:
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise limits.exceeded("max_yaml_chars", "it has over {} characters", path)
     root = _compose(content, str(path))
     if root is None:
         return {}

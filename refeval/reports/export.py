@@ -12,6 +12,7 @@ from refeval.core.messages import count
 from refeval.core.run import Run, encode_lines
 from refeval.core.samples import Outcome
 from refeval.core.tallies import DERIVED
+from refeval.formats.table import find_key
 from refeval.reports.markup import comma_separated
 from refeval.reports.selection import Selection
 from refeval.runtime.progress import announce
@@ -22,6 +23,7 @@ Row = dict[str, Any]
 
 # What a run made of a sample. In a comparison, each run has these, and the columns after them.
 _FIRST_OF_A_RUN = "prediction"
+_NONE_CHOSEN = "No sample was chosen, so the export is empty."
 
 
 def flat_rows(run: Run, rows: Indices | None = None) -> list[Row]:
@@ -80,6 +82,8 @@ def _as_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 def export_run(run: Run, rows: Indices, form: Export) -> str:
     """Write some of a run's samples."""
+    if not len(rows):
+        announce(_NONE_CHOSEN)
     if form == "rows":
         return _originals(run, rows)
     return _written(flat_rows(run, rows), form)
@@ -88,6 +92,8 @@ def export_run(run: Run, rows: Indices, form: Export) -> str:
 def export_changed(selection: Selection, form: Export) -> str:
     """Write the samples that a run has fixed or broken. Original rows are that run's."""
     baseline, other = selection.runs
+    if not selection.names:
+        announce(_NONE_CHOSEN)
     if form == "rows":
         return _originals(other, selection.rows[1])
 
@@ -106,7 +112,13 @@ def export_changed(selection: Selection, form: Export) -> str:
 def _originals(run: Run, rows: Indices) -> str:
     """Write the samples' rows as their files have them, and in the files' order."""
     originals = original_rows(run)
-    numbers = np.sort(run.outcomes.samples.numbers[rows])
+    samples = run.outcomes.samples
+    numbers = np.sort(samples.numbers[rows])
+    # Where only the files' names gave the splits, the rows would no longer tell them.
+    if len(run.files.tables) > 1 and "split" in samples.tags:
+        for number, split in zip(samples.numbers.tolist(), samples.tags["split"], strict=True):
+            if number >= 0 and find_key(originals[number], "split") is None:
+                originals[number] = {**originals[number], "split": split}
     if (numbers < 0).any():
         lacking = count(int((numbers < 0).sum()), "sample has", "samples have")
         announce(f"{lacking} no row among the predictions. --export jsonl has them too.")

@@ -3,16 +3,16 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from refeval.core.errors import RefevalError
-from refeval.core.messages import count
+from refeval.core.messages import Finding, count, warning
 from refeval.core.run import Estimate, Run
 from refeval.datasets.refcoco_rules import FAMILY, dataset_and_split, dataset_named_in, plain_split
-from refeval.formats.layouts import split_named_in, without_split
+from refeval.formats.layouts import without_dataset, without_split
 from refeval.scoring.slices import paper_order
 from refeval.scoring.store import SUMMARY_FILE
 from refeval.scoring.summary import signature_parts
@@ -24,9 +24,10 @@ _AS_PAPERS_PRINT = {
     "testa": "testA",
     "testb": "testB",
 }
-# A file's name and its two folders, as in `refcoco+/val/predictions.jsonl`.
-_PARTS_OF_A_PATH = 3
-_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+# A file's name and its folders, as in `refcoco+/val/qwen/eval/predictions.jsonl`.
+_PARTS_OF_A_PATH = 5
+_SUFFIXES = re.compile(r"(?i)(\.(jsonl?|[ct]sv|gz|parquet|xlsx))+$")
+_NUMBER = re.compile(r"(?i)(\d+(?:\.\d+)?(?:[km](?![a-z]))?)")
 
 
 class Column(NamedTuple):
@@ -56,45 +57,68 @@ class Row(NamedTuple):
     cells: dict[Column, Cell]
 
 
-def rows_of(runs: Sequence[Run], paths: Sequence[Path | None], names: Sequence[str]) -> list[Row]:
+class _Place(NamedTuple):
+    """What a run's path says."""
+
+    dataset: str = ""
+    split: str = ""
+    model: Sequence[str] = ()
+    """The path's parts, without the data set and the split."""
+
+
+def rows_of(
+    runs: Sequence[Run], paths: Sequence[Path | None], names: Sequence[str] = ()
+) -> tuple[list[Row], list[Finding]]:
     """Make a row of each run, or of the runs that have one name and different splits.
 
     `names` are the user's, one for each run or for each row. Every run gets a name of its own.
     """
-    cells = _cells_of_each(runs, paths)
-    own_names = _row_names(runs, paths, cells)
-    if len(names) == len(runs):
-        own_names = list(names)
-    elif len(names) == len(set(own_names)):
-        renamed = dict(zip(dict.fromkeys(own_names), names, strict=True))
-        own_names = [renamed[name] for name in own_names]
-    elif names:
-        cause = f"it has {count(len(names), 'name')} for {count(len(runs), 'run')}"
-        raise RefevalError(cause, where="--names", remedy="Give one for each, in their order.")
-
-    rows = []
-    for name, places in _places_by_name(own_names).items():
-        own_cells = [cells[place] for place in places]
-        if not _are_apart(own_cells):
-            cause = f"{name} would be one row of several runs that do not differ in their splits"
-            raise RefevalError(cause, where="--names", remedy="Give them different names.")
-        labels = [name]
-        if len(places) > 1:
-            labels = [f"{name} ({', '.join(map(str, each))})" for each in own_cells]
-        own_runs = [
-            replace(runs[place], name=label) for place, label in zip(places, labels, strict=True)
-        ]
-        rows.append(
-            Row(name, own_runs, {key: cell for each in own_cells for key, cell in each.items()})
-        )
+    places = _places_of(runs, paths)
+    cells = _without_lone_group(list(map(_cells, runs, places)))
+    own_names = _row_names(runs, paths, places, cells)
 
     # The user's own order stays. That of a shell's `*` puts step 200 before step 30.
-    are_from_paths = len({run.name for run in runs}) == 1
+    order = list(dict.fromkeys(own_names))
     is_sorted = all(paths) and list(map(str, paths)) == sorted(map(str, paths))
-    row_names = [row.name for row in rows]
-    if not names and (are_from_paths or is_sorted) and _differ_in_numbers(row_names):
-        rows.sort(key=lambda row: _natural_key(row.name))
-    return rows
+    is_sweep = (is_sorted or len({run.name for run in runs}) == 1) and _differ_in_numbers(order)
+    steps = sorted(order, key=_natural_key) if is_sweep else order
+
+    findings = []
+    if names:
+        renamed = _as_the_user_names(own_names, names)
+        if steps != order:
+            pairs = dict(zip(own_names, renamed, strict=True))
+            accounts = ", ".join(f"{own} is called {name}" for own, name in pairs.items())
+            message = f"--names follows the order of the arguments: {accounts}."
+            findings.append(warning("names-order", message))
+        own_names = renamed
+        steps = list(dict.fromkeys(renamed))
+
+    members = _positions_by_name(own_names)
+    rows = [_row(name, [(runs[each], cells[each]) for each in members[name]]) for name in steps]
+    return rows, findings
+
+
+def _as_the_user_names(own_names: Sequence[str], names: Sequence[str]) -> list[str]:
+    if len(names) == len(own_names):
+        return list(names)
+    if len(names) != len(set(own_names)):
+        cause = f"it has {count(len(names), 'name')} for {count(len(own_names), 'run')}"
+        raise RefevalError(cause, where="--names", remedy="Give one for each, in their order.")
+    renamed = dict(zip(dict.fromkeys(own_names), names, strict=True))
+    return [renamed[name] for name in own_names]
+
+
+def _row(name: str, members: Sequence[tuple[Run, dict[Column, Cell]]]) -> Row:
+    if not _are_apart([cells for _, cells in members]):
+        cause = f"{name} would be one row of several runs that do not differ in their splits"
+        raise RefevalError(cause, where="--names", remedy="Give them different names.")
+    row = Row(name, [], {})
+    for run, cells in members:
+        label = name if len(members) == 1 else f"{name} ({', '.join(map(str, cells))})"
+        row.runs.append(replace(run, name=label))
+        row.cells.update(cells)
+    return row
 
 
 def columns_of(rows: Sequence[Row]) -> list[Column]:
@@ -107,55 +131,83 @@ def columns_of(rows: Sequence[Row]) -> list[Column]:
 def distinct_names(runs: Sequence[Run], paths: Sequence[Path | None]) -> list[str]:
     """Tell runs of one name apart, by the part of their paths that differs or by their places."""
     names = [run.name for run in runs]
-    for places in _places_by_name(names).values():
-        if len(places) == 1:
-            continue
-        own_paths = [paths[place] for place in places]
-        parts = _differing_parts([_parts(path) for path in own_paths if path])
-        for number, (place, path) in enumerate(zip(places, own_paths, strict=True)):
-            if len(set(parts)) == len(places):
-                names[place] = parts[number]
-            else:
-                names[place] = str(path) if path else f"{names[place]} {place + 1}"
+    alike = [
+        each for group in _positions_by_name(names).values() if len(group) > 1 for each in group
+    ]
+    parts = _differing_parts([_parts(path) for path in (paths[each] for each in alike) if path])
+    for number, position in enumerate(alike):
+        if len(set(parts)) == len(alike):
+            names[position] = parts[number]
+        else:
+            names[position] = str(paths[position] or f"{names[position]} {position + 1}")
     return names
 
 
 # Columns.
 
 
-def _cells_of_each(runs: Sequence[Run], paths: Sequence[Path | None]) -> list[dict[Column, Cell]]:
-    """Give each run's columns. Its path may name its data set and split, if its rows do not."""
-    ends = ["/".join(_parts(path)[-_PARTS_OF_A_PATH:]) if path else "" for path in paths]
-    cells = list(map(_cells, runs, ends))
-    columns_by_truth = defaultdict(set)
-    for run, own in zip(runs, cells, strict=True):
-        columns_by_truth[run.signature].add(frozenset(own))
+def _places_of(runs: Sequence[Run], paths: Sequence[Path | None]) -> list[_Place]:
+    """Read from each path the column of a run whose rows do not name it, if the paths agree."""
+    parts = [_parts(path) if path else [] for path in paths]
+    by_words = list(map(_place_by_words, runs, parts))
+    by_name = [_Place(split=run.name, model=own[:-1]) for run, own in zip(runs, parts, strict=True)]
+    are_files = all(
+        own and own[-1].startswith(run.name) for run, own in zip(runs, parts, strict=True)
+    )
+    names_repeat = 1 < len({run.name for run in runs}) < len(runs)
+
+    truths = [run.signature for run in runs]
+    columns = [frozenset(cells) for cells in map(_cells, runs, by_words)]
+    # `a/desktop.jsonl` and `b/desktop.jsonl` are two models on one set, if their truth is the same.
+    if are_files and names_repeat and _are_one_to_one([run.name for run in runs], truths):
+        has_splits = any(len(run.slices.get("split", ())) > 1 for run in runs)
+        if not (has_splits or _are_one_to_one(columns, truths)):
+            return by_name
     # A model may be called after what it was trained on. Runs over one truth have one column.
-    if not all(cells) or any(len(each) > 1 for each in columns_by_truth.values()):
-        cells = [_cells(run, "") for run in runs]
-
-    groups = {column.group for own in cells for column in own}
-    if (
-        "" in groups
-        and len(groups) == 2
-        and not any(len({each.group for each in own}) > 1 for own in cells)
-    ):
-        # Only some of the runs name the one data set.
-        return [{Column("", key.name): cell for key, cell in own.items()} for own in cells]
-    return cells
+    if all(columns) and len(set(zip(truths, columns, strict=True))) == len(set(truths)):
+        return by_words
+    return [_Place(model=own) for own in parts]
 
 
-def _cells(run: Run, path: str) -> dict[Column, Cell]:
-    dataset = dataset_named_in(path) or ""
-    if run.dataset and "," not in run.dataset:
-        dataset = run.dataset
+def _are_one_to_one(first: Sequence[Hashable], second: Sequence[Hashable]) -> bool:
+    return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
+
+
+def _place_by_words(run: Run, parts: Sequence[str]) -> _Place:
+    """Find the data set and the split that stand nearest to the end of a path."""
+    model = [_SUFFIXES.sub("", part) for part in parts]
+    # A saved run's folder may say nothing, where the file that it was scored from does.
+    scored = [Path(path).name for path, _ in run.files.tables if len(run.files.tables) == 1]
+    names = [*scored, *model[-_PARTS_OF_A_PATH:]]
+    found = []
+    for find, remove in ((dataset_named_in, without_dataset), (_split_in, without_split)):
+        from_the_end = next((n for n in range(1, len(names) + 1) if find(names[-n])), None)
+        found.append(find(names[-from_the_end]) or "" if from_the_end else "")
+        if from_the_end and from_the_end <= len(names) - len(scored):
+            model[-from_the_end] = remove(model[-from_the_end])
+    return _Place(found[0], found[1], list(filter(None, model)))
+
+
+def _split_in(name: str) -> str | None:
+    return dataset_and_split(name)[1] if without_split(name) != name else None
+
+
+def _without_lone_group(cells: list[dict[Column, Cell]]) -> list[dict[Column, Cell]]:
+    """Leave out the data set if there is only one, and only some of the runs name it."""
+    groups = [{column.group for column in own} for own in cells]
+    every_group = set().union(*groups)
+    if "" not in every_group or len(every_group) != 2 or every_group in groups:
+        return cells
+    return [{Column("", column.name): cell for column, cell in own.items()} for own in cells]
+
+
+def _cells(run: Run, place: _Place) -> dict[Column, Cell]:
+    dataset = run.dataset if run.dataset and "," not in run.dataset else place.dataset
     splits = run.slices.get("split", {})
     truth = signature_parts(run.signature).get("truth") if len(splits) < 2 else None
-    if not splits:
-        split = (split_named_in(path) or "").rpartition("/")[2]
-        split = "" if dataset_named_in(split) else plain_split(split)
+    if not splits or (len(splits) == 1 and place.split == run.name):
         whole = Cell(run.counts["total"], run.metrics, truth)
-        return {_column(split, dataset): whole} if split or dataset else {}
+        return {_column(place.split, dataset): whole} if place.split or dataset else {}
 
     columns = [_column(name, dataset) for name in splits]
     if len(set(columns)) < len(columns):  # Such as RefCOCOg's val by UMD and by Google.
@@ -184,60 +236,50 @@ def _are_apart(cells: Sequence[Mapping[Column, Cell]]) -> bool:
 
 
 def _row_names(
-    runs: Sequence[Run], paths: Sequence[Path | None], cells: Sequence[Mapping[Column, Cell]]
+    runs: Sequence[Run],
+    paths: Sequence[Path | None],
+    places: Sequence[_Place],
+    cells: Sequence[Mapping[Column, Cell]],
 ) -> list[str]:
     """Name each run's row. Runs get the same name only if they can share one."""
-    names = [run.name for run in runs]
-    parts = [_parts(path) if path else [] for path in paths]
     if len(set(map(frozenset, cells))) > 1:
-        # `qwen_val.jsonl` and `qwen_testA.jsonl` are one model's.
-        for place, own in enumerate(parts):
-            parts[place] = list(filter(None, map(_without_split, own)))
-            if own and own[-1].startswith(names[place]):
-                names[place] = without_split(names[place]) or "".join(parts[place][-1:])
-        names = _by_paths(names, parts, cells)
+        names = [run.name for run in runs]
+        for position, (path, place) in enumerate(zip(paths, places, strict=True)):
+            # `qwen_val.jsonl` and `qwen_testA.jsonl` are one model's.
+            files = [Path(file).name for file, _ in runs[position].files.tables]
+            if place.model and any(
+                name.startswith(names[position]) for name in [*files, path.name if path else ""]
+            ):
+                names[position] = place.model[-1]
+        for group in _positions_by_name(names).values():
+            if not _are_apart([cells[each] for each in group]):
+                differing = _differing_parts([places[each].model for each in group])
+                for position, name in zip(group, differing, strict=True):
+                    names[position] = name
         if _can_be_rows(names, cells) and len(set(names)) < len(names):
             return names
 
     names = distinct_names(runs, paths)
     if len(set(names)) < len(names):  # One file, given twice.
-        names = [f"{name} {place}" for place, name in enumerate(names, 1)]
+        names = [f"{name} {position}" for position, name in enumerate(names, 1)]
     return names
 
 
-def _by_paths(
-    names: Sequence[str], parts: Sequence[Sequence[str]], cells: Sequence[Mapping[Column, Cell]]
-) -> list[str]:
-    """Rename the runs that have one name and cannot share a row, by what their paths differ in."""
-    renamed = list(names)
-    for places in _places_by_name(names).values():
-        if not _are_apart([cells[place] for place in places]):
-            differing = _differing_parts([parts[place] for place in places])
-            for place, name in zip(places, differing, strict=True):
-                renamed[place] = name
-    return renamed
-
-
 def _can_be_rows(names: Sequence[str], cells: Sequence[Mapping[Column, Cell]]) -> bool:
-    groups = _places_by_name(names).values()
-    return all(names) and all(_are_apart([cells[place] for place in group]) for group in groups)
+    groups = _positions_by_name(names).values()
+    return all(names) and all(_are_apart([cells[each] for each in group]) for group in groups)
 
 
-def _places_by_name(names: Sequence[str]) -> dict[str, list[int]]:
-    places = defaultdict(list)
-    for place, name in enumerate(names):
-        places[name].append(place)
-    return places
+def _positions_by_name(names: Sequence[str]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, name in enumerate(names):
+        positions[name].append(position)
+    return positions
 
 
 def _parts(path: Path) -> list[str]:
     parts = list(Path(os.path.abspath(path)).parts)  # noqa: PTH100 (pathlib would keep `..`)
     return parts[:-1] if path.name == SUMMARY_FILE else parts
-
-
-def _without_split(part: str) -> str:
-    """Take the data set and the split out of a folder's or a file's name, and its suffix."""
-    return without_split(re.sub(r"(?i)(\.(jsonl?|[ct]sv|gz|parquet|xlsx))+$", "", part))
 
 
 def _differing_parts(paths: Sequence[Sequence[str]]) -> list[str]:
@@ -257,5 +299,8 @@ def _differ_in_numbers(names: Sequence[str]) -> bool:
 
 def _natural_key(name: str) -> list[str | float]:
     # Splitting at a group puts the numbers at the odd places.
-    parts = _NUMBER.split(name)
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+    parts: list[Any] = _NUMBER.split(name)
+    parts[1::2] = [
+        float(part.lower().replace("k", "e3").replace("m", "e6")) for part in parts[1::2]
+    ]
+    return parts

@@ -22,6 +22,8 @@ from refeval.tasks.protocol import Metric
 _FIGURE = re.compile(r"[*_]*(\d+)(?:[.,](\d+))? ?%?[*_†‡]*")
 _DASHES = {"-", "--", "–", "—", "/"}
 _NAMES_OF_ROWS = ("name", "model", "method", "run", "system")
+# RefCOCOg's val is UMD's, unless a paper marks it so.
+_GOOGLES_SPLIT = re.compile(r"(?i)google|val\W*_?g\b")
 
 
 class Published(NamedTuple):
@@ -34,8 +36,13 @@ class Published(NamedTuple):
     def read(cls, path: Path) -> "Published":
         """Read a table whose rows are models, and whose other columns hold their figures."""
         [table, *_] = Reader(Vocabulary()).read([path])
-        named = [name for name in table.columns if str(name).strip().lower() in _NAMES_OF_ROWS]
-        return cls(table, (named or list(table.columns))[0])
+        named = [name for name in table.columns if _plain(name).removesuffix("s") in _NAMES_OF_ROWS]
+        # Before the names there may be an index, or a column of the models' kinds.
+        for name, cells in table.columns.items():
+            texts = [str(cell).strip() for cell in cells if not is_nothing(cell)]
+            if len(set(texts)) == len(texts) and not all(map(_FIGURE.fullmatch, texts)):
+                named.append(name)
+        return cls(table, [*named, *table.columns][0])
 
     def matches(self, table: Table) -> dict[Column, str]:
         """Find, for each of our columns, the file's column of that name."""
@@ -44,7 +51,7 @@ class Published(NamedTuple):
             columns = [column for column in table.metrics if _is_called(column, name, table)]
             if len(columns) > 1:
                 cause = f"its column {quote(name)} could be {' or '.join(map(str, columns))}"
-                raise RefevalError(cause, where=self.table.source, remedy="Name it in full.")
+                raise RefevalError(cause, where=self.table.source, remedy=_one_header(table))
             if columns and columns[0] in found:
                 both = f"{quote(found[columns[0]])} and {quote(name)}"
                 cause = f"its columns {both} are both {columns[0]}"
@@ -55,9 +62,7 @@ class Published(NamedTuple):
     def fits_none(self, table: Table) -> RefevalError:
         """Make the error for a file that has none of a table's columns."""
         cause = f"none of its columns ({first_few(self._others())}) is one of the table's"
-        names = [str(column) for column in table.metrics if column != table.average]
-        remedy = f"Give it one row of headers, such as: {','.join(['name', *names])}"
-        return RefevalError(cause, where=self.table.source, remedy=remedy)
+        return RefevalError(cause, where=self.table.source, remedy=_one_header(table))
 
     def added_to(self, table: Table) -> tuple[Table, list[Finding]]:
         """Give a table these rows, and note any column that it has no place for."""
@@ -114,6 +119,11 @@ class Published(NamedTuple):
                 raise RefevalError(cause, where=self.table.source, remedy=remedy)
 
 
+def _one_header(table: Table) -> str:
+    names = [str(column) for column in table.metrics if column != table.average]
+    return f"Give it one row of headers, such as: {','.join(['name', *names])}"
+
+
 def _with_average(figures: dict[Column, Quoted], table: Table) -> dict[Column, Quoted]:
     """Average a row as ours are. A paper's own average may be over other splits."""
     if not table.average or len(figures) < len(table.metrics) - 1:
@@ -125,10 +135,13 @@ def _with_average(figures: dict[Column, Quoted], table: Table) -> dict[Column, Q
 def _is_called(column: Column, name: str, table: Table) -> bool:
     if column == table.average:
         return False
-    if _plain(name) in (_plain(str(column)), _plain(f"{column.group}+{column.name}")):
+    if _plain(name) == _plain(str(column)):
         return True
     if not dataset_named_in(name):
-        return bool(column.name) and _plain(name) == _plain(column.name)
+        spellings = [f"{column.group}+{column.name}", column.name]
+        return bool(column.name) and _plain(name) in map(_plain, spellings)
+    if _GOOGLES_SPLIT.search(name):
+        return False
     dataset, split = dataset_and_split(name)
     return column.group.lower() in ("", dataset) and split == plain_split(column.name)
 

@@ -82,7 +82,7 @@ def _papers_row(run: Run) -> Section:
     from refeval.reports import layout, paper
 
     table = paper.split_table(
-        layout.rows_of([run], [None], ()), sections.metrics_of(run)[run.headline]
+        layout.rows_of([run], [None])[0], sections.metrics_of(run)[run.headline]
     )
     return [paper.as_grid(table, decimals=None)]
 

@@ -20,6 +20,7 @@ from refeval.reports.run import records
 from refeval.reports.view import View
 from refeval.scoring.compare import named_warnings, settings_differ
 from refeval.scoring.gates import no_warnings
+from refeval.scoring.narrowing import PART_OF
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.summary import signature_parts
 from refeval.tasks.panels import Chart, Mark, Trend
@@ -53,7 +54,8 @@ def side_by_side(
     names = own.names
     if len(names) == 1 < len(runs):
         names = tuple(name.strip() for name in names[0].split(","))
-    steps = rows_of(runs, paths, names)
+    steps, of_names = rows_of(runs, paths, names)
+    notes = [*of_names, *notes]
     chosen = [_metric_named(name, runs, "--metric") for name in own.metric or [runs[0].headline]]
     rows = steps
     if own.sort:
@@ -65,7 +67,12 @@ def side_by_side(
 
     tables, for_the_paper = _tables(rows, chosen, settings.by, are_chosen=bool(own.metric))
     if own.published:
-        tables, for_the_paper, more = _with_published(own.published, rows, tables, for_the_paper)
+        if len(chosen) > 1 and len(for_the_paper) > 1:
+            cause = "--published holds one metric, and there is a table for each of several"
+            raise RefevalError(cause, remedy="Give --metric the one that it holds.")
+        tables, for_the_paper, more = _with_published(
+            own.published, rows, chosen[0], tables, for_the_paper
+        )
         notes = [*notes, *more]
     grids = [paper.as_grid(table, own.decimals) for table in tables]
 
@@ -168,13 +175,17 @@ def _tables(
 
 
 def _with_published(
-    path: Path, rows: Sequence[Row], tables: list[paper.Table], for_the_paper: list[int]
+    path: Path,
+    rows: Sequence[Row],
+    metric: Metric,
+    tables: list[paper.Table],
+    for_the_paper: list[int],
 ) -> tuple[list[paper.Table], list[int], list[Finding]]:
     """Add the published rows to the first table that has some of their columns."""
     published = Published.read(path)
     candidates = list(tables)
     if len(columns_of(rows)) == 1:  # Otherwise one split has no table of its own.
-        candidates.append(paper.split_table(rows, next(iter(tables[-1].metrics.values()))))
+        candidates.append(paper.split_table(rows, metric))
     for place in [*for_the_paper, *range(len(candidates))]:
         if published.matches(candidates[place]):
             candidates[place], notes = published.added_to(candidates[place])
@@ -195,7 +206,11 @@ def _signatures_differ(rows: Sequence[Row]) -> list[Finding]:
     runs = [run for row in rows for run in row.runs]
     if len(runs) > len(rows):
         return _columns_differ(rows)
-    return _account_of({run.name: run.signature.split("|") for run in runs})
+    signatures = {run.name: run.signature.split("|") for run in runs}
+    if any(PART_OF in run.signature for run in runs):  # Its hash is of another kind.
+        for parts in signatures.values():
+            parts[:] = [part for part in parts if not part.startswith("truth:")]
+    return _account_of(signatures)
 
 
 def _columns_differ(rows: Sequence[Row]) -> list[Finding]:
@@ -209,7 +224,7 @@ def _columns_differ(rows: Sequence[Row]) -> list[Finding]:
     for column in columns_of(rows):
         cells = {row.name: row.cells[column] for row in rows if column in row.cells}
         # A run of several splits has no hash of each one's truth.
-        all_hashed = all(cell.truth for cell in cells.values())
+        all_hashed = all(cell.truth and PART_OF not in cell.truth for cell in cells.values())
         described = {}
         for name, cell in cells.items():
             truth = [f"truth:{cell.truth}"] if all_hashed else []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from refeval.core.errors import RefevalError, explaining_os_errors
+from refeval.core.messages import size_in_bytes
 
 _PARTIAL_SUFFIX = ".refeval-partial"
 # So much of a file's start tells whose it is. A row of ours may open with a very long reply.
@@ -84,6 +86,15 @@ def require_writable(folder: Path) -> None:
             raise NotADirectoryError(f"{nearest} is a file")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise PermissionError(f"{nearest} is read-only")
+
+
+def require_space(folder: Path, size: int) -> None:
+    """Raise a RefevalError unless the disk of `folder` has `size` bytes free."""
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        cause = f"this needs {size_in_bytes(size)} of disk, and {size_in_bytes(free)} is free"
+        remedy = "Make room, or choose another disk with --data-dir."
+        raise RefevalError(cause, where=folder, remedy=remedy)
 
 
 def is_free(path: Path, is_ours: IsOurs) -> bool:

@@ -46,6 +46,10 @@ _ROW_NUMBER = "row number"
 _ROWS_TO_INFER_FROM = 200
 
 
+class NoSuchSplitError(RefevalError):
+    """The rows have none of the splits that were asked for."""
+
+
 class Inputs(NamedTuple):
     """The tables of one evaluation, before their columns have roles."""
 
@@ -428,7 +432,7 @@ def find_columns(inputs: Inputs, columns: Columns) -> tuple[Rows, Rows | None]:
     has_splits = "split" in predictions.roles or (annotations and "split" in annotations.roles)
     if not (has_splits or inputs.dataset):
         cause = "--split is given, and no file has a split column"
-        raise RefevalError(cause, remedy="Leave it out.")
+        raise NoSuchSplitError(cause, remedy="Leave it out.")
     predictions = in_splits(predictions, inputs.splits)
     if annotations:
         annotations = in_splits(annotations, inputs.splits)
@@ -499,5 +503,5 @@ def is_in_splits(column: Sequence[Any], splits: Sequence[str], where: str) -> Fl
             kept_names.add(name)
     if not kept_names:
         cause = f"it has no split {' or '.join(splits)}"
-        raise RefevalError(cause, where=where, remedy=f"Its splits are: {first_few(names)}.")
+        raise NoSuchSplitError(cause, where=where, remedy=f"Its splits are: {first_few(names)}.")
     return np.array([name in kept_names for name in names])

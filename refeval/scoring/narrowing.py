@@ -1,19 +1,19 @@
 """Narrow a finished run to some of its samples, from their tallies and without its files."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from refeval.core.columns import Flags
-from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, note, warnings_first
 from refeval.core.run import Run
 from refeval.core.samples import Outcomes
 from refeval.scoring import checks
 from refeval.scoring.average import why_no_average, with_average
 from refeval.scoring.estimates import count_statuses, estimate, groups_of
-from refeval.scoring.inputs import is_in_splits
+from refeval.scoring.inputs import NoSuchSplitError, is_in_splits
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.slices import slice_columns, slices
 from refeval.scoring.summary import losses, signature_parts
@@ -34,7 +34,7 @@ def narrowed(run: Run, settings: ScoreSettings) -> Run:
     kept = _chosen(task, run, settings)
     if kept.all():
         return run
-    outcomes = part_of(run, run.outcomes.take(np.flatnonzero(kept)))
+    outcomes, of_the_part = part_of(run, run.outcomes.take(np.flatnonzero(kept)))
     outcomes = replace(outcomes, tallies=outcomes.tallies.without_unused())
     samples = outcomes.samples
 
@@ -58,7 +58,7 @@ def narrowed(run: Run, settings: ScoreSettings) -> Run:
         metrics={name: metrics[name] for name in run.metrics if name in metrics},
         slices=slices(task, outcomes, columns, groups, seed),
         causes=losses(task, outcomes, ideal, run.headline),
-        findings=_findings(task, run, outcomes),
+        findings=_findings(task, run, outcomes, of_the_part),
         gates=[],
         outcomes=outcomes,
         details=task.details_of_part(run, outcomes),
@@ -66,15 +66,17 @@ def narrowed(run: Run, settings: ScoreSettings) -> Run:
     return with_average(task, part, columns.get("split"), groups, why_no_average(part))
 
 
-def part_of(run: Run, outcomes: Outcomes) -> Outcomes:
+def part_of(run: Run, outcomes: Outcomes) -> tuple[Outcomes, Sequence[Finding]]:
     """Score some of a run's outcomes anew, if the task weighs each sample by the others."""
     task = task_of_run(run)
     if not task.weighs_by_corpus or len(outcomes) == len(run.outcomes):
-        return outcomes
+        return outcomes, []
     scores = task.prepare(outcomes.samples).score(outcomes.samples)
-    return replace(
+    outcomes = replace(
         outcomes, tallies=scores.tallies, scores=scores.item_scores, readings=scores.readings
     )
+    # Their advice has not been tried, and a saved run could not follow it.
+    return outcomes, [replace(each, options={}) for each in scores.findings]
 
 
 def _chosen(task: Task, run: Run, settings: ScoreSettings) -> Flags:
@@ -84,7 +86,7 @@ def _chosen(task: Task, run: Run, settings: ScoreSettings) -> Flags:
         kept = is_in_splits(samples.tags["split"], settings.split, run.name)
     elif settings.split and not run.dataset:
         cause = "--split is given, and it has no splits"
-        raise RefevalError(cause, where=run.name, remedy="Leave it out.")
+        raise NoSuchSplitError(cause, where=run.name, remedy="Leave it out.")
 
     if settings.where and set(settings.where) != set(run.settings.get("where", ())):
         rows = np.flatnonzero(kept)
@@ -104,7 +106,9 @@ def _signature(run: Run, outcomes: Outcomes) -> str:
     return "|".join([parts.pop("task"), *(f"{key}:{value}" for key, value in parts.items())])
 
 
-def _findings(task: Task, run: Run, outcomes: Outcomes) -> list[Finding]:
+def _findings(
+    task: Task, run: Run, outcomes: Outcomes, of_the_part: Sequence[Finding]
+) -> list[Finding]:
     """Keep the run's findings, but for those that are only about samples which are left out."""
     of_the_whole = []
     for finding in run.findings:
@@ -122,5 +126,7 @@ def _findings(task: Task, run: Run, outcomes: Outcomes) -> list[Finding]:
         message += f" The figures in {codes} are those of all."
     if "confusion" in run.details:
         message += " For their confusion matrix, score the predictions with the same options."
-    unanswered = checks.unanswered_samples(task, outcomes)
-    return warnings_first([*of_the_whole, *unanswered, note("run-narrowed", message)])
+    known = {finding.code for finding in of_the_whole}
+    new = [finding for finding in of_the_part if finding.code not in known]
+    new += checks.unanswered_samples(task, outcomes)
+    return warnings_first([*of_the_whole, *new, note("run-narrowed", message)])

@@ -49,8 +49,8 @@ def pair_runs(task: Task, baseline: Run, other: Run, *, partial: bool) -> Pairin
         cause = "their samples have the same ids but another truth"
         raise RefevalError(cause, where=where, remedy="Score both against the same annotations.")
 
-    before = part_of(baseline, before)
-    after = part_of(other, after)
+    before, _ = part_of(baseline, before)
+    after, _ = part_of(other, after)
     change = after.scores - before.scores
     if task.has_hits:
         change = before.missed.astype(float) - after.missed

@@ -38,6 +38,10 @@ def summarise(task: Task, joined: Joined, scores: Scores, settings: ScoreSetting
     samples = replace(joined.samples, statuses=scores.statuses)
     if scores.truth_hashes is not None:
         samples = replace(samples, truth_hashes=scores.truth_hashes)
+    for field in settings.by:  # A saved run keeps no nested column, and its page needs this one.
+        column = find_column(samples.tags, field) if "." in field else None
+        if column is not None:
+            samples = replace(samples, tags={**samples.tags, field: column})
     causes = _causes(scores, samples)
     finer = _with_finer_causes(causes, scores.finer_causes)
     outcomes = Outcomes(samples, scores.readings, scores.item_scores, scores.tallies, finer)

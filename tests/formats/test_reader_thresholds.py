@@ -8,11 +8,11 @@ import openpyxl
 import pytest
 
 from refeval import RefevalError
-from refeval.formats.binary_tables import check_workbook
 from refeval.formats.json_files import read_json
 from refeval.formats.layouts import unchanged
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
+from refeval.formats.workbook_sizes import check_workbook
 from refeval.runtime import limits
 from refeval.tasks.registry import vocabulary
 from tests.helpers import TRUTH, row, save

@@ -90,6 +90,20 @@ def test_original_rows_of_shards_that_are_joined_to_annotations():
     assert "1 sample has no row" in cli("report", "shards", *flags).stderr
 
 
+def test_original_rows_get_the_split_that_their_files_name_gave():
+    for split in ("val", "testA"):
+        save(f"shards/{split}.jsonl", [row(TRUTH, id=1)])
+    rows = exported("report", "shards", "--export", "rows")
+    assert rows == [row(TRUTH, id=1, split=split) for split in ("testA", "val")]
+
+
+def test_a_saved_run_keeps_a_nested_column_only_if_it_was_sliced_by_it():
+    rows = [row(TRUTH, id=n, meta={"kind": "ab"[n], "other": n}) for n in range(2)]
+    cli("score", save("p.jsonl", rows), "--by", "meta.kind", "--out", "run")
+    assert cli_json("report", "run", "--where", "meta.kind=a")["counts"]["total"] == 1
+    assert "give the predictions" in cli("report", "run", "--where", "meta.other=0").stderr
+
+
 def test_original_rows_need_their_file_unchanged():
     cli("score", save("p.jsonl", ROWS), "--out", "run")
     save("p.jsonl", ROWS[::-1])
@@ -208,4 +222,5 @@ def test_a_part_of_the_first_releases_run_can_be_compared_with_a_new_one():
     where = ["--where", f"id={outcomes[0].id}"]
     [versus] = cli_json("compare", "old", save("p.jsonl", rows), *where)["comparisons"]
     assert (versus["samples"], versus["metrics"]["IoU"]["value"]) == (1, 1)
+    assert "signatures-differ" not in cli("report", "old", "p.jsonl", *where).stdout
     assert "Give the predictions" in cli("report", "old", "--export", "rows").stderr

@@ -82,6 +82,7 @@ def test_latex_is_the_papers_table_and_nothing_else():
         "{dataset}-{split}-{model}.jsonl",
         "out/{model}/{dataset}/{split}/preds.jsonl",
         "{dataset}/{split}/{model}.jsonl",
+        "{dataset}/{split}/{model}/eval/preds.jsonl",
     ],
 )
 def test_a_file_for_each_split_gives_the_same_table(pattern):
@@ -90,6 +91,39 @@ def test_a_file_for_each_split_gives_the_same_table(pattern):
     assert names[1:] == ("net-a", "net-b", "net-c")
     assert list(figures) == [each[1:] for each in table(*map(in_one_file, "abc"))]
     assert "signatures-differ" not in cli("report", *files).stdout
+
+
+def test_a_model_may_be_called_after_a_data_set_and_refcocop_is_refcoco_plus():
+    files = []
+    for model, folder in (("a", "ft_refcoco"), ("b", "ft_refcocog")):
+        for file in in_eight_files(model, folder + "/{dataset}_{split}.jsonl"):
+            files.append(file.rename(str(file).replace("+", "p")))
+    expected = table(in_one_file("a"), in_one_file("b"), "--names", "ft_refcoco,ft_refcocog")
+    assert table(*files) == expected
+    assert plain(table(*files, "--split", "val", "--decimals", 0))[:2] == [
+        ["ACC@0.5", "RefCOCO val", "RefCOCO+ val", "RefCOCOg val", "Avg"],
+        ["ft_refcoco", "90", "60", "30", "60"],
+    ]
+
+
+def test_files_of_any_name_over_one_truth_make_a_column():
+    sets = {"lisa_test": 0, "web_test": 1}
+    files = [
+        save(f"{model}/{name}.jsonl", rows_with(hits + shift, shift=shift))
+        for model, hits in (("llava", 2), ("qwen", 6))
+        for name, shift in sets.items()
+    ]
+    assert plain(table(*files, "--decimals", 0)) == [
+        ["ACC@0.5", *sets, "Avg"],
+        ["llava", "20", "30", "25"],
+        ["qwen", "60", "70", "65"],
+    ]
+
+
+def test_a_saved_run_knows_the_split_of_its_file():
+    for number, file in enumerate(in_eight_files("a", "{dataset}_{split}.jsonl")):
+        cli("score", file, "--name", "a", "--out", number)
+    assert table(*range(8)) == table(in_one_file("a"), "--decimals", 2)
 
 
 def test_saved_runs_of_one_name_make_one_row_and_a_column_must_be_comparable():
@@ -189,6 +223,20 @@ def test_a_published_table_that_is_unclear_is_refused(text, words):
     assert_says(result.stderr, "old.csv", *words)
 
 
+def test_the_papers_eight_columns_can_be_quoted():
+    names = ",".join(
+        f"{dataset.replace('refcoco', 'RefCOCO')} {split}" for dataset, split in SPLITS
+    )
+    text = f",Type,Models,{names},RefCOCOg_val-g\n0,Generalist,Old,11,12,13,14,15,16,17,18,99\n"
+    rows = table(in_one_file("a"), "--published", save("old.csv", text))
+    assert rows[1][:9] == ["Old (quoted)", *map(str, range(11, 19))]
+
+
+def test_published_rows_of_one_split_stand_beside_the_headline():
+    rows = table(*with_published("name,val\nOld,91\n"), "--split", "val")
+    assert rows[0] == ["ACC@0.5", "val"]
+
+
 def test_a_published_column_without_a_place_is_named():
     result = cli("report", *with_published("name,val,testB\nOld,91,80\n"), "--format", "latex")
     assert_says(result.stderr, "published-left-out", "testB")
@@ -212,6 +260,13 @@ def test_a_sweep_is_named_by_what_differs_and_in_natural_order(pattern):
     assert [name for _, _, name in dots] == names
     first, second, third = (float(y) for _, y, _ in dots)
     assert (first - third) / (first - second) == pytest.approx((7 - 2) / (9 - 2), abs=0.01)
+
+
+def test_names_for_a_sweep_that_a_shell_has_sorted_are_spelled_out():
+    files = [save(f"step_{step}/p.jsonl", rows_with(5)) for step in ("10k", 500)]
+    assert [each[0] for each in table(*files)[1:]] == ["step_500", "step_10k"]
+    assert "step_10k is called early" in cli("report", *files, "--names", "early,late").stdout
+    assert "names-order" not in cli("report", *files[::-1], "--names", "early,late").stdout
 
 
 def test_the_users_own_order_stays():

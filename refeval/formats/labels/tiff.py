@@ -2,7 +2,11 @@
 
 import io
 import logging
+import lzma
 import math
+import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -13,7 +17,7 @@ from refeval.formats.images import load_pages
 from refeval.formats.labels.label import NotLabelsError
 from refeval.formats.labels.rasters import Raster, of_channels, of_pillow_image
 from refeval.formats.pixels import Pixels
-from refeval.runtime.limits import check_shape
+from refeval.runtime.limits import check_shape, check_unpacked, most_unpacked
 
 # tifffile needs a large package of codecs for any other, such as LZW. Pillow has those built in.
 _PLAIN_COMPRESSIONS = (
@@ -23,6 +27,14 @@ _PLAIN_COMPRESSIONS = (
     COMPRESSION.PACKBITS,
     COMPRESSION.LZMA,
 )
+_UNPACKERS: dict[int, Callable[[], Any]] = {
+    COMPRESSION.ADOBE_DEFLATE: zlib.decompressobj,
+    COMPRESSION.DEFLATE: zlib.decompressobj,
+    COMPRESSION.LZMA: lzma.LZMADecompressor,
+}
+# Deflate cannot pack by a larger factor. LZMA reaches 7,000, so that this much grows to 30 MB.
+_MOST_DEFLATE = 1032
+_BYTES_AT_A_TIME = 4096
 _PLAIN_DEPTHS = (1, 8, 16, 32, 64)
 _MOST_CHANNELS = 4
 # In the usual palettes, each colour but black has a channel this bright.
@@ -56,6 +68,7 @@ def _decode(file: TiffFile, content: bytes) -> Raster:
     check_shape(shape)
     check_shape(first.tile or ())  # A tile may be larger than its image.
 
+    _check_strips(pages, content)
     raster = _as_stored(pages) if _is_plain(first) else _through_pillow(content, pages)
     pixels = raster.pixels
     if len(pages) > 1:
@@ -94,6 +107,29 @@ def _shape(file: TiffFile, pages: list[TiffPage]) -> tuple[int, ...]:
     if math.prod(recorded) < math.prod(plain):  # Pages were appended one by one.
         return plain
     return tuple(recorded)
+
+
+def _check_strips(pages: list[TiffPage], content: bytes) -> None:
+    """Refuse strips that unpack past the limit. tifffile unpacks each of them whole."""
+    unpacker = _UNPACKERS.get(pages[0].compression)
+    packed = sum(sum(page.databytecounts) for page in pages)
+    if not unpacker or (
+        unpacker is zlib.decompressobj and packed * _MOST_DEFLATE <= most_unpacked(len(content))
+    ):
+        return
+    # What the pixels take is bounded already.
+    surplus = -sum(page.nbytes for page in pages)
+    for page in pages:
+        for offset, length in zip(page.dataoffsets, page.databytecounts, strict=True):
+            stream = unpacker()
+            for start in range(offset, min(offset + length, len(content)), _BYTES_AT_A_TIME):
+                if not stream.eof:
+                    surplus += len(
+                        stream.decompress(
+                            content[start : min(start + _BYTES_AT_A_TIME, offset + length)]
+                        )
+                    )
+                check_unpacked(surplus, len(content))
 
 
 def _is_plain(page: TiffPage) -> bool:

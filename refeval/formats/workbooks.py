@@ -1,0 +1,131 @@
+"""Read the workbooks of Excel and LibreOffice as plain rows."""
+
+import datetime
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+from refeval.core.errors import RefevalError
+from refeval.formats.bare_rows import GivenColumns, no_header, starts_with_a_sample
+from refeval.formats.binary_tables import as_json, unreadable
+from refeval.formats.csv_files import LINES_TO_FIND_HEADER, column_names
+from refeval.formats.vocabulary import Vocabulary
+from refeval.formats.workbook_sizes import check_cells, check_workbook
+from refeval.runtime import limits
+
+# zipfile raises the last three for encrypted, cut and misnamed members.
+_ZIP_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError)
+
+Grid = list[list[Any]]
+
+
+def workbook_sheets(
+    path: Path, vocabulary: Vocabulary, given: GivenColumns
+) -> dict[str, list[dict[str, Any]]]:
+    """Read a workbook, and return the rows of each sheet that has any, under the sheet's name."""
+    grids = _read_xls(path) if path.suffix.lower() == ".xls" else _read_zipped(path)
+    sheets = {}
+    for name, grid in grids.items():
+        rows = _sheet_rows(grid, path, vocabulary, given, is_only_sheet=len(grids) == 1)
+        if rows:
+            sheets[name] = rows
+    return sheets
+
+
+def _read_zipped(path: Path) -> dict[str, Grid]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    grids = {}
+    try:
+        if zipfile.is_zipfile(path):
+            check_workbook(path)
+        with CalamineWorkbook.from_path(str(path)) as workbook:
+            cells = 0
+            for name in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                cells = check_cells(sheet.height, sheet.width, cells, path)
+                grids[name] = sheet.to_python()
+    except (CalamineError, ExpatError, *_ZIP_ERRORS) as error:
+        raise unreadable(path, "Excel", error) from error
+    return grids
+
+
+def _read_xls(path: Path) -> dict[str, Grid]:
+    """Read Excel's old format with xlrd, which unlike calamine can tell a sheet's size first."""
+    import xlrd
+
+    grids = {}
+    cells = 0
+    size = 0
+    try:
+        options = {"on_demand": True, "ragged_rows": True, "logfile": io.StringIO()}
+        with xlrd.open_workbook(file_contents=path.read_bytes(), **options) as workbook:
+            for number in range(workbook.nsheets):
+                sheet = workbook.sheet_by_index(number)
+                cells = check_cells(sheet.nrows, sheet.ncols, cells, path)
+                grid = [[_xls_value(cell, workbook.datemode) for cell in row] for row in sheet]
+                # The file holds each text once, however many cells use it.
+                size += sum(len(cell) for row in grid for cell in row if isinstance(cell, str))
+                limits.check_unpacked(size, path.stat().st_size, path)
+                grids[sheet.name] = _trimmed(grid, sheet.ncols)
+                workbook.unload_sheet(number)
+    except RefevalError:
+        raise
+    except Exception as error:  # Its parser raises many kinds.
+        raise unreadable(path, "Excel", error) from error
+    return grids
+
+
+def _xls_value(cell: Any, date_mode: int) -> Any:
+    import xlrd
+
+    if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+        return bool(cell.value)
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return ""
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        moment = xlrd.xldate_as_datetime(cell.value, date_mode)
+        if cell.value < 1:
+            return moment.time()
+        return moment.date() if moment.time() == datetime.time() else moment
+    return cell.value
+
+
+def _trimmed(grid: Grid, width: int) -> Grid:
+    """Give all rows one width, without the empty columns on the left."""
+    filled = (next((n for n, cell in enumerate(row) if cell != ""), width) for row in grid)
+    first = min(filled, default=0)
+    return [(row + [""] * (width - len(row)))[first:] for row in grid if row]
+
+
+def _sheet_rows(
+    grid: list[list[Any]],
+    path: Path,
+    vocabulary: Vocabulary,
+    given: GivenColumns,
+    *,
+    is_only_sheet: bool,
+) -> list[dict[str, Any]]:
+    """Make a row of each filled line below the header, which has the most known column names."""
+    lines = [cells for cells in grid if any(cell != "" for cell in cells)]
+    if not lines:
+        return []
+    known_roles = [len(vocabulary.roles_among(cells)) for cells in lines[:LINES_TO_FIND_HEADER]]
+    header_index = known_roles.index(max(known_roles))
+    if given.names:
+        unnamed = [""] * (len(lines[0]) - len(given.names))
+        lines.insert(0, [*given.names, *unnamed][: len(lines[0])])
+        header_index = 0
+    elif is_only_sheet and max(known_roles) < 2 and starts_with_a_sample(lines, vocabulary):
+        raise no_header(lines, path, given)
+    header = lines[header_index]
+    names = column_names([str(cell) for cell in header], path)
+
+    rows = []
+    for cells in lines[header_index + 1 :]:
+        if cells != header:
+            rows.append(dict(zip(names, as_json(cells), strict=True)))
+    return rows

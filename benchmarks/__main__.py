@@ -5,7 +5,18 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = ["boxes", "reward", "labels", "semantic", "captions", "endpoint", "page", "scale"]
+BENCHMARKS = [
+    "boxes",
+    "reward",
+    "masks",
+    "labels",
+    "semantic",
+    "slices",
+    "captions",
+    "endpoint",
+    "page",
+    "scale",
+]
 
 
 def main() -> None:
@@ -14,6 +25,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument(
         "--boxes", type=Path, help="a real JSON Lines file to repeat, in place of generated rows"
+    )
+    parser.add_argument(
+        "--masks", type=Path, help="real rows of two RLEs, `prediction` and `truth`"
     )
     parser.add_argument("--labels", type=Path, help="a folder of real VOC labels, likewise")
     parser.add_argument(

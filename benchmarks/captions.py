@@ -6,7 +6,9 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from benchmarks.timing import REFEVAL, aside, baseline, race, require_same, time_once
+from benchmarks.timing import REFEVAL, aside, baseline, race, require_same, time_once, verdict
+
+LEAST_TIMES = 14
 
 
 def write_rows(path: Path, source: Path | None, times: int) -> None:
@@ -47,6 +49,7 @@ def run(folder: Path, arguments: Namespace) -> None:
         print(
             f"captions, {source.name if source else 'generated'}: {ours.seconds:.2f} s in "
             f"{ours.megabytes:.0f} MB, pycocoevalcap {theirs.seconds:.1f} s: "
-            f"{theirs.seconds / ours.seconds:.1f} times as fast; ten times the items take "
+            f"{theirs.seconds / ours.seconds:.1f} times as fast (at least {LEAST_TIMES}: "
+            f"{verdict(theirs.seconds / ours.seconds >= LEAST_TIMES)}); ten times the items take "
             f"{tenfold.seconds / ours.seconds:.1f} times as long, in {tenfold.megabytes:.0f} MB"
         )

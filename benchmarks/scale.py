@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks import boxes, semantic
+from benchmarks import boxes, masks, semantic
 from benchmarks.timing import REFEVAL, Timing, aside, race, verdict
 
 MILLION_MEGABYTES = 1000
@@ -34,12 +34,7 @@ def write_captions(folder: Path, count: int) -> None:
 
 
 def write_masks(folder: Path, count: int) -> None:
-    from examples.generate.segmentation import object_rows, without
-
-    rows = enumerate(islice(cycle(without(object_rows(), "class")), count))
-    write_lines(
-        folder / "predictions", (row | {"id": number, "image": number // 3} for number, row in rows)
-    )
+    masks.write_rows(folder / "predictions", count, None)
 
 
 def write_episodes(folder: Path, count: int) -> None:

@@ -8,7 +8,9 @@ from pathlib import Path
 from benchmarks.labels import repeat_files, voc_labels
 from benchmarks.timing import REFEVAL, aside, baseline, race, require_same, verdict
 
+# Against the script on one core, and against the same script spread over all.
 LEAST_TIMES = {1449: 2, 14_490: 2.8}
+LEAST_TIMES_ON_ALL_CORES = 1.5
 
 
 def write_pairs(folder: Path, count: int, form: str, real: Path | None) -> None:
@@ -39,7 +41,11 @@ def run(folder: Path, arguments: Namespace) -> None:
                 "--format",
                 "json",
             ]
-            ours, usual = race([command, baseline("miou", predictions, labels)], arguments.repeats)
+            scripts = [
+                baseline(name, predictions, labels) for name in ("miou", "miou_on_all_cores")
+            ]
+            ours, usual, spread = race([command, *scripts], arguments.repeats)
+            require_same("the scripts' mIoU", float(usual.output), float(spread.output), 1e-9)
             require_same(
                 "mIoU",
                 json.loads(ours.output)["metrics"]["mIoU"]["value"],
@@ -51,5 +57,10 @@ def run(folder: Path, arguments: Namespace) -> None:
                 f"semantic, {count:,} pairs, {form} predictions: {ours.seconds:.2f} s in "
                 f"{ours.megabytes:.0f} MB, the script {usual.seconds:.2f} s: {times:.2f} times as "
                 f"fast (at least {least}: {verdict(times >= least)})"
+            )
+            times = spread.seconds / ours.seconds
+            print(
+                f"  the script on all cores {spread.seconds:.2f} s: {times:.2f} times as fast (at "
+                f"least {LEAST_TIMES_ON_ALL_CORES}: {verdict(times >= LEAST_TIMES_ON_ALL_CORES)})"
             )
             shutil.rmtree(pairs)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from refeval.commands.eval import TaskConfig, run_task
     from refeval.commands.fix_labels import fix_labels
     from refeval.commands.judge import judge
+    from refeval.commands.report import report
     from refeval.commands.score import score
     from refeval.commands.scorer import Scorer
     from refeval.core.run import Run
@@ -28,6 +29,7 @@ __all__ = [
     "fix_labels",
     "judge",
     "load_run",
+    "report",
     "run_task",
     "score",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "compare": "refeval.commands.compare",
     "fix_labels": "refeval.commands.fix_labels",
     "load_run": "refeval.scoring.store",
+    "report": "refeval.commands.report",
     "score": "refeval.commands.score",
 }
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from refeval.cli import keys
 from refeval.commands.options import Display, gather, split_assignment, within_limits
 from refeval.core.config import Options, only, resolve, unused_setting
-from refeval.core.document import Paragraph, printable
+from refeval.core.document import printable
 from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding
 from refeval.runtime import progress
@@ -28,9 +28,6 @@ INCOMPLETE = 3
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
-
-# Where a format has no place for findings, these go to standard error with the warnings.
-_NOTES_NEVER_DROPPED = ("unused-setting", "settings-differ", "published-left-out")
 
 _NARROWEST = 40
 _WIDEST = 120
@@ -60,13 +57,8 @@ class Console:
         text = render(view, self.display.format, width=width, colour=colour)
         self.write(text, encoding="utf-8" if view.export else None)
 
-        if not view.has_findings_in(self.display.format):
-            for finding in view.findings:
-                if finding.level == "warning" or finding.code in _NOTES_NEVER_DROPPED:
-                    self.say_findings([finding])
-            for block in view.beside_paper:
-                if isinstance(block, Paragraph):
-                    say(f"{block.label.text} {block.body.text}")
+        for message in view.asides(self.display.format):
+            say(message)
         if not view.complete:
             return INCOMPLETE
         return DONE if passed else GATE_FAILED

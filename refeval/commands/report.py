@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from refeval.commands.options import Display
+from refeval.commands.options import Config, Display, gather, within_limits
 from refeval.commands.runs import SCORE_AGAIN, open_runs
 from refeval.commands.score import check_gates_early, score_settings, with_notes
 from refeval.core.config import (
@@ -30,7 +30,8 @@ from refeval.reports.run import run_view
 from refeval.reports.samples import rows_with_id
 from refeval.reports.selection import chosen_rows
 from refeval.reports.several import TableSettings, side_by_side
-from refeval.reports.view import View
+from refeval.reports.view import View, render
+from refeval.runtime.progress import caution
 from refeval.scoring.gates import NO_WARNINGS, parse_requirement, with_gates
 from refeval.scoring.settings import ScoreSettings
 from refeval.scoring.summary import resampled
@@ -57,6 +58,20 @@ class Report(NamedTuple):
 
     view: View
     passed: bool
+
+
+def report(*runs: Any, config: Config = None, **options: Any) -> str:
+    """Give a report as text, as `refeval report` prints it: `report(run, format="markdown")`.
+
+    Each run is a Run, the folder of a saved one, or predictions as `score` takes them. Warnings
+    that the format has no place for are logged.
+    """
+    with within_limits(gather(config, **options)) as gathered:
+        output_format = resolve(Display, gathered).format
+        view = report_with(gathered, runs).view
+        for message in view.asides(output_format):
+            caution(message)
+        return render(view, output_format)
 
 
 def report_with(options: Options, sources: Sequence[Any] = ()) -> Report:

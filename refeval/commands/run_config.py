@@ -4,11 +4,13 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from refeval.core.config import Option, Options, as_list, strongest, without
+from refeval.core.errors import explaining_os_errors
 from refeval.core.messages import Finding, note
 from refeval.core.run import as_json
 from refeval.core.version import __version__
@@ -20,6 +22,7 @@ from refeval.runtime.files import is_free, replacing, require_free, require_writ
 from refeval.scoring.inputs import Inputs
 from refeval.scoring.join import Joined
 from refeval.scoring.settings import TRUTH_SIDE
+from refeval.scoring.store import SUMMARY_FILE
 from refeval.tasks.protocol import Scores, Task
 
 CONFIG_FILE = "config.yaml"
@@ -154,6 +157,18 @@ def save_config_beside_run(config: Config, folder: Path) -> None:
     """Write a run's config into its folder, unless the user has one there."""
     if is_free(folder / CONFIG_FILE, _is_as_we_wrote_it):
         write_config(config, folder / CONFIG_FILE)
+
+
+@contextmanager
+def without_stale_config(folder: Path) -> Iterator[None]:
+    """Remove our config from a folder if the block saves another run there than it repeats."""
+    summary = folder / SUMMARY_FILE
+    with explaining_os_errors("write", folder):
+        before = summary.read_bytes() if summary.is_file() else None
+        yield
+        is_other = before is not None and summary.read_bytes() != before
+        if is_other and is_free(folder / CONFIG_FILE, _is_as_we_wrote_it):
+            (folder / CONFIG_FILE).unlink(missing_ok=True)
 
 
 def write_config(config: Config, path: Path) -> None:

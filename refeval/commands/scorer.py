@@ -1,13 +1,16 @@
 """`Scorer`: segmentation scores from a training loop, without files and without keeping pixels."""
 
-from collections.abc import Sequence
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from refeval.commands.options import gather
+from refeval.commands.options import Config, gather
 from refeval.commands.run_config import config_of_run
 from refeval.commands.score import (
     check_gates_early,
@@ -17,12 +20,12 @@ from refeval.commands.score import (
     score_settings,
     with_notes,
 )
-from refeval.core.config import Source, options_from, resolve, unused_settings
+from refeval.core.config import Source, options_from, resolve, unused_settings, without
 from refeval.core.errors import RefevalError
-from refeval.core.messages import Advice, quote
+from refeval.core.messages import Advice, Finding, count, first_few, note, quote, warning
 from refeval.core.run import Run
-from refeval.core.samples import IN_MEMORY, Rows
-from refeval.formats.values import unwrapped
+from refeval.core.samples import IN_MEMORY, SCOPES, Rows
+from refeval.formats.values import as_name, unwrapped
 from refeval.runtime.limits import Limits
 from refeval.scoring.advice import Trial, with_tested_advice
 from refeval.scoring.join import Joined, join_to_truth
@@ -33,6 +36,16 @@ from refeval.tasks.registry import TASKS, make_task, task_type
 
 # The other settings of `score` are about reading files, and about who does the work.
 _KEYS_THAT_APPLY = {"name", "by", "seed", "require", "strict", "out", "write_config", "partial"}
+_NO_SIZE = np.full((1, 2), np.nan)
+_KEY_BYTES = 16
+
+
+class _Image(NamedTuple):
+    """What is kept of one image."""
+
+    tags: dict[str, Any]
+    measured: Any
+    identity: str | None
 
 
 class Scorer:
@@ -44,12 +57,14 @@ class Scorer:
         print(scorer.result().metrics["mIoU"].value)
 
     The arguments are the keys of a config. A Scorer pickles, so each process can have its own and
-    send it to one of them to merge.
+    send it to the others to merge.
     """
 
-    def __init__(self, task: str = "semantic", **options: Any) -> None:
+    def __init__(self, task: str | None = None, *, config: Config = None, **options: Any) -> None:
+        gathered = gather(config, **options)
+        task = (score_settings(gathered).task or "semantic") if task is None else task
         _require_task_for_arrays(task)
-        gathered = gather(None, **options)
+        gathered = without(gathered, ["task"])
         resolve(Limits, gathered)
         self._settings = score_settings(gathered).replace(
             predictions=(), repeats="keep", join="auto"
@@ -63,8 +78,12 @@ class Scorer:
         unused_keys = {*ScoreSettings.known_keys(), *Limits.known_keys()} - _KEYS_THAT_APPLY
         reason = "a Scorer counts only the arrays that update is given"
         self._notes = unused_settings(gathered, unused_keys, reason)
-        self._tags: list[dict[str, Any]] = []
-        self._measured: list[Any] = []
+        self._images: dict[bytes, _Image] = {}
+        """By a random key, which a copy in another process shares."""
+
+    def reset(self) -> None:
+        """Forget all that was counted, as before a new epoch."""
+        self._images = {}
 
     def update(self, prediction: Any, truth: Any, **columns: Any) -> None:
         """Add one image or a batch of them, as anything that `numpy.asarray` takes.
@@ -76,47 +95,89 @@ class Scorer:
         if not truths:
             return
         tags = _tags_of_each_image(columns, len(truths))
-        first = len(self._tags)
+        first = len(self._images)
         rows, _ = self._task.arrange(_as_rows(tags, predictions, truths, first), None)
 
-        names = [f"image {number}" for number in range(first, first + len(truths))]
-        sizes = np.full((len(truths), 2), np.nan)
-        batch = Batch(names, predictions, truths, sizes, rows.tags)
-        self._measured.append(self._task.measure(batch))
-        self._tags += tags
+        # Each image is counted by itself, so that one that comes again can be left out.
+        images = {}
+        for row, (predicted, true) in enumerate(zip(predictions, truths, strict=True)):
+            own_tags = {name: rows.tags[name][row : row + 1] for name in self._task.batch_tags}
+            batch = Batch([f"image {first + row}"], [predicted], [true], _NO_SIZE, own_tags)
+            measured = self._task.measure(batch)
+            identity = self._identity(tags[row], own_tags, true)
+            images[os.urandom(_KEY_BYTES)] = _Image(tags[row], measured, identity)
+        self._images |= images
 
-    def merge(self, other: Self) -> Self:
-        """Add what another Scorer with the same settings has counted."""
-        same_task = other._task.name == self._task.name
-        if not same_task or dict(other._task.settings) != dict(self._task.settings):
-            remedy = "Make them with the same arguments."
-            raise RefevalError("these Scorers have different settings", remedy=remedy)
-        self._measured += other._measured
-        self._tags += other._tags
+    def merge(self, other: Self | Iterable[Self]) -> Self:
+        """Add what other Scorers with the same settings have counted: one, or a list of them.
+
+        Nothing is added twice, so the list may hold this Scorer's own copy.
+        """
+        others = list(other) if isinstance(other, Iterable) else [other]
+        for each in others:
+            if not isinstance(each, Scorer):
+                remedy = "Give a Scorer, or the list that all_gather_object has filled."
+                raise RefevalError(f"{quote(each)} is no Scorer", remedy=remedy)
+            same_task = each._task.name == self._task.name
+            if not same_task or dict(each._task.settings) != dict(self._task.settings):
+                remedy = "Make them with the same arguments."
+                raise RefevalError("these Scorers have different settings", remedy=remedy)
+        for each in others:
+            self._images |= each._images
         return self
 
     def result(self) -> Run:
         """Give the Run of all the images so far."""
-        if not self._tags:
+        if not self._images:
             raise RefevalError("there is nothing to score", remedy="Call update first.")
-        placeholders = [IN_MEMORY] * len(self._tags)
-        rows = _as_rows(self._tags, placeholders, placeholders, first=0)
-        joined = join_to_truth(self._task, rows, None, self._settings)
+        images, findings = _without_repeats(self._images)
+        measured = [image.measured for image in images]
+        placeholders = [IN_MEMORY] * len(images)
+        rows = _as_rows([image.tags for image in images], placeholders, placeholders, first=0)
+        joined = join_to_truth(self._task, replace(rows, findings=findings), None, self._settings)
         del joined.settings["field"]  # Arrays have no columns.
 
-        scores = self._task.conclude(joined.samples, self._measured)
+        scores = self._task.conclude(joined.samples, measured)
         run = summarise(self._task, joined, scores, self._settings)
-        run = with_tested_advice(run, partial(self._rescore, joined))
+        run = with_tested_advice(run, partial(self._rescore, joined, measured))
         config = config_of_run(self._options, {"task": self._task.name, **scores.guesses})
         return gate_and_save(with_notes(run, self._notes), self._settings, config)
 
-    def _rescore(self, joined: Joined, advice: Advice) -> Trial:
+    def _identity(self, tags: dict[str, Any], own_tags: Any, truth: Any) -> str | None:
+        """Say which sample an image is, if it has an id. With another truth, it is another."""
+        if tags.get("id") is None:
+            return None
+        scopes = [as_name(tags.get(name)) for name in ("id", *SCOPES, *self._settings.by)]
+        return repr((scopes, own_tags, zlib.crc32(np.ascontiguousarray(truth).data)))
+
+    def _rescore(self, joined: Joined, measured: list[Any], advice: Advice) -> Trial:
         """Conclude again from the counts. The pixels are gone, so only some advice can be tried."""
         if not set(advice) <= set(self._task.keys_after_measuring):
             raise RefevalError("the arrays would have to be counted again")
         task = make_task(self._task.name, [*self._options, *options_from(advice, Source.flag)])
-        scores = task.conclude(joined.samples, self._measured)
+        scores = task.conclude(joined.samples, measured)
         return Trial(summarise(task, joined, scores, self._settings))
+
+
+def _without_repeats(images: Mapping[bytes, _Image]) -> tuple[list[_Image], list[Finding]]:
+    """Keep the last of each sample's images, and say which came more than once."""
+    kept = {image.identity or key: image for key, image in images.items()}
+    repeats = len(images) - len(kept)
+    if not repeats:
+        return list(kept.values()), []
+
+    ids = [
+        str(each.tags["id"])
+        for each in images.values()
+        if kept.get(each.identity or "", each) is not each
+    ]
+    repeated = count(repeats, "image")
+    message = f"{repeated} came again under the same id: {first_few(ids)}. Each counts once."
+    if repeats < len(kept):
+        finding = note("repeated-rows", f"{message} A DistributedSampler fills its last batch so.")
+    else:
+        finding = warning("repeated-rows", f"{message} Call reset() before each epoch.")
+    return list(kept.values()), [finding]
 
 
 def _require_task_for_arrays(task: Any) -> None:

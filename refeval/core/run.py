@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
+from os import PathLike
 from typing import Any
 
 import msgspec
@@ -117,6 +118,25 @@ class Run:
             if name not in ("outcomes", "details", "files") and not is_unused:
                 summary[name] = as_json(value)
         return {**summary, **self.details}
+
+    # These are for a notebook. What does their work lies in the layers above this one.
+
+    def samples(self) -> list[dict[str, Any]]:
+        """Give the samples as a flat table, for `pandas.DataFrame`. Each number has a column."""
+        from refeval.commands import notebook
+
+        return notebook.samples(self)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Save the run in a folder, as `--out` does."""
+        from refeval.commands import notebook
+
+        notebook.save(self, folder)
+
+    def _repr_html_(self) -> str:
+        from refeval.commands import notebook
+
+        return notebook.as_html(self)
 
 
 def as_json(value: Any) -> Any:

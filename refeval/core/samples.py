@@ -330,6 +330,24 @@ class Outcomes(Column):
             causes=self.causes.take(rows),
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle what a saved run holds. A column may be made on demand, or hold pixels."""
+        samples = self.samples
+        tags = _short_tags(samples.tags, 0, len(self))
+        plain = replace(
+            samples,
+            ids=list(samples.ids),
+            images=list(samples.images),
+            queries=list(samples.queries),
+            predictions=list(map(_as_shown, samples.predictions)),
+            truths=list(map(_as_shown, as_list(samples.truths))),
+            tags={name: [own.get(name, ABSENT) for own in tags] for name in samples.tags},
+            locate=_by_position,
+            header={},
+            annotations=None,
+        )
+        return Outcomes, (plain, list(self.readings), self.scores, self.tallies, self.causes)
+
     def slice(self, start: int, stop: int) -> list[Outcome]:
         return list(map(Outcome, *self.fields(start, stop)))
 
@@ -352,6 +370,10 @@ class Outcomes(Column):
             self.tallies.slice(start, stop),
             self.causes.slice(start, stop),
         ]
+
+
+def _by_position(row: int) -> str:
+    return f"sample {row + 1}"
 
 
 def _short_tags(columns: Mapping[str, Sequence[Any]], start: int, stop: int) -> list[Any]:

@@ -22,7 +22,7 @@ from refeval.reports.samples import as_records, rows_with_id, sample_sections
 from refeval.reports.sections import figure, finding_section, gate_section, more_in_json, no_average
 from refeval.reports.selection import Selection, change_in_words, change_key, select_changed
 from refeval.reports.view import View
-from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus
+from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus, named_warnings
 from refeval.scoring.pairing import Pairing
 from refeval.stats.resampling import RESAMPLES
 from refeval.tasks.protocol import Metric
@@ -163,11 +163,15 @@ def _changed(compared: Compared, versus: Versus) -> dict[str, Paragraph]:
 
 
 def _links(compared: Compared) -> dict[Block, Mapping[str, str]]:
-    """Give each line of fixed or broken samples the filter that shows them."""
+    """Give each line of fixed or broken samples, and each warning, the filter that shows them."""
     links: dict[Block, Mapping[str, str]] = {}
     for number, versus in enumerate(compared.comparison.comparisons):
         for change, paragraph in _changed(compared, versus).items():
             links[paragraph] = {change_key(number): change}
+    for run in compared.runs:
+        warnings = named_warnings([run])
+        for block, finding in zip(finding_section(warnings), warnings, strict=True):
+            links[block] = {"finding": f"{run.name}: {finding.code}"}
     return links
 
 

@@ -45,7 +45,9 @@ def flat_rows(run: Run, rows: Indices | None = None) -> list[Row]:
         "truth": field("truth"),
     }
     of_the_run = {name: field(name) for name in (_FIRST_OF_A_RUN, "status", "cause", "score")}
-    for name in outcomes.tallies.names:
+    # A saved run holds no zeros, so it does not know a number that is 0 throughout by its name.
+    always_zero = [name for name, estimate in run.metrics.items() if estimate.value == 0]
+    for name in sorted({*run.outcomes.tallies.without_unused().names, *always_zero}):
         numbers = outcomes.tallies.column(name)
         is_whole = (numbers == numbers.round()).all()
         of_the_run[name.removeprefix(DERIVED)] = (

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,8 +24,6 @@ _AS_PAPERS_PRINT = {
     "testa": "testA",
     "testb": "testB",
 }
-# A file's name and its folders, as in `refcoco+/val/qwen/eval/predictions.jsonl`.
-_PARTS_OF_A_PATH = 5
 _SUFFIXES = re.compile(r"(?i)(\.(jsonl?|[ct]sv|gz|parquet|xlsx))+$")
 _NUMBER = re.compile(r"(?i)(\d+(?:\.\d+)?(?:[km](?![a-z]))?)")
 
@@ -149,7 +147,8 @@ def distinct_names(runs: Sequence[Run], paths: Sequence[Path | None]) -> list[st
 def _places_of(runs: Sequence[Run], paths: Sequence[Path | None]) -> list[_Place]:
     """Read from each path the column of a run whose rows do not name it, if the paths agree."""
     parts = [_parts(path) if path else [] for path in paths]
-    by_words = list(map(_place_by_words, runs, parts))
+    shared = len(os.path.commonprefix([own[:-1] for own in parts]))  # noqa: RUF071 (of lists)
+    by_words = [_place_by_words(run, own, shared) for run, own in zip(runs, parts, strict=True)]
     by_name = [_Place(split=run.name, model=own[:-1]) for run, own in zip(runs, parts, strict=True)]
     are_files = all(
         own and own[-1].startswith(run.name) for run, own in zip(runs, parts, strict=True)
@@ -173,19 +172,30 @@ def _are_one_to_one(first: Sequence[Hashable], second: Sequence[Hashable]) -> bo
     return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
 
 
-def _place_by_words(run: Run, parts: Sequence[str]) -> _Place:
-    """Find the data set and the split that stand nearest to the end of a path."""
-    model = [_SUFFIXES.sub("", part) for part in parts]
+def _place_by_words(run: Run, parts: Sequence[str], shared: int) -> _Place:
+    """Find the data set and the split nearest to the end of a path, past its `shared` folders."""
+    own = [_SUFFIXES.sub("", part) for part in parts[shared:]]
+    dataset, own = _taken_from(own, dataset_named_in, without_dataset)
+    split, own = _taken_from(own, _split_in, without_split)
+
     # A saved run's folder may say nothing, where the file that it was scored from does.
-    scored = [Path(path).name for path, _ in run.files.tables if len(run.files.tables) == 1]
-    names = [*scored, *model[-_PARTS_OF_A_PATH:]]
-    found = []
-    for find, remove in ((dataset_named_in, without_dataset), (_split_in, without_split)):
-        from_the_end = next((n for n in range(1, len(names) + 1) if find(names[-n])), None)
-        found.append(find(names[-from_the_end]) or "" if from_the_end else "")
-        if from_the_end and from_the_end <= len(names) - len(scored):
-            model[-from_the_end] = remove(model[-from_the_end])
-    return _Place(found[0], found[1], list(filter(None, model)))
+    scored = Path(run.files.tables[0][0]).name if len(run.files.tables) == 1 else ""
+    folders = list(parts[:shared])
+    dataset = dataset or dataset_named_in(scored)
+    if not dataset and folders and not without_dataset(folders[-1]):
+        dataset = dataset_named_in(folders.pop())
+    return _Place(dataset or "", split or _split_in(scored) or "", [*folders, *filter(None, own)])
+
+
+def _taken_from(
+    parts: list[str], find: Callable[[str], str | None], remove: Callable[[str], str]
+) -> tuple[str | None, list[str]]:
+    """Find something in the last part that has it, and give the parts without it."""
+    for position in reversed(range(len(parts))):
+        found = find(parts[position])
+        if found:
+            return found, [*parts[:position], remove(parts[position]), *parts[position + 1 :]]
+    return None, parts
 
 
 def _split_in(name: str) -> str | None:

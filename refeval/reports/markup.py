@@ -1,4 +1,4 @@
-"""A Document as Markdown or LaTeX, a table as CSV, and gates as JUnit. Users' text stays text."""
+"""A Document as Markdown, HTML or LaTeX, a table as CSV, gates as JUnit. Text stays text."""
 
 import csv
 import html
@@ -71,6 +71,32 @@ def _in_markdown(cell: Cell) -> str:
     if line.tone == "second":
         return f"<ins>{text}</ins>"  # The underline that GitHub allows.
     return text
+
+
+def html_fragment(document: Document) -> str:
+    """Write a document as HTML without a style of its own, for a page such as a notebook."""
+    blocks = [_html_block(block) for section in document for block in section]
+    # These classes keep MathJax from reading a `$` in users' text.
+    return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *blocks, "</div>"])
+
+
+def _html_block(block: Block) -> str:
+    if isinstance(block, Paragraph):
+        return f"<p>{_in_html(block.label)} {_in_html(block.body)}</p>"
+    if not isinstance(block, Grid):
+        return f"<p>{_in_html(block)}</p>"
+
+    def row(tag: str, cells: Sequence[Cell]) -> str:
+        return "".join(["<tr>", *(f"<{tag}>{_in_html(cell)}</{tag}>" for cell in cells), "</tr>"])
+
+    body = "".join(row("td", cells) for cells in block.rows)
+    return f"<table><thead>{row('th', block.full_header())}</thead><tbody>{body}</tbody></table>"
+
+
+def _in_html(cell: Cell) -> str:
+    line = as_line(cell)
+    text = html.escape(printable(line.text))
+    return f"<b>{text}</b>" if line.tone in ("strong", "bad", "caution") else text
 
 
 def latex(document: Document) -> str:

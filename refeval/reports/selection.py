@@ -100,11 +100,7 @@ def select_of_run(run: Run, rows: Indices) -> Selection:
         facets.append(_facet("status", "status", statuses, rows))
     facets += _slice_facets(run, list(run.slices), rows)
 
-    named: dict[str, Flags] = {}
-    for finding in run.findings:
-        is_named = np.isin(outcomes.samples.numbers, finding.about)
-        named[finding.code] = named.get(finding.code, False) | is_named
-    facets.append(_facet("finding", "named by", named, rows))
+    facets.append(_facet("finding", "named by", _named_by_findings(run, outcomes), rows))
 
     title = "Samples"
     if len(rows) < len(outcomes):
@@ -202,6 +198,13 @@ def select_changed(
         facets.append(_facet(change_key(number), label, change, rows))
     facets += [_facet("cause", "cause", causes, rows), *_slice_facets(baseline, fields, rows)]
 
+    named_by: dict[str, Flags] = {}
+    sides = [(pairings[0], pairings[0].before), *((each, each.after) for each in pairings)]
+    for run, (pairing, outcomes) in zip(runs, sides, strict=True):
+        for code, is_named in _named_by_findings(run, outcomes).items():
+            named_by[f"{run.name}: {code}"] = _spread(pairing, is_named, size, False)
+    facets.append(_facet("finding", "named by", named_by, rows))
+
     # A part of a run may have been scored anew, and the cards show the scores that were compared.
     shown = [
         replace(run, outcomes=each.after) for run, each in zip(runs[1:], pairings, strict=True)
@@ -254,6 +257,14 @@ def _causes(task: Task, sides: Sequence[Outcomes]) -> dict[str, Flags]:
     if len(ordered.keys() - {hit}) > 1:
         return {_MISSES: sides[0].missed, **ordered}
     return ordered
+
+
+def _named_by_findings(run: Run, outcomes: Outcomes) -> dict[str, Flags]:
+    named: dict[str, Flags] = {}
+    for finding in run.findings:
+        is_named = np.isin(outcomes.samples.numbers, finding.about)
+        named[finding.code] = named.get(finding.code, False) | is_named
+    return named
 
 
 def _slice_facets(run: Run, fields: Sequence[str], rows: Indices) -> list[Facet]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from refeval.core.document import Document, Grid, Section, as_line
+from refeval.core.document import Document, Grid, Paragraph, Section, as_line
 from refeval.core.messages import Finding
 from refeval.core.run import Gate, dumps
 
 # A page of this size still opens at once, and passes as a mail's attachment.
 PAGE_MB = 10.0
+_NOTES_NEVER_DROPPED = ("unused-setting", "settings-differ", "published-left-out")
 
 
 class View(NamedTuple):
@@ -35,10 +36,19 @@ class View(NamedTuple):
     export: Callable[[], str] | None = None
     """Samples, in place of any format."""
 
-    def has_findings_in(self, output_format: str) -> bool:
-        """Tell whether a format has a place for findings."""
+    def asides(self, output_format: str) -> list[str]:
+        """List what must be said beside a format that has no place for it."""
         is_paper = self.paper and output_format in ("markdown", "latex")
-        return not (self.export or is_paper or output_format in ("csv", "junit"))
+        if not (self.export or is_paper or output_format in ("csv", "junit")):
+            return []
+        lines = []
+        for finding in self.findings:
+            if finding.level == "warning" or finding.code in _NOTES_NEVER_DROPPED:
+                lines.append(f"{finding.level} {finding.code}: {finding.message}")
+        for block in self.beside_paper if is_paper else ():
+            if isinstance(block, Paragraph):
+                lines.append(f"{block.label.text} {block.body.text}")
+        return lines
 
 
 def render(view: View, output_format: str, *, width: int = 80, colour: bool = False) -> str:

@@ -76,7 +76,7 @@ def _absolute_folders(folders: Iterable[Path]) -> list[str]:
 
 def with_checksums(run: Run) -> RunFiles:
     """Add the checksum of each file that was scored, unless the run was saved before."""
-    if run.files.saved_in:
+    if run.files.opened_in:
         return run.files
     names = [path for path, _ in run.files.tables]
     names = list(dict.fromkeys([*names, *task_of_run(run).scored_files(run.outcomes)]))
@@ -119,7 +119,7 @@ def load_files(folder: Path) -> RunFiles:
     with suppress(OSError, ValueError, TypeError, RecursionError, msgspec.ValidationError):
         document = loads((folder / FILES_FILE).read_bytes())
         return msgspec.convert(document | {"opened_in": _absolute(folder)}, RunFiles)
-    return RunFiles()
+    return RunFiles(opened_in=_absolute(folder))
 
 
 # Finding them again.

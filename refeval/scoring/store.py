@@ -16,7 +16,7 @@ import numpy as np
 from refeval.core.columns import Categories, Packed
 from refeval.core.errors import RefevalError, explaining_os_errors, unknown_format
 from refeval.core.messages import Finding, quote
-from refeval.core.run import FORMAT, Estimate, Gate, Loss, Run, Slice, dumps, encode_lines
+from refeval.core.run import FORMAT, Estimate, Gate, Loss, Run, RunFiles, Slice, dumps, encode_lines
 from refeval.core.samples import STATUS_NAMES, Outcomes, Samples
 from refeval.core.tallies import Tallies
 from refeval.formats.table import Table
@@ -180,6 +180,8 @@ def load_run(path: str | PathLike[str]) -> Run:
     # The first release stored no hashes, and would leave the files of an earlier run in place.
     if outcomes.samples.truth_hashes.any():
         run = replace(run, files=load_files(file.parent))
+    else:
+        run = replace(run, files=RunFiles(opened_in=str(file.parent)))
     _check_metrics(run, file)
     if has_splits(run) and run.average.keys() == run.metrics.keys():
         return run

@@ -19,6 +19,7 @@ class Shape(NamedTuple):
     numbers: Sequence[float]
     is_truth: bool
     in_ratios: bool = False
+    label: str = ""
 
 
 class Painting(NamedTuple):

@@ -26,7 +26,7 @@ def test_a_run_of_refcocos_size_is_whole_in_ten_megabytes():
         (1.5, "some", "all", "all", "all", "the pictures of"),
         (0.6, "none", "some", "all", "all", " hits"),
         (0.3, "none", "none", "none", "all", "the middle of texts over"),
-        (0.21, "none", "none", "none", "some", "samples more"),
+        (0.175, "none", "none", "none", "some", " misses"),
     ],
 )
 def test_pictures_go_first_then_hits_then_the_middle_of_replies(
@@ -53,6 +53,13 @@ def test_pictures_go_first_then_hits_then_the_middle_of_replies(
     assert all(reply.startswith("Start") and reply.endswith("]") for reply in replies)
     for text in (result.stdout, result.stderr) if said else ():
         assert_says(text, "leaves out", said, "--only", "page_mb=")
+
+
+def test_all_misses_of_that_size_fit_even_in_chinese():
+    rows = [row(f"{'好' * 600}{ELSEWHERE}", id=n, query="左" * 115) for n in range(10_834)]
+    html = html_of("report", save("p.jsonl", rows))
+    assert 9_000_000 < len(html.encode()) < 10_000_000
+    assert len(page_data(html)["cards"]) == 10_834
 
 
 def test_a_captions_page_starts_with_its_worst_items_and_explains_them():

@@ -153,6 +153,8 @@ def test_the_search(tab):
 
     assert found("ex-1") == ["ex-1"]
     assert found("ex-1, ex-3") == ["ex-1", "ex-3"]
+    assert found("ex-1 ex-99") == ["ex-1"]
+    assert "not in this page: ex-99" in tab.each("#shown")[0]
     assert found('"ex-1"') == ["ex-1", "ex-10"]
     assert found("ZEBRA striped") == ["ex-1", "ex-2"]
     assert sorted(tab.each("mark")) == ["striped", "striped", "zebra", "zebra"]

@@ -37,6 +37,13 @@ def colours_of(images, folder="photos"):
         (["x/a.png", "y/a.jpg"], ["a"], ["lime"]),
         (["masks/a.png"], ["a"], [""]),
         (["train2014/COCO_train2014_000000000042.jpg"], ["42", "x/000000000042.jpg"], ["red"] * 2),
+        (["train/cat/1.jpg"], ["train/cat/1.jpg", "val/cat/1.jpg"], ["red", ""]),
+        (["train/cat/1.jpg"], ["val/cat/1.jpg"], [""]),
+        (["a/cat/1.jpg", "b/cat/2.jpg"], ["b/cat/1.jpg"], [""]),
+        (["images/cat/1.jpg"], ["/old/data/cat/1.jpg"], ["red"]),
+        (["a/202401011200.jpg"], ["b/202401011200.jpg"], [""]),
+        (["a/000000000001.jpg", "b/000000000001.jpg"], ["000000000001.jpg"], [""]),
+        (["predator/a.png", "x/b.ppm"], ["a", "b.ppm"], ["red", "lime"]),
         (["ulm/ulm_1_leftImg8bit.png"], ["ulm_1"], ["red"]),
     ],
 )
@@ -103,6 +110,21 @@ def test_a_frame_says_if_it_is_a_guess_or_not_the_pictures():
     assert "outside the image" in cards["outside"].notes
 
 
+def test_both_sides_of_a_comparison_have_one_guessed_frame_that_holds_their_answers():
+    files = []
+    for name, click in (("old", [900.26, 700]), ("new", [100, 100])):
+        files.append(save(f"{name}.jsonl", [{"id": "s", "prediction": click, "truth": TRUTH}]))
+    card = cards_in(html_of("compare", *files, "--coords", "pixels"))["s"]
+    assert [figure[:2] for figure in card.figures] == [[936.3, 728]] * 2
+    assert "outside" not in card.notes
+
+
+@pytest.mark.parametrize("values", [np.uint16([[4095]]), np.float32([[0.8]])])
+def test_a_picture_of_more_than_8_bits_is_not_black(values):
+    Image.fromarray(values).save("a.tif")
+    assert colours_of(["a.tif"], ".") == ["white"]
+
+
 def test_a_saved_run_remembers_its_pictures_and_compare_takes_them():
     photo("photos/a.jpg", "red")
     old = save("rows/old.jsonl", [row(ELSEWHERE, id="s", image="a.jpg")])
@@ -162,7 +184,9 @@ def test_other_pixels_than_were_scored_are_not_drawn(change, said):
 @pytest.mark.usefixtures("saved")
 def test_without_checksums_the_areas_show_a_change():
     as_the_first_release_saved("work/run")
-    assert cards_in(html_of("report", "work/run"))["a"].paintings
+    html = html_of("report", "work/run")
+    assert cards_in(html)["a"].paintings
+    assert "saved without checksums" in html
     label("work/predictions/a.png", LABEL)
     card = cards_in(html_of("report", "work/run"))["a"]
     assert card.paintings == {}
@@ -204,16 +228,19 @@ def test_each_judged_image_has_its_own_verdicts():
     card = cards_in(html_of("report", "run"))["a"]
 
     assert card.colours == ["blue", "red", "lime"]
-    order = [block[-1] if block[0] == "figure" else block[3] for block in card.blocks[1:]]
+    order = [block[6] if block[0] == "figure" else block[3] for block in card.blocks[1:]]
     assert order == ["source", "image 1", "Q3?", "Q2?", "Q1?", "image 2", "Q1?"]
     assert "because its parent did: Q3?" in card.all("verdict")[1][-1]
     assert card.figures[1][2] == [[0, 100, 50, 200, 100]]
+    assert (card.figures[1][-1], card.all("verdict")[0][-1]) == (["1"], "(Box 1)")
     assert card.all("numbers") == [[[["subject", "2 / 4"], ["attribute", "3 / 4"]]]]
 
     photo("red.png", "white", size=(200, 100))
     card = cards_in(html_of("report", "run"))["a"]
     assert card.colours == ["blue", "lime"]
     assert "has changed" in card.notes
+    Path("lime.png").unlink()
+    assert cards_in(html_of("report", "run"))["a"].all("heading") == [["image 2"]]
 
 
 def test_a_tile_is_cut_out_of_its_grid():

@@ -265,7 +265,10 @@ def test_a_sweep_is_named_by_what_differs_and_in_natural_order(pattern):
 def test_names_for_a_sweep_that_a_shell_has_sorted_are_spelled_out():
     files = [save(f"step_{step}/p.jsonl", rows_with(5)) for step in ("10k", 500)]
     assert [each[0] for each in table(*files)[1:]] == ["step_500", "step_10k"]
-    assert "step_10k is called early" in cli("report", *files, "--names", "early,late").stdout
+    assert (
+        "step_10k is called early"
+        in cli("report", *files, "--names", "early,late", "--format", "latex").stderr
+    )
     assert "names-order" not in cli("report", *files[::-1], "--names", "early,late").stdout
 
 

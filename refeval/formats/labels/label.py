@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
 
 from refeval.core.columns import Flags
 from refeval.core.errors import RefevalError
@@ -60,18 +59,7 @@ class Legend:
 
 
 class LabelError(RefevalError):
-    """A label cannot be used. It keeps its cause and remedy, so that a caller can add the file."""
-
-    def __init__(self, cause: str, *, where: object = None, remedy: str = "") -> None:
-        super().__init__(cause, where=where, remedy=remedy)
-        self.cause = cause
-        self.remedy = remedy
-
-    def at(self, where: object, remedy: str | None = None) -> Self:
-        """Give the same error with its place, and perhaps with another remedy."""
-        placed = type(self)(self.cause, where=where, remedy=remedy or self.remedy)
-        vars(placed).update(vars(self), remedy=placed.remedy)
-        return placed
+    """A label cannot be used."""
 
 
 class UnreadableError(LabelError):

@@ -83,7 +83,7 @@ def _read(path: str | Path, decode: Callable[[bytes], Decoded]) -> Decoded:
     except LabelError as error:
         raise error.at(path) from error
     except LimitError as error:
-        raise LimitError(str(error), where=path) from error
+        raise error.at(path) from error
 
 
 def decode_label(content: bytes, legend: Legend, *, volumes: bool = False) -> Label:
@@ -132,7 +132,7 @@ def _decode_raster(content: bytes) -> Raster:
 
         return decode_tiff(content)
     except ValueError as error:
-        raise UnreadableError(str(error)) from error
+        raise UnreadableError(str(error), remedy="Save or copy it again.") from error
 
 
 def _is_widened(indices: Pixels, legend: Legend) -> bool:

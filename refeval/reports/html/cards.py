@@ -15,6 +15,8 @@ from refeval.tasks import panels
 
 # Ids, queries and questions are cut here, whatever the room.
 LONGEST_LINE = 2000
+# Before texts are cut to less than this, the checks that passed give way.
+_SHORTEST_WITH_PASSES = 200
 
 
 class _Block(msgspec.Struct, array_like=True, tag=str.lower):
@@ -32,6 +34,8 @@ class Figure(_Block):
     """Its place among the page's pictures, as that of `painting` is."""
     painting: int | None
     caption: str
+    labels: list[str] = []
+    """If the shapes have any, one for each."""
 
 
 class Tiles(_Block):
@@ -59,6 +63,12 @@ class Note(_Block):
     """Its place among the page's phrases, which many cards share."""
 
 
+class Heading(_Block):
+    """Stands for a figure that has a caption and no picture."""
+
+    text: str
+
+
 class Reply(_Block):
     """A model's raw reply."""
 
@@ -82,7 +92,7 @@ class Verdict(_Block):
     evidence: str
 
 
-Block = Figure | Tiles | Legend | Numbers | Note | Reply | Texts | Verdict
+Block = Figure | Tiles | Legend | Numbers | Note | Heading | Reply | Texts | Verdict
 
 
 class Side(msgspec.Struct, array_like=True):
@@ -155,7 +165,7 @@ def text_blocks(panel: panels.Panel, longest_reply: int) -> list[Block]:
     match panel:
         case panels.Numbers(values) if values:
             return [Numbers(list(values.items()))]
-        case panels.Reply(value, folded) if value not in (None, ""):
+        case panels.Reply(value, folded) if value is not None:
             return [Reply(as_text(value, longest_reply), folded)]
         case panels.Quote(value, references):
             prediction = as_text("" if value is None else value, longest_reply)
@@ -167,7 +177,7 @@ def text_blocks(panel: panels.Panel, longest_reply: int) -> list[Block]:
 
 
 def shortened(card: Card, limit: int) -> Card:
-    """Take the middle out of a card's long texts."""
+    """Take the middle out of a card's long texts. At the shortest, passes are only counted."""
 
     def short(block: Block) -> Block:
         if isinstance(block, Reply):
@@ -175,15 +185,20 @@ def shortened(card: Card, limit: int) -> Card:
         if isinstance(block, Texts):
             return Texts(block.label, [in_words(text, limit) for text in block.texts])
         if isinstance(block, Verdict):
-            return msgspec.structs.replace(block, evidence=in_words(block.evidence, limit))
+            texts = [in_words(text, limit) for text in (block.text, block.evidence)]
+            return Verdict(block.label, block.tone, *texts)
         return block
 
-    sides = []
-    for side in card.sides:
-        sides.append(msgspec.structs.replace(side, blocks=list(map(short, side.blocks))))
-    shared = list(map(short, card.shared))
+    def all_short(blocks: list[Block]) -> list[Block]:
+        passed = [each for each in blocks if isinstance(each, Verdict) and each.tone == "good"]
+        if passed and limit < _SHORTEST_WITH_PASSES:
+            blocks = [each for each in blocks if each not in passed]
+            blocks.append(Numbers([("checks that pass", str(len(passed)))]))
+        return list(map(short, blocks))
+
+    sides = [msgspec.structs.replace(side, blocks=all_short(side.blocks)) for side in card.sides]
     query = in_words(card.query, limit)
-    return msgspec.structs.replace(card, query=query, shared=shared, sides=sides)
+    return msgspec.structs.replace(card, query=query, shared=all_short(card.shared), sides=sides)
 
 
 def with_shared_blocks(card: Card) -> Card:
@@ -192,6 +207,8 @@ def with_shared_blocks(card: Card) -> Card:
     shared: list[Block] = []
     for block in first.blocks if others else ():
         is_bare_photo = isinstance(block, Figure) and not block.shapes and block.painting is None
+        # One with a caption is one of several, and heads its own verdicts.
+        is_bare_photo &= not getattr(block, "caption", "")
         is_references = isinstance(block, Texts) and block.label == "references"
         may_be_shared = is_bare_photo or is_references or isinstance(block, Note | Legend)
         if may_be_shared and all(block in side.blocks for side in others):

@@ -15,7 +15,7 @@ from refeval.core.messages import count, first_few
 from refeval.core.run import Run
 from refeval.core.samples import IN_MEMORY, Outcome
 from refeval.formats.images import Frame, image_frame, names_pixel_file
-from refeval.reports.html.cards import Block, Figure, Legend, Note, Pool, Tiles, as_text
+from refeval.reports.html.cards import Block, Figure, Heading, Legend, Note, Pool, Tiles, as_text
 from refeval.reports.html.photos import Photo, PhotoFinder
 from refeval.reports.html.pictures import painting_uri, photo_uri
 from refeval.scoring.run_files import PUT_IT_BACK, NotAsScoredError, find_scored
@@ -28,6 +28,7 @@ Size = tuple[float, float]
 _BLANK_SIZE = (640.0, 480.0)
 # That frame grows to hold an answer, unless it is so many times further out than the truth.
 _FAR_OUT = 3
+_MARGIN = 1.04
 # No browser draws a coordinate beyond this.
 _FURTHEST = 1e7
 # Two scripts may round a size differently.
@@ -55,6 +56,7 @@ class _Layout(NamedTuple):
     size: Size
     upright: bool = True
     remark: str = ""
+    is_guessed: bool = False
 
 
 class Illustrator:
@@ -63,7 +65,8 @@ class Illustrator:
     def __init__(self, run: Run, task: Task, shelf: Shelf) -> None:
         self._run = run
         self._shelf = shelf
-        self._finder = PhotoFinder(run.files, set(task.scored_files(run.outcomes)))
+        self._scored = set(task.scored_files(run.outcomes))
+        self._finder = PhotoFinder(run.files, self._scored)
         self._reads_files = task.reads_files
         self._photos: dict[str, Photo] = {}
         self._frame_of = cache(image_frame)
@@ -101,15 +104,20 @@ class Illustrator:
         self._troubles[kind][name] = str(error)
         return self._shelf.note(f"Not drawn: {error}")
 
-    def blocks(self, picture: Picture, maps: Maps | None) -> list[Block]:
-        """Make a picture's figure or tiles, with its legend and any remarks."""
+    def blocks(self, picture: Picture, maps: Maps | None, others: Sequence[Shape]) -> list[Block]:
+        """Make a picture's figure or tiles, with its legend and any remarks.
+
+        A frame that is a guess also holds the `others`, which the card's other sides draw.
+        """
         file = self.file_of(picture)
         frame = self._frame_of(file) if file else None
-        layout = _layout(picture, frame, picture.size or (maps.size if maps else None))
+        layout = _layout(picture, frame, picture.size or (maps.size if maps else None), others)
         photo, problem = self._photo(picture, frame, upright=layout.upright)
         width, height = map(_short, layout.size)
         shapes = [_in_pixels(shape, layout.size) for shape in picture.shapes]
         figure = Figure(width, height, shapes, photo, None, picture.caption)
+        if any(shape.label for shape in picture.shapes):
+            figure.labels = [shape.label for shape in picture.shapes]
 
         blocks: list[Block] = []
         if maps:
@@ -120,7 +128,10 @@ class Illustrator:
         if blocks and (shapes or maps):
             remarks.append(layout.remark)
         if blocks and any(_is_outside(shape[1:], layout.size) for shape in shapes):
-            remarks.append("The prediction lies outside the image.")
+            whole = "frame" if layout.is_guessed else "image"
+            remarks.append(f"The prediction lies outside the {whole}.")
+        if picture.caption and not blocks:
+            blocks.append(Heading(picture.caption))
         return [*blocks, *map(self._shelf.note, filter(None, remarks))]
 
     def _painted(self, figure: Figure, maps: Maps) -> Block:
@@ -182,8 +193,8 @@ class Illustrator:
             first = next(iter(accounts.values()))
             sentences = {
                 "absent": self._absent(accounts.values()),
-                "address": f"The page loads nothing, so it lacks {images} that only an address "
-                "names. Download them, and give their folder with --images DIR.",
+                "address": f"The page loads nothing, and lacks {images} given as a URL. "
+                "Save them as files, and give their folder with --images DIR.",
                 "ambiguous": f"It is unclear which file is meant for {images}: {first}. "
                 "Give --images the folder that holds the right ones.",
                 "broken": f"{images} cannot be drawn. The first is {first}.",
@@ -197,12 +208,22 @@ class Illustrator:
             remarks.append(sentences[kind])
         if not self._photos and self._finder.image_folders:
             remarks.append("The samples name no image. Name its column with --field image=COLUMN.")
+        if self._scored and self._run.files.opened_in and not self._run.files.saved_in:
+            remarks.append(
+                f"{self._run.name} was saved without checksums, so its pictures may not be those "
+                "that were scored. Scoring its predictions again adds them."
+            )
         return remarks
 
     def _absent(self, names: Iterable[str]) -> str:
         folders = " or ".join(map(str, self._finder.image_folders))
-        if not folders:
+        if not folders and self._run.files.image_folders:
+            gone = self._run.files.image_folders[0]
+            return f"The folder {gone} is no longer there. Give its new place with --images DIR."
+        if not folders and not any(photo.file for photo in self._photos.values()):
             return "The photographs are not at hand; --images DIR adds them."
+        if not folders:
+            return f"There is no file {first_few(names, 3)}. --images DIR finds one by its name."
         listed = list(names)
         if len(listed) == 1:
             return f"No picture in {folders} has the name {listed[0]}."
@@ -218,13 +239,15 @@ def _require_modest(file: Path, frame: Frame | None) -> None:
 # The frame.
 
 
-def _layout(picture: Picture, frame: Frame | None, size: Size | None) -> _Layout:
+def _layout(
+    picture: Picture, frame: Frame | None, size: Size | None, others: Sequence[Shape]
+) -> _Layout:
     """Choose the frame that the shapes are in, and whether the photograph is turned to fit it."""
     if frame is None:
         if size:
             return _Layout(size)
         remark = "The image's size is not known, so this frame is a guess."
-        return _Layout(_blank_size(picture.shapes), remark=remark)
+        return _Layout(_blank_size([*picture.shapes, *others]), remark=remark, is_guessed=True)
 
     stored = (float(frame.width), float(frame.height))
     shown = stored[::-1] if frame.is_on_its_side else stored
@@ -263,8 +286,8 @@ def _blank_size(shapes: Sequence[Shape]) -> Size:
     width, height = _BLANK_SIZE
     for shape in shapes:
         if max(shape.numbers) < _FAR_OUT * true_reach:
-            width = max(width, shape.numbers[-2])
-            height = max(height, shape.numbers[-1])
+            width = max(width, _MARGIN * shape.numbers[-2])
+            height = max(height, _MARGIN * shape.numbers[-1])
     return width, height
 
 
@@ -282,4 +305,4 @@ def _short(number: float) -> float:
 
 
 def _is_outside(numbers: Sequence[float], size: Size) -> bool:
-    return numbers[0] > size[0] or numbers[1] > size[1] or min(numbers[-2:]) < 0
+    return numbers[0] > size[0] + 1 or numbers[1] > size[1] + 1 or min(numbers[-2:]) < 0

@@ -86,17 +86,23 @@ function ownText(card) {
 // Ids find just those samples. Other words must all occur, and quotes keep words together.
 function parseSearch(written) {
   const text = written.trim();
-  const ids = cardsById.has(text) ? [text] : text.split(/[\s,]+/).filter(Boolean);
-  const areIds = ids.length > 0 && ids.every((id) => cardsById.has(id));
   const phrases = [...text.normalize().matchAll(/"([^"]+)"|[^\s"]+/g)].map((match) => match[1] ?? match[0]);
-  const words = (areIds ? ids : phrases).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const patterns = words.map((word) => new RegExp(word, "iu"));
-  const named = new Set(areIds ? ids.flatMap((id) => cardsById.get(id)) : []);
-  return {
-    areIds,
-    anyWord: words.length ? new RegExp(`(${words.join("|")})`, "iu") : null,
-    finds: (card) => (areIds ? named.has(card) : patterns.every((pattern) => pattern.test(ownText(card)))),
-  };
+  const escaped = (words) => words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const anyOf = (words) => (words.length ? new RegExp(`(${escaped(words).join("|")})`, "iu") : null);
+  const patterns = escaped(phrases).map((word) => new RegExp(word, "iu"));
+  const hasAllWords = (card) => patterns.every((pattern) => pattern.test(ownText(card)));
+
+  // An id may hold spaces or commas itself.
+  const lists = [[text], text.split(/\s*,\s*/), text.split(/[\s,]+/)].map((ids) => ids.filter(Boolean));
+  const isId = (id) => cardsById.has(id);
+  let ids = lists.find((list) => list.length && list.every(isId));
+  if (!ids && lists.some((list) => list.some(isId)) && !cards.some(hasAllWords)) {
+    ids = lists.find((list) => list.some(isId));
+  }
+  if (!ids) return { areIds: false, anyWord: anyOf(phrases), finds: hasAllWords };
+  const named = new Set(ids.filter(isId).flatMap((id) => cardsById.get(id)));
+  const unknown = ids.filter((id) => !isId(id));
+  return { areIds: true, unknown, anyWord: anyOf(ids), finds: (card) => named.has(card) };
 }
 
 let search = parseSearch("");
@@ -113,12 +119,16 @@ function marked(text, isName = false) {
 
 function drawShape([isTruth, x1, y1, x2, y2], width, isHalo) {
   const style = isHalo ? "halo" : ["guess", "truth"][isTruth];
-  if (x2 === undefined) return svg("circle", { class: style, cx: x1, cy: y1, r: width / 70 });
+  // A ring and a dot, so that a small target shows through.
+  if (x2 === undefined) {
+    const ring = svg("circle", { class: style, cx: x1, cy: y1, r: width / 50 });
+    return [ring, svg("path", { class: `dot ${style}`, d: `M${x1} ${y1}h0.01` })];
+  }
   const size = { width: Math.max(x2 - x1, 1), height: Math.max(y2 - y1, 1) };
   return svg("rect", { class: style, x: x1, y: y1, ...size });
 }
 
-function drawFigure(width, height, shapes, photo, painting, caption) {
+function drawFigure(width, height, shapes, photo, painting, caption, labels) {
   const layer = (place, style) => place !== null && svg("image", {
     class: style, href: data.pictures[place], width, height, preserveAspectRatio: "none",
   });
@@ -133,6 +143,9 @@ function drawFigure(width, height, shapes, photo, painting, caption) {
       layer(painting, "painting"),
       shapes.map((shape) => drawShape(shape, width, true)),
       shapes.map((shape) => drawShape(shape, width, false)),
+      labels.map((label, place) => (
+        svg("text", { x: shapes[place][1], y: shapes[place][2], dx: "0.2em", dy: "1em", "font-size": width / 12 }, label)
+      )),
     ),
   );
   const button = html("button", { class: "enlarge", type: "button", title: "Enlarge" }, frame);
@@ -150,10 +163,11 @@ const DRAW = {
     html("span", {}, html("span", { class: "faint" }, name), " ", value)
   ))),
   note: (phrase) => html("p", { class: "note" }, data.phrases[phrase]),
+  heading: (text) => html("p", { class: "faint" }, text),
   reply: (text, folded) => html(
     "details",
     folded && !isFoundIn(text) ? {} : { open: "" },
-    html("summary", {}, "reply"),
+    html("summary", {}, text.trim() ? "reply" : "the reply is empty"),
     html("pre", {}, marked(text)),
   ),
   texts: (label, texts) => html(
@@ -252,6 +266,7 @@ function update() {
   if (absent) status.push(`${number(absent)} of them are not in this page`);
   if (search.anyWord && total > cards.length) status.push(`only the ${number(cards.length)} in this page were searched`);
   if (search.areIds) status.push("by id (in quotes, it is looked for in the texts)");
+  if (search.unknown?.length) status.push(`not in this page: ${search.unknown.join(", ")}`);
   byId("shown").textContent = status.join("; ");
   const terms = active.map((filter) => `${filter.label}: ${filter.select.value}`);
   byId("terms").textContent = [...terms, controls.text.value].filter(Boolean).join("; ");
@@ -260,8 +275,15 @@ function update() {
 }
 
 function enlarge(button) {
-  const legend = button.closest(".side")?.querySelector(".legend") ?? button.closest(".card").querySelector(".legend");
-  const parts = [button.closest(".card").querySelector(".query"), button.firstChild, legend];
+  const [side, card] = [button.closest(".side"), button.closest(".card")];
+  const parts = [
+    card.querySelector(".name"),
+    card.querySelector(".query"),
+    side?.querySelector(".top"),
+    button.firstChild,
+    button.nextSibling,
+    side?.querySelector(".legend") ?? card.querySelector(":scope > .legend"),
+  ];
   byId("enlarged").replaceChildren(...parts.filter(Boolean).map((part) => part.cloneNode(true)));
   byId("viewer").showModal();
 }
@@ -289,6 +311,10 @@ byId("more").addEventListener("click", drawMore);
 new IntersectionObserver((entries) => entries.at(-1).isIntersecting && drawMore(), { rootMargin: "600px" })
   .observe(byId("more"));
 // What gets the focus is scrolled clear of the bar.
+byId("cards").addEventListener("focusin", ({ target }) => {
+  const isCovered = target.getBoundingClientRect().top < byId("filters").getBoundingClientRect().bottom;
+  if (isCovered && target.matches(":focus-visible")) target.scrollIntoView();
+});
 new ResizeObserver(() => {
   document.documentElement.style.setProperty("--bar", `${byId("filters").offsetHeight}px`);
 }).observe(byId("filters"));

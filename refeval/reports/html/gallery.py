@@ -19,11 +19,12 @@ from refeval.core.messages import count
 from refeval.core.run import Run
 from refeval.core.samples import Outcome
 from refeval.reports.html import cards
-from refeval.reports.html.cards import Block, Card, Side, Texts, as_data, as_text
+from refeval.reports.html.cards import Block, Card, Reply, Side, Texts, as_data, as_text
 from refeval.reports.html.figures import Illustrator, Shelf
 from refeval.reports.selection import Selection, cause_in_words
+from refeval.reports.view import PAGE_MB
 from refeval.runtime.progress import announce, progress
-from refeval.tasks.panels import Panel, Picture
+from refeval.tasks.panels import Panel, Picture, Shape
 from refeval.tasks.registry import task_of_run
 
 # So many of the worst cards are written out as HTML too, for a reader without JavaScript.
@@ -33,8 +34,12 @@ _LONGEST_STATIC_TEXT = 400
 _HTML_FACTOR = 4
 # The cards that the page opens with get their pictures before any other.
 _FIRST_SCREENS = 48
-# Replies are cut to the longest of these at which all misses fit. None is longer than the first.
-_REPLY_LENGTHS = (20_000, 4000, 2000, 1000, 500, 250, 100)
+# Texts are cut to the longest length between these at which all misses fit.
+_LONGEST_REPLY = 20_000
+_SHORTEST_REPLY = 24
+# That length is searched for on so many cards, and then shortened by this factor until all fit.
+_CARDS_TO_ESTIMATE = 500
+_SHORTENING = 0.93
 _LEAST_CARD_BYTES = 100
 # Photographs are as large as the room allows, so that they can be enlarged.
 _PHOTO_SIDES = (400, 1280)
@@ -79,31 +84,31 @@ class _Painter:
         panels = self.task.panels(self.run, outcome) if outcome else []
         return [panel for panel in panels if isinstance(panel, Picture)]
 
-    def side(self, outcome: Outcome) -> Side:
+    def side(self, outcome: Outcome, others: Sequence[Shape]) -> Side:
         """Make the side of one sample, with new pictures if the shelf has room for them."""
         blocks: list[Block] = []
         for panel in self.task.panels(self.run, outcome):
-            blocks += self._blocks(panel, outcome)
+            blocks += self._blocks(panel, outcome, others)
         error = (outcome.reading or {}).get("error") or outcome.tags.get("error")
         if error:
             blocks.append(Texts("error", [as_text(error)]))
         cause = self._shelf.phrases.place(cause_in_words(self.task, outcome.cause))
         return Side(self.number, cause, bool(outcome.cause), self._score(outcome), blocks)
 
-    def _blocks(self, panel: Panel, outcome: Outcome) -> list[Block]:
+    def _blocks(self, panel: Panel, outcome: Outcome, others: Sequence[Shape]) -> list[Block]:
         if not isinstance(panel, Picture):
-            return cards.text_blocks(panel, _REPLY_LENGTHS[0])
+            return cards.text_blocks(panel, _LONGEST_REPLY)
         if not (panel.paint and self._shelf.photo_side):
-            return self.illustrator.blocks(panel, None)
+            return self.illustrator.blocks(panel, None, others)
         try:
             [found] = self.pictures(self.illustrator.with_scored_files(outcome))
             maps = found.paint() if found.paint else None
         except (RefevalError, ValueError) as error:  # A report never fails for a picture.
             return [
-                *self.illustrator.blocks(panel, None),
+                *self.illustrator.blocks(panel, None, others),
                 self.illustrator.not_drawn(outcome.id, error),
             ]
-        return self.illustrator.blocks(panel, maps)
+        return self.illustrator.blocks(panel, maps, others)
 
     def _score(self, outcome: Outcome) -> str:
         if outcome.score is None:
@@ -123,7 +128,7 @@ class _Deck:
         self.painters = [_Painter(*each, self.shelf) for each in enumerate(selection.runs)]
         self.marks = _marks(selection)
         self.cards: dict[int, Card] = {}
-        self.longest_reply = _REPLY_LENGTHS[0]
+        self.longest_reply = _LONGEST_REPLY
         self.lack_pictures = 0
 
         # No more can fit, so a run of millions is not turned into cards to find that out.
@@ -150,6 +155,9 @@ class _Deck:
         pairs = zip(self.painters, self._outcomes[place], strict=True)
         present = [(painter, outcome) for painter, outcome in pairs if outcome]
         outcomes = [outcome for _, outcome in present]
+        shapes: list[Shape] = []
+        for painter, outcome in present if len(present) > 1 else ():
+            shapes += [shape for picture in painter.pictures(outcome) for shape in picture.shapes]
         card = Card(
             name=as_text(self.selection.names[place]),
             row=int(self.selection.rows[0][place]),
@@ -157,7 +165,7 @@ class _Deck:
             image=as_text(next((each.image for each in outcomes if each.image), "")),
             query=as_text(next((each.query for each in outcomes if each.query), "")),
             shared=[],
-            sides=[painter.side(outcome) for painter, outcome in present],
+            sides=[painter.side(outcome, shapes) for painter, outcome in present],
         )
         return cards.with_shared_blocks(card)
 
@@ -172,15 +180,22 @@ class _Deck:
         self.room -= _HTML_FACTOR * _size(worst) + _size(self.shelf.phrases.texts)
 
         fitted = whole
-        for limit in _REPLY_LENGTHS[1:]:
-            if _size(list(fitted.values())) <= self.room:
-                break
-            self.longest_reply = limit
-            fitted = {place: cards.shortened(card, limit) for place, card in whole.items()}
+        size = _size(list(whole.values()))
+        few = list(whole.values())[:: len(whole) // _CARDS_TO_ESTIMATE + 1]
+        while size > self.room and self.longest_reply > _SHORTEST_REPLY:
+            limit = self.longest_reply = max(int(self.longest_reply * _SHORTENING), _SHORTEST_REPLY)
+            size = (
+                _size([cards.shortened(card, limit) for card in few])
+                * len(whole)
+                // max(len(few), 1)
+            )
+            if size <= self.room or limit == _SHORTEST_REPLY:
+                fitted = {place: cards.shortened(card, limit) for place, card in whole.items()}
+                size = _size(list(fitted.values()))
         for place in misses:
             if not self._add(place, fitted[place]):
                 return
-        if self.longest_reply < _REPLY_LENGTHS[0]:
+        if self.longest_reply < _LONGEST_REPLY:
             return
         for place in self.order:
             phrases = len(self.shelf.phrases.texts)
@@ -190,7 +205,7 @@ class _Deck:
     def add_pictures(self) -> None:
         """Make the cards again with their pictures, for as long as there is room."""
         wanting = [place for place in self.order if place in self.cards and self._could_show[place]]
-        if len(self.cards) < len(self.marks) or self.longest_reply < _REPLY_LENGTHS[0]:
+        if len(self.cards) < len(self.marks) or self.longest_reply < _LONGEST_REPLY:
             self.lack_pictures = len(wanting)
             return
         photos = len(self._photo_files) + _STATIC_CARDS * len(self.painters)
@@ -318,18 +333,29 @@ def _remarks(deck: _Deck, page_mb: float) -> Iterator[str]:
     if hits:
         noun = "hit" if deck.painters[0].task.has_hits else "best-scored sample"
         lacking.append(count(hits, noun))
-    if deck.longest_reply < _REPLY_LENGTHS[0]:
+    if deck.longest_reply < _LONGEST_REPLY:
         lacking.append(f"the middle of texts over {deck.longest_reply:,} characters")
     if misses:
-        lacking.append(count(misses, "sample") + " more")
+        is_comparison = len(deck.painters) > 1
+        lacking.append(
+            count(misses, "changed sample") if is_comparison else count(misses, "miss", "misses")
+        )
     if lacking:
         yield (
             f"To stay under {page_mb:g} MB, this page leaves out {', and '.join(lacking)}. "
             "The filters still count all samples. For the rest, choose fewer with --only or "
-            f"--where, allow more with --set page_mb={5 * page_mb:g}, or use --export csv."
+            f"--where, allow more with --set page_mb={max(5 * page_mb, PAGE_MB):g}, "
+            "or use --export csv."
         )
-    elif any("[...]" in as_data(card) for card in deck.cards.values()):
-        yield "Where [...] stands for the middle of a very long text, --id shows all of it."
+    elif any(map(_has_cut_text, deck.cards.values())):
+        yield f"Texts over {_LONGEST_REPLY:,} characters lack their middle. --id shows it."
 
     for painter in deck.painters:
         yield from painter.illustrator.remarks()
+
+
+def _has_cut_text(card: Card) -> bool:
+    texts: list[str] = []
+    for block in (block for side in card.sides for block in side.blocks):
+        texts += [block.text] if isinstance(block, Reply) else getattr(block, "texts", [])
+    return any(len(text) > _LONGEST_REPLY for text in texts)

@@ -3,20 +3,26 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from refeval.core.messages import first_few
 from refeval.core.run import RunFiles
-from refeval.formats.images import image_key, is_image_name
+from refeval.formats.images import IMAGE_SUFFIXES, image_key, is_image_name
+from refeval.formats.layouts import split_named_in
 from refeval.scoring.run_files import places_of
 
 _ADDRESS = re.compile(r"(?i)https?://|data:")
 # COCO's numbers are unique among all its folders.
-_COCO_NAME = re.compile(r"(?<!\d)\d{12}(?!\d)")
-_FOLDER_OF_LABELS = re.compile(r"(?i)mask|seg|label|annot|pred|^gt")
+_IN_COCO = re.compile(
+    r"COCO_[a-z]+\d{4}_\d{12}|(?:(?i:coco)|(?:train|val|test)20\d\d).*/0{6}\d{6}\b"
+)
+_FOLDER_OF_LABELS = re.compile(
+    r"(?i)(?<![a-z])(masks?|seg|segmentation\w*|labels?|annotations?|preds?|predictions?|gt(fine)?)(?![a-z])"
+)
+_PHOTO_SUFFIXES = (*IMAGE_SUFFIXES, ".avif", ".jfif", ".ppm", ".pgm")
 _JPEG_SUFFIXES = (".jpg", ".jpeg")
 # Cityscapes adds this to the name that a photograph shares with its labels.
 _CITYSCAPES_ENDING = "_leftImg8bit"
@@ -84,14 +90,13 @@ class PhotoFinder:
             return Photo(None, "address" if is_address else "absent")
         most = max(_shared_folders(file.path, written) for file in files)
         best = [file for file in files if _shared_folders(file.path, written) == most]
-        if _COCO_NAME.search(best[0].path.name):
-            return _Claim(best[0].path, most)
-
+        is_coco = _is_coco(best[0].path, name)
+        # COCO's files are often copied from one folder to another.
+        identities = {each.path.stat().st_size if is_coco else each.path.resolve() for each in best}
         shown = first_few((str(Path(*file.folders, file.path.name)) for file in best), 3)
-        if len({file.path.resolve() for file in best}) > 1:
+        if len(identities) > 1:
             return Photo(None, "ambiguous", f"{name} could be {shown}")
-        # `val/1.jpg` is not `train/1.jpg`.
-        if not most and best[0].folders and _folders_of(written):
+        if not is_coco and _is_in_another_folder(best[0], written, most):
             return Photo(None, "ambiguous", f"{name} is not there, though {shown} is")
         return _Claim(best[0].path, most)
 
@@ -114,6 +119,7 @@ class PhotoFinder:
     ) -> list[_File]:
         """List the files whose names are most like this one."""
         files = self._by_key.get(image_key(written.name), [])
+        files = [file for file in files if os.path.isfile(file.path)]  # noqa: PTH113 (never raises)
         if not is_scored:
             files = [file for file in files if str(file.path) not in self._scored]
         same_name = [file for file in files if file.path.name == written.name]
@@ -141,11 +147,28 @@ class PhotoFinder:
                 seen.add(os.path.realpath(place))
                 subfolders.sort()
                 folders = Path(place).relative_to(folder).parts
-                for name in sorted(filter(is_image_name, names)):
+                for name in sorted(names):
+                    if not name.lower().endswith(_PHOTO_SUFFIXES):
+                        continue
                     key = image_key(name).removesuffix(_CITYSCAPES_ENDING)
                     for each_key in {key, image_key(name)}:
                         files[each_key].append(_File(Path(place, name), folders))
         return files
+
+
+def _is_coco(file: Path, name: str) -> bool:
+    return bool(_IN_COCO.search(file.as_posix()) or _IN_COCO.search(name))
+
+
+def _is_in_another_folder(file: _File, written: PurePosixPath, shared: int) -> bool:
+    """Tell whether a path names another folder than the file's, and not just another root."""
+    own_folders = file.folders[: max(len(file.folders) - shared, 0)]
+    written_folders = _folders_of(written)[: len(_folders_of(written)) - shared]
+    if not (own_folders and written_folders):
+        return False
+    is_a_sibling = os.path.isdir(file.path.parents[shared + 1] / written_folders[-1])  # noqa: PTH112
+    are_splits = split_named_in(own_folders[-1]) and split_named_in(written_folders[-1])
+    return bool(not shared or is_a_sibling or are_splits)
 
 
 def _settled(claims: Mapping[str, _Claim]) -> dict[str, Photo]:
@@ -156,18 +179,25 @@ def _settled(claims: Mapping[str, _Claim]) -> dict[str, Photo]:
 
     photos = {}
     for file, names in names_by_file.items():
-        in_folders = [name for name in names if _folders_of(_as_path(name))]
-        most = max((claims[name].shared_folders for name in in_folders), default=0)
-        best = [name for name in in_folders if claims[name].shared_folders == most]
-        is_tied = len({_as_path(name).parent for name in best}) > 1 and not most
+        # One name stands for all those of its folder.
+        by_folder = {tuple(_folders_of(_as_path(name))): name for name in names}
         for name in names:
-            is_beaten = name in in_folders and claims[name].shared_folders == 0 < most
-            if _COCO_NAME.search(file.name) or not (is_beaten or (is_tied and name in best)):
-                photos[name] = Photo(file)
-            else:
-                remark = f"one {file.name} would stand for {first_few(in_folders, 3)}"
+            folders = _folders_of(_as_path(name))
+            rivals = []
+            if not _is_coco(file, name) and claims[name].shared_folders <= len(folders):
+                rivals = [other for each, other in by_folder.items() if _differ(each, folders)]
+            if any(claims[other].shared_folders >= claims[name].shared_folders for other in rivals):
+                remark = f"one {file.name} would stand for {first_few([name, *rivals], 3)}"
                 photos[name] = Photo(None, "ambiguous", remark)
+            else:
+                photos[name] = Photo(file)
     return photos
+
+
+def _differ(folders: Sequence[str], others: Sequence[str]) -> bool:
+    """Tell whether two paths name different folders, so that neither is the end of the other."""
+    pairs = zip(reversed(folders), reversed(others), strict=False)
+    return any(own != other for own, other in pairs)
 
 
 def _as_path(name: str) -> PurePosixPath:

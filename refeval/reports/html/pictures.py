@@ -34,6 +34,9 @@ def photo_uri(file: Path, side: int, *, upright: bool, crop: Sequence[float] | N
         if crop:
             left, top, right, bottom = np.multiply(crop, picture.size * 2).astype(int).tolist()
             picture = picture.crop((left, top, right, bottom))
+        if picture.mode.startswith(("I", "F")):  # Such an image seldom uses its whole range.
+            values = np.nan_to_num(np.asarray(picture, dtype=np.float32), posinf=0).clip(min=0)
+            picture = Image.fromarray((255 * (values / (values.max() or 1))).astype(np.uint8))
         if picture.mode not in ("RGB", "L") or picture.has_transparency_data:
             picture = in_8_bits(picture)
         picture.thumbnail((side, side))

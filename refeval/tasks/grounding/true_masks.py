@@ -59,7 +59,7 @@ def _bright_part(path: str, threshold: int) -> Mask:
     try:
         image = load_image(path)
     except LimitError as error:
-        raise LimitError(str(error), where=path) from error
+        raise error.at(path) from error
     except ValueError as error:
         raise RefevalError(str(error), where=path, remedy="Fetch the masks again.") from error
     return Mask.of_pixels(np.asarray(image.convert("RGB")).max(axis=2) >= threshold)

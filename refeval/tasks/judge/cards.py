@@ -39,11 +39,16 @@ def panels(outcome: Outcome) -> list[Panel]:
         if len(numbers) > 1:
             caption = f"image {number + 1}"
         checks = [check for check in reading["checks"] if check["image"] == number]
-        boxes = [check["box"] for check in checks if "box" in check]
-        shapes = [Shape(box, is_truth=False, in_ratios=True) for box in boxes]
+        shapes = []
+        for label, check in enumerate(_with_boxes(checks), 1):
+            shapes.append(Shape(check["box"], is_truth=False, in_ratios=True, label=str(label)))
         found.append(Picture(images.get(number), shapes=shapes, caption=caption, crop=crop))
         found += _verdicts(checks)
     return found
+
+
+def _with_boxes(checks: Sequence[Judged]) -> list[Judged]:
+    return [check for check in checks if "box" in check]
 
 
 def _scores(scores: Mapping[str, float | None]) -> Numbers:
@@ -67,7 +72,7 @@ def _verdicts(checks: Sequence[Judged]) -> list[Verdict]:
         label = f"{check['verdict']} ({check['dimension']})"
         evidence = evidence_for(check, checks)
         if "box" in check:
-            evidence += " See its box."
+            evidence += f" (Box {_with_boxes(checks).index(check) + 1})"
         verdicts.append(Verdict(label, tone_of(check), check["question"], evidence.lstrip()))
     return verdicts
 

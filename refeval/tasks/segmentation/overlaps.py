@@ -109,7 +109,7 @@ def read_mask(
         try:
             return Target(read_geometry(value, shape), None)
         except LimitError as error:
-            raise LimitError(str(error), where=where) from error
+            raise error.at(where) from error
 
     are_pixels = is_pixels(value) or hasattr(value, "shape") or is_binary_grid(value)
     if cut and (are_pixels or is_lossy_path(value)):

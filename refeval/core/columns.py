@@ -156,9 +156,11 @@ class Categories:
         """Return the rows of each name that has some, in ascending order."""
         rows_by_code = np.argsort(self.codes, kind="stable")
         sizes = np.bincount(self.codes, minlength=len(self.names))
-        groups = np.split(rows_by_code, np.cumsum(sizes))
-        # Splitting leaves one more group than there are names, an empty one.
-        return {name: rows for name, rows in zip(self.names, groups, strict=False) if len(rows)}
+        ends = np.cumsum(sizes)
+        rows: dict[Any, Indices] = {}
+        for code in np.flatnonzero(sizes).tolist():
+            rows[self.names[code]] = rows_by_code[ends[code] - sizes[code] : ends[code]]
+        return rows
 
     def take(self, rows: Indices) -> "Categories":
         """Return the categories at `rows`, in that order."""

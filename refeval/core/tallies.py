@@ -1,8 +1,10 @@
 """Tallies: named numbers for each sample. Every metric is a function of their sums."""
 
+import re
 from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -14,6 +16,9 @@ from refeval.core.columns import Categories, Floats, Indices
 
 # Samples are turned into arrays this many at a time, so that their mappings need not all be kept.
 _CHUNK = 1024
+# A class's tallies are named like `shared:12`. With fewer of them, an index would not pay.
+_OF_A_CLASS = re.compile(r"\A(rim-)?\w+:\d")
+_FEWEST_TO_INDEX = 32
 
 DERIVED = "~"
 """Marks the name of a tally that follows from the others, and so has no say in the resampling.
@@ -122,6 +127,44 @@ class Tallies:
         taken = {name: _take(entries, wanted) for name, entries in self.entries.items()}
         return Tallies(len(wanted), taken)
 
+    def of_slice(self, wanted: Indices) -> "Tallies":
+        """Return what `take` does, but for the tallies of classes that these samples lack.
+
+        Of hundreds of classes an image has a few, so a slice then costs only what it holds.
+        """
+        by_sample = self._classes_by_sample
+        if by_sample is None:
+            return self.take(wanted)
+        counts = np.diff(by_sample.bounds)[wanted]
+        rows = np.repeat(np.arange(len(wanted)), counts)
+        places = (
+            np.arange(len(rows)) + (by_sample.bounds[wanted] - np.cumsum(counts) + counts)[rows]
+        )
+
+        taken = dict(by_sample.others.take(wanted).entries)
+        for name, positions in by_sample.names.take(places).rows_by_name().items():
+            taken[name] = Entries(by_sample.values[places[positions]], rows[positions])
+        return Tallies(len(wanted), dict(sorted(taken.items())))
+
+    @cached_property
+    def _classes_by_sample(self) -> "_BySample | None":
+        rows_by_name = {}
+        for name, (_, rows) in self.entries.items():
+            if _OF_A_CLASS.search(name) and rows is not None:
+                rows_by_name[name] = rows
+        if len(rows_by_name) < _FEWEST_TO_INDEX:
+            return None
+        rows = np.concatenate(list(rows_by_name.values()))
+        order = np.argsort(rows, kind="stable")
+        codes = np.repeat(np.arange(len(rows_by_name)), list(map(len, rows_by_name.values())))
+        others = {name: each for name, each in self.entries.items() if name not in rows_by_name}
+        return _BySample(
+            bounds=np.searchsorted(rows[order], np.arange(self.size + 1)),
+            names=Categories(codes[order], list(rows_by_name)),
+            values=np.concatenate([self.entries[name].values for name in rows_by_name])[order],
+            others=Tallies(self.size, others),
+        )
+
     def slice(self, start: int, stop: int) -> list[dict[str, float]]:
         """Return one mapping for each sample from `start` up to `stop`, without its zeros."""
         tallies: list[dict[str, float]] = [{} for _ in range(start, stop)]
@@ -139,6 +182,16 @@ class Tallies:
             for position, number in zip(positions.tolist(), numbers.tolist(), strict=True):
                 tallies[position][name] = number
         return tallies
+
+
+class _BySample(NamedTuple):
+    """The tallies of classes, in the order of their samples."""
+
+    bounds: Indices
+    """Where each sample's start, and where the last one's end."""
+    names: Categories
+    values: Floats
+    others: Tallies
 
 
 def _flatten(

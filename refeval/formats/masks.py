@@ -33,7 +33,7 @@ _FEWEST_GRID_ROWS = 2
 # for the whole outline, and one that is farther out is in other units.
 _FARTHEST_CORNER = 4
 # pycocotools counts pixels in 32 bits. Two sides below this also multiply within 64 bits.
-_INT32_LIMIT = 2**31
+INT32_LIMIT = 2**31
 
 # The keys under which a model gives each of several masks a score.
 SCORE_KEYS = ("score", "confidence", "conf", "predicted_iou", "iou_score", "pred_score")
@@ -44,14 +44,14 @@ _RUN_TEXT = re.compile(r"(?:\d{1,10} \d{1,10}(?: |\Z)){3,20}")
 
 # COCO's code writes a number as up to seven characters from "0" on. Each holds five bits, the
 # lowest first, and a flag that more follow. The last one's top bit is the sign.
-_LONGEST_NUMBER = 7
-_FIRST_CHARACTER = ord("0")
-_BITS_PER_DIGIT = 5
-_VALUE_BITS = 0b011111
-_MORE_FOLLOW = 0b100000
-_HIGHEST_DIGIT = _MORE_FOLLOW | _VALUE_BITS
-_CONTINUING_CHARACTERS = bytes(
-    range(_FIRST_CHARACTER + _MORE_FOLLOW, _FIRST_CHARACTER + _HIGHEST_DIGIT + 1)
+LONGEST_NUMBER = 7
+FIRST_CHARACTER = ord("0")
+BITS_PER_DIGIT = 5
+VALUE_BITS = 0b011111
+MORE_FOLLOW = 0b100000
+HIGHEST_DIGIT = MORE_FOLLOW | VALUE_BITS
+CONTINUING_CHARACTERS = bytes(
+    range(FIRST_CHARACTER + MORE_FOLLOW, FIRST_CHARACTER + HIGHEST_DIGIT + 1)
 )
 
 
@@ -283,7 +283,7 @@ def _read_size(value: Any) -> Shape:
 
 
 def _is_side(length: float) -> bool:
-    return 1 <= length < _INT32_LIMIT and length.is_integer()
+    return 1 <= length < INT32_LIMIT and length.is_integer()
 
 
 def _read_counts(counts: Any) -> NDArray[np.int64]:
@@ -297,7 +297,7 @@ def _read_counts(counts: Any) -> NDArray[np.int64]:
     # The runs are counted before any memory is spent on them.
     if isinstance(counts, bytes):
         if len(counts) > limits.current().max_rle_runs:
-            _check_runs(len(counts.translate(None, _CONTINUING_CHARACTERS)))
+            _check_runs(len(counts.translate(None, CONTINUING_CHARACTERS)))
     elif isinstance(counts, Sized):
         _check_runs(len(counts))
 
@@ -311,23 +311,23 @@ def _read_counts(counts: Any) -> NDArray[np.int64]:
 
 def _decompress(code: bytes) -> NDArray[np.int64]:
     """Decode COCO's code to run lengths, or raise a bare ValueError."""
-    if not code or len(code) > _LONGEST_NUMBER * limits.current().max_rle_runs:
+    if not code or len(code) > LONGEST_NUMBER * limits.current().max_rle_runs:
         raise ValueError
-    digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - _FIRST_CHARACTER
-    if digits.min() < 0 or digits.max() > _HIGHEST_DIGIT or digits[-1] & _MORE_FOLLOW:
+    digits = np.frombuffer(code, dtype=np.uint8).astype(np.int64) - FIRST_CHARACTER
+    if digits.min() < 0 or digits.max() > HIGHEST_DIGIT or digits[-1] & MORE_FOLLOW:
         raise ValueError
-    ends = np.flatnonzero((digits & _MORE_FOLLOW) == 0)
+    ends = np.flatnonzero((digits & MORE_FOLLOW) == 0)
     sizes = np.diff(ends, prepend=-1)
-    if sizes.max() > _LONGEST_NUMBER:
+    if sizes.max() > LONGEST_NUMBER:
         raise ValueError
 
     starts = ends - sizes + 1
     places = np.arange(len(digits)) - np.repeat(starts, sizes)
-    place_values = (digits & _VALUE_BITS) << (_BITS_PER_DIGIT * places)
+    place_values = (digits & VALUE_BITS) << (BITS_PER_DIGIT * places)
     lengths: NDArray[np.int64] = np.add.reduceat(place_values, starts)
     # The numbers are in two's complement.
-    sign_bits = (digits[ends] >> (_BITS_PER_DIGIT - 1)) & 1
-    lengths -= sign_bits << (_BITS_PER_DIGIT * sizes)
+    sign_bits = (digits[ends] >> (BITS_PER_DIGIT - 1)) & 1
+    lengths -= sign_bits << (BITS_PER_DIGIT * sizes)
     # From the fourth on, each number is the difference from the length two before it.
     lengths[1::2] = np.cumsum(lengths[1::2])
     lengths[2::2] = np.cumsum(lengths[2::2])
@@ -352,7 +352,7 @@ def _draw_polygon(corners: Floats, shape: Shape) -> Mask:
 
     height, width = shape
     limits.check_pixels(width, height)
-    if height * width >= _INT32_LIMIT:
+    if height * width >= INT32_LIMIT:
         raise ValueError("its image is too large to draw a polygon on")
     rles = frPyObjects([corners.tolist()], height, width)
     return _read_rle(rles[0])

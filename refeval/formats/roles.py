@@ -22,6 +22,8 @@ from refeval.runtime import limits
 
 # The roles that `--field` can name.
 FIELDS = ("id", "prediction", "truth", "image", "query", "width", "height", "split")
+# A column of only these names no file, and need not be copied.
+_CONTAINERS = {dict, list}
 
 
 def prediction_rows(
@@ -224,7 +226,7 @@ def _make_rows(finder: Finder, columns: Columns) -> Rows:
             continue
         may_be_file = role in ("prediction", "truth") and not columns.holds_replies
         may_be_file |= role == "truth" and columns.truth_may_be_file
-        if may_be_file and not table.files:
+        if may_be_file and not table.files and not _CONTAINERS.issuperset(map(type, column)):
             column = like(column, (_whole_path(value, table.folder) for value in column))
         roles[role] = column
     if "split" in roles:

@@ -272,8 +272,8 @@ def _slice_differences(
     for column_name, column in columns.items():
         found[column_name] = {}
         for name, rows in column.rows_by_name().items():
-            tallies = before.tallies.take(rows)
-            other_tallies = after.tallies.take(rows)
+            tallies = before.tallies.of_slice(rows)
+            other_tallies = after.tallies.of_slice(rows)
             found[column_name][name] = _differences(
                 task, tallies, other_tallies, groups[rows], seed
             )

@@ -146,7 +146,7 @@ def slices(
         found[field] = {}
         for name, rows in column.rows_by_name().items():
             counts = count_statuses(outcomes.samples.statuses[rows])
-            metrics = estimate(task, outcomes.tallies.take(rows), groups[rows], seed)
+            metrics = estimate(task, outcomes.tallies.of_slice(rows), groups[rows], seed)
             found[field][name] = Slice(counts, metrics)
 
     for field, parts in task.parts(outcomes).items():

@@ -24,6 +24,7 @@ from refeval.formats.labels.label import (
     UnreadableError,
 )
 from refeval.formats.labels.reader import COLOUR_CHANNELS, as_indices, read_label
+from refeval.formats.mask_batches import plain_size
 from refeval.formats.masks import is_class_masks, is_lossy_path, paint_class_masks
 from refeval.formats.pixels import Pixels
 from refeval.formats.values import is_nothing, structure_in
@@ -220,6 +221,10 @@ def _name_of(truth: Any) -> str:
         return ""
     if isinstance(truth, str):
         return os.path.basename(truth)  # noqa: PTH119 (a Path for each row is slower)
+    if plain_size(truth) and list(truth) == ["size", "counts"]:
+        # As `str` writes it, in a fifth of the time.
+        counts = truth["counts"].replace("\\", "\\\\")
+        return f"{{'size': {truth['size']}, 'counts': '{counts}'}}"
     return str(truth)
 
 

@@ -15,6 +15,7 @@ from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import DERIVED, Sums, Tallies
 from refeval.formats.labels.label import LabelError
+from refeval.formats.mask_batches import plain_size
 from refeval.formats.masks import Shape, SizeNeededError, is_polygon
 from refeval.formats.table import find_column, like
 from refeval.formats.values import as_numbers, is_nothing, structure_in
@@ -40,6 +41,7 @@ from refeval.tasks.segmentation.overlaps import (
     inversion_findings,
     is_empty_list,
     measure_overlap,
+    measure_plain_rles,
     plane_of,
     read_predicted,
     read_true,
@@ -57,6 +59,10 @@ _CANVAS_MARGIN = 2
 _RECORDED_TOTALS = {"cIoU": ("ciou", "oiou", "overall_iou"), "gIoU": ("giou", "miou", "mean_iou")}
 # The shape of a drawing that has no object and no size.
 _BLANK_SHAPE = (3, 4)
+
+# Few enough for their runs to stay in the processor's cache.
+_RLES_AT_A_TIME = 128
+_RLES_IN_A_BATCH = 1024
 
 # The column in which gRefCOCO's models say that there is no target.
 _FLAG = "pred_nt"
@@ -126,22 +132,27 @@ class MaskTask(PixelTask):
         """Give the task that knows whether the predictions are soft."""
         prepared = copy(self)
         prepared.cut = self.cut and self.cut.fitted_to(samples)
+        if plain_size(samples.predictions[0]) and plain_size(samples.truths[0]):
+            prepared.batch_size = _RLES_IN_A_BATCH
         return prepared
 
     def measure(self, batch: Batch) -> list[Overlap]:
         """Read both masks of each sample, and measure their overlap."""
         reading = self._reading
-        overlaps = []
-        rows = zip(batch.ids, batch.predictions, batch.truths, batch.sizes, strict=True)
-        for name, prediction, truth, (width, height) in rows:
+        overlaps = _of_plain_rles(batch) if reading.layout == "none" else {}
+        for row, name in enumerate(batch.ids):
+            if row in overlaps:
+                continue
+            prediction, truth = batch.predictions[row], batch.truths[row]
+            width, height = batch.sizes[row]
             shape = None
             if width > 0:
                 shape = (int(height), int(width))
             elif reading.resize == "none" and _is_polygons(truth):
                 shape = _canvas(prediction, truth, reading)
             target = _read_target(truth, shape, reading, name)
-            overlaps.append(measure_overlap(prediction, target, shape, reading, name))
-        return overlaps
+            overlaps[row] = measure_overlap(prediction, target, shape, reading, name)
+        return [overlaps[row] for row in range(len(batch.ids))]
 
     def conclude(self, samples: Samples, measured: Sequence[list[Overlap]]) -> Scores:
         """Turn the overlaps into each sample's tally, and look for signs of a misreading."""
@@ -226,6 +237,23 @@ class MaskTask(PixelTask):
     def _reading(self) -> Reading:
         settings = self.settings
         return Reading(settings.resize, settings.prediction_layout, settings.candidates, self.cut)
+
+
+def _of_plain_rles(batch: Batch) -> dict[int, Overlap]:
+    """Measure, by their rows, the samples that are two plain RLEs of one size."""
+    rows = []
+    for row, (prediction, truth) in enumerate(zip(batch.predictions, batch.truths, strict=True)):
+        size = plain_size(truth)
+        if size and size == plain_size(prediction):
+            rows.append(row)
+
+    overlaps: dict[int, Overlap] = {}
+    for start in range(0, len(rows), _RLES_AT_A_TIME):
+        some = rows[start : start + _RLES_AT_A_TIME]
+        predictions = [batch.predictions[row] for row in some]
+        measured = measure_plain_rles(predictions, [batch.truths[row] for row in some])
+        overlaps.update(zip(some, measured or (), strict=False))
+    return overlaps
 
 
 def _is_polygons(truth: Any) -> bool:

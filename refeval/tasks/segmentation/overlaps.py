@@ -12,6 +12,7 @@ from refeval.core.errors import RefevalError
 from refeval.core.messages import Advice, Finding, first_few, percent, warning
 from refeval.core.samples import Outcomes, Samples, Status
 from refeval.formats.labels.label import VOC_LEGEND, VOID, LabelError, Legend, UnreadableError
+from refeval.formats.mask_batches import read_strip
 from refeval.formats.masks import (
     Mask,
     Shape,
@@ -38,6 +39,7 @@ from refeval.tasks.segmentation.orientation import SWAPS_SIDES, Layout, upright
 from refeval.tasks.segmentation.soft import CUT_IT, Cut, threshold_advice, with_threshold_advice
 
 GIVE_SIZE = "Add width and height columns."
+_SCORED = int(Status.scored)
 _MASK_LEGEND = Legend(VOC_LEGEND.index_of_colour, 1, is_mask=True)
 
 # Inverted masks must score at least this. The inverse of an empty mask scores the object's share
@@ -214,6 +216,23 @@ def measure_overlap(
     counted = math.prod(target.mask.shape) - void
     fingerprint = _fingerprint(target.mask)
     return Overlap(status, shared, predicted, target.mask.area, counted, void, fingerprint, error)
+
+
+def measure_plain_rles(predictions: Sequence[Any], truths: Sequence[Any]) -> list[Overlap] | None:
+    """Measure pairs of RLEs that have one `plain_size`, all at once. None if any is odd."""
+    predicted = read_strip(predictions)
+    true = read_strip(truths)
+    if predicted is None or true is None:
+        return None
+    columns = (
+        predicted.overlaps(true),
+        predicted.by_mask(predicted.lengths),
+        true.by_mask(true.lengths),
+        true.pixels,
+        np.zeros_like(true.pixels),
+        true.position_sums(),
+    )
+    return [Overlap(_SCORED, *areas) for areas in np.transpose(columns).tolist()]
 
 
 def _read_prediction(value: Any, shape: Shape | None, reading: Reading, where: str) -> _Answer:

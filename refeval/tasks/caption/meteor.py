@@ -43,6 +43,8 @@ _BEAM_WIDTH = 40
 _SCORE_DECIMALS = 12
 # An upper bound is rounded otherwise than a score. With this slack, it never hides a tie.
 _BOUND_SLACK = 1e-9
+# For that bound, a chunk is followed over so many matches. It changes only the speed.
+_LONGEST_CHUNK_FOLLOWED = 8
 
 # A path's cost is one integer, so that paths sort fast: by most gain, then by fewest chunks, then
 # by least distance. These are the units of the first two.
@@ -127,7 +129,8 @@ class _Aligner:
         weights = np.bincount(layout.sentence_of_word, word_weights, sentence_count)
         weights = (weights * KIND_WEIGHTS[EXACT]).astype(int)
         in_predictions, in_references = _coverages(layout, word_weights, candidates)
-        bounds = _upper_bounds(layout, weights, in_predictions, in_references)
+        longest_chunks = _longest_chunks(layout, candidates)
+        bounds = _upper_bounds(layout, weights, in_predictions, in_references, longest_chunks)
         references = layout.sentence_of_word[candidates.reference_words]
 
         self._table = _search_table(layout, candidates, in_predictions, in_references)
@@ -223,15 +226,46 @@ def _coverages(
     )
 
 
+def _longest_chunks(layout: Layout, candidates: Candidates) -> Indices:
+    """Return, for each reference, the most words of both sides that one chunk could hold."""
+    # A candidate goes on with a chunk that ends just before it in both sentences.
+    stride = len(layout.sentence_of_word) + 1
+    starts = candidates.reference_words * stride + candidates.predicted_words
+    ends = starts + candidates.reference_lengths * stride + candidates.predicted_lengths
+    places, at_place = np.unique(starts, return_inverse=True)
+    next_places = np.searchsorted(places, ends).clip(max=len(places) - 1)
+    linked = np.flatnonzero(places[next_places] == ends)
+
+    words = candidates.reference_lengths + candidates.predicted_lengths
+    longest_from = np.zeros(len(places), dtype=np.int64)
+    np.maximum.at(longest_from, at_place, words)
+    for _ in range(_LONGEST_CHUNK_FOLLOWED):
+        lengths = words[linked] + longest_from[next_places[linked]]
+        has_grown = lengths > longest_from[at_place[linked]]
+        np.maximum.at(longest_from, at_place[linked[has_grown]], lengths[has_grown])
+    # What is still growing may be of any length.
+    longest_from[at_place[linked[has_grown]]] = _PAST_THE_END
+
+    longest = np.ones(len(layout.lengths), dtype=np.int64)
+    np.maximum.at(longest, layout.sentence_of_word[places // stride], longest_from)
+    return longest
+
+
 def _upper_bounds(
-    layout: Layout, weights: Indices, in_predictions: _Coverage, in_references: _Coverage
+    layout: Layout,
+    weights: Indices,
+    in_predictions: _Coverage,
+    in_references: _Coverage,
+    longest_chunks: Indices,
 ) -> Floats:
     """Return, for each reference, a score that no alignment with it can pass."""
     predictions = layout.prediction_of_sentence
     most_words = in_predictions.most_words + in_references.most_words
     all_words = layout.lengths + layout.lengths[predictions]
     # Only a whole match can have no chunk. The counts are sums of fractions, hence the rounding.
-    fewest_chunks = np.where(np.rint(most_words) < all_words, 1.0, 0.0)
+    may_be_whole = (np.rint(most_words) >= all_words) & (longest_chunks >= all_words)
+    # The penalty is by chunks for each word, which is least if all are as long as the longest.
+    fewest_chunks = np.where(may_be_whole, 0.0, np.maximum(most_words / longest_chunks, 1.0))
     return score(
         [
             weights[predictions].astype(float),

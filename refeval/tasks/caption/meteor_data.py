@@ -8,6 +8,7 @@ import mmap
 import re
 import struct
 import zipfile
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -93,10 +94,17 @@ _SHORTEST_INFLECTED = 3
 class _WordNet(NamedTuple):
     """The part of WordNet that the jar holds."""
 
-    synsets: dict[str, str]
+    words: list[str]
+    """Sorted. A run looks up few of them, so a search costs less than making a mapping."""
+    synsets: list[str]
     """Each word's synonym sets, as ids between spaces."""
     irregular: dict[str, list[str]]
     """The base forms of each irregular word."""
+
+    def synsets_of(self, word: str) -> str:
+        """Give a word's synonym sets, or none if it is unknown."""
+        place = bisect_left(self.words, word)
+        return self.synsets[place] if self.words[place : place + 1] == [word] else ""
 
 
 def installed_file(name: str) -> Path:
@@ -157,10 +165,9 @@ def stems(words: Sequence[str]) -> list[str]:
 @lru_cache(maxsize=1 << 17)
 def synonym_sets(word: str) -> frozenset[str]:
     """Return the ids of the WordNet synonym sets of a word and of its base forms."""
-    synsets = _wordnet().synsets
     ids = []
     for form in (word, *_base_forms(word)):
-        ids += synsets.get(form, "").split()
+        ids += _wordnet().synsets_of(form).split()
     return frozenset(ids)
 
 
@@ -192,7 +199,7 @@ def _base_forms(word: str) -> list[str]:
     for ending, replacement in _ENDINGS:
         if word.endswith(ending):
             base = word.removesuffix(ending) + replacement
-            if base in wordnet.synsets:
+            if wordnet.synsets_of(base):
                 return [base]
     return []
 
@@ -217,14 +224,14 @@ def _abbreviations() -> dict[str, bool]:
 def _wordnet() -> _WordNet:
     """Read the jar's two WordNet files. In both, a line with a key precedes one with its values."""
     lines = _lines_in_jar("synonym/english.synsets")
-    synsets = dict(zip(lines[::2], lines[1::2], strict=False))
+    words, synsets = lines[:-1:2], lines[1::2]
 
     lines = _lines_in_jar("synonym/english.exceptions")
     irregular: dict[str, list[str]] = {}
     for base, forms in zip(lines[::2], lines[1::2], strict=False):
         for form in forms.split():
             irregular.setdefault(form, []).append(base)
-    return _WordNet(synsets, irregular)
+    return _WordNet(words, synsets, irregular)
 
 
 @cache
@@ -241,15 +248,16 @@ def _load(table: Path, index: Path) -> Paraphrases:
 
 def _write_index(path: Path, table_size: int, paraphrases: Paraphrases) -> None:
     """Store an index. Processes that do so at once write the same bytes, each of them whole."""
+    arrays = (paraphrases.phrases, paraphrases.starts, paraphrases.targets)
     checksum = 0
-    for array in paraphrases:
+    for array in arrays:
         checksum = zlib_ng.crc32(array.data, checksum)
     header = _INDEX_HEADER.pack(
         _INDEX_FORMAT, table_size, len(paraphrases.phrases), len(paraphrases.targets), checksum
     )
     with replacing(path, durable=False) as file:
         file.write(header)
-        for array in paraphrases:
+        for array in arrays:
             file.write(array.data)
 
 

@@ -6,6 +6,8 @@ find which units match each other, and then where those units stand in the sente
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ EXACT, STEM, SYNONYM, FROM_REFERENCE, FROM_PREDICTION = range(5)
 # No phrase in Meteor's table has more words.
 _LONGEST_PHRASE = 7
 _NOT_IN_TABLE = -1
+# The table has 2.6 million phrases, so two or three in each bucket.
+_BUCKET_BITS = 20
 
 # The three limits below trade agreement with the jar on very repetitive text for bounded time and
 # memory. This one is far more than real text has between two sentences. Past it, the reference's
@@ -33,7 +37,8 @@ _MOST_PER_WORD = 200
 _MOST_LISTED = 10 * MOST_CANDIDATES
 
 
-class Paraphrases(NamedTuple):
+@dataclass(frozen=True)
+class Paraphrases:
     """Meteor's paraphrase table. A record is one pair of a phrase and a paraphrase."""
 
     phrases: Hashes
@@ -41,6 +46,25 @@ class Paraphrases(NamedTuple):
     starts: Indices
     targets: Indices
     """The paraphrases of phrase i are `targets[starts[i] : starts[i + 1]]`."""
+
+    @cached_property
+    def first_of_bucket(self) -> Indices:
+        """For each value of a hash's top bits, the first phrase that has it or a higher one."""
+        # The phrases are little-endian, so each one's upper half is its second.
+        buckets = self.phrases.view("<u4")[1::2] >> (32 - _BUCKET_BITS)
+        sizes = np.bincount(buckets, minlength=1 << _BUCKET_BITS)
+        return np.cumsum(sizes) - sizes
+
+    def numbers_of(self, hashes: Hashes) -> Indices:
+        """Look up phrases. From its bucket's start each is a few steps, and not a search's 21."""
+        last = len(self.phrases) - 1
+        places = np.minimum(self.first_of_bucket[hashes >> np.uint64(64 - _BUCKET_BITS)], last)
+        waiting = np.flatnonzero(self.phrases[places] < hashes)
+        while len(waiting):
+            waiting = waiting[places[waiting] < last]
+            places[waiting] += 1
+            waiting = waiting[self.phrases[places[waiting]] < hashes[waiting]]
+        return np.where(self.phrases[places] == hashes, places, _NOT_IN_TABLE)
 
 
 class Candidates(NamedTuple):
@@ -151,11 +175,10 @@ def _known_phrases(
     They are sorted by number.
     """
     starts, hashes = sentences.phrases(length)
-    order = np.argsort(hashes)  # Sorted look-ups stay in the processor's cache.
-    hashes = hashes[order]
-    phrases = np.minimum(np.searchsorted(table.phrases, hashes), len(table.phrases) - 1)
-    known = table.phrases[phrases] == hashes
-    return starts[order[known]], phrases[known]
+    phrases = table.numbers_of(hashes)
+    known = np.flatnonzero(phrases != _NOT_IN_TABLE)
+    known = known[np.argsort(phrases[known])]
+    return starts[known], phrases[known]
 
 
 def _word_pairs(

@@ -1,6 +1,7 @@
 """The default engine: caption statistics from tokens, in Python and numpy."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ def load_meteor() -> None:
     """Read METEOR's paraphrases and word lists ahead of their use, so that workers share them."""
     from refeval.tasks.caption import meteor_data
 
-    meteor_data.load_paraphrases()
+    _ = meteor_data.load_paraphrases().first_of_bucket
     meteor_data.load_word_lists()
 
 
@@ -61,16 +62,27 @@ def corpus_statistics(
     layout = Layout(words.lengths, words.group_sizes)
     predicted_lengths = words.lengths[layout.predictions]
     corpus_sizes = np.bincount(corpora)[corpora]
-    similarities = np.zeros(len(words.lengths))
-    for order, counts in enumerate(ngrams.count_ngrams(words.hashes, layout, corpora), 1):
-        if bleu:
-            matches = np.zeros(len(corpora))
-            if counts is not None:
+
+    def of_one_order(hashed: tuple[Hashes, Indices]) -> tuple[Floats, Floats]:
+        matches = np.zeros(len(corpora))
+        similarities = np.zeros(len(words.lengths))
+        if len(hashed[0]):
+            counts = ngrams.count_ngrams(*hashed, layout)
+            if bleu:
                 matches = ngrams.clipped_matches(counts, layout)
-            statistics[f"bleu:matched-{order}"] = matches
-            statistics[f"bleu:total-{order}"] = np.maximum(predicted_lengths - order + 1.0, 0)
-        if cider and counts is not None:
-            similarities += ngrams.similarities(counts, layout, corpus_sizes)
+            if cider:
+                similarities = ngrams.similarities(counts, layout, corpus_sizes)
+        return matches, similarities
+
+    # NumPy sorts without the interpreter's lock. More threads would only take more memory.
+    with ThreadPoolExecutor(2) as threads:
+        by_order = list(
+            threads.map(of_one_order, ngrams.hash_ngrams(words.hashes, layout, corpora))
+        )
+    similarities = np.sum([each for _, each in by_order], axis=0)
+    for order, (matches, _) in enumerate(by_order if bleu else (), 1):
+        statistics[f"bleu:matched-{order}"] = matches
+        statistics[f"bleu:total-{order}"] = np.maximum(predicted_lengths - order + 1.0, 0)
 
     if bleu:
         statistics["bleu:reference"] = ngrams.closest_lengths(layout).astype(float)

@@ -165,8 +165,10 @@ def rouge_l(prediction: str, references: Sequence[str]) -> float:
     return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
 
 
-def count_ngrams(words: Hashes, layout: Layout, corpus_of_item: Indices) -> Iterator[Counts | None]:
-    """Count the n-grams of each of the `ORDERS`, and yield None for an order that has none.
+def hash_ngrams(
+    words: Hashes, layout: Layout, corpus_of_item: Indices
+) -> Iterator[tuple[Hashes, Indices]]:
+    """Yield, for each of the `ORDERS`, the hash of each n-gram and the word that it starts at.
 
     The same words in two corpora are different n-grams.
     """
@@ -175,11 +177,9 @@ def count_ngrams(words: Hashes, layout: Layout, corpus_of_item: Indices) -> Iter
     hashes = mix(corpus_of_item + 1)[layout.item_of_sentence[layout.sentence_of_word]]
     for order in ORDERS:
         starts = np.flatnonzero(layout.words_left >= order)
-        if len(starts):
-            hashes[starts] = mix(hashes[starts] + words[starts + order - 1])
-            yield _count(hashes, starts, layout)
-        else:
-            yield None
+        of_this_order = mix(hashes[starts] + words[starts + order - 1])
+        hashes[starts] = of_this_order
+        yield of_this_order, starts
 
 
 def clipped_matches(counts: Counts, layout: Layout) -> Floats:
@@ -246,18 +246,19 @@ def cider(summed_similarities: Floats, layout: Layout, *, penalised: bool = True
     return scores
 
 
-def _count(hashes: Hashes, starts: Indices, layout: Layout) -> Counts:
-    """Count the n-grams that start at these words, given a hash for each word of the batch."""
+def count_ngrams(hashes: Hashes, starts: Indices, layout: Layout) -> Counts:
+    """Count the n-grams that have these hashes and start at these words. There must be some."""
     # Number the distinct n-grams, so that an n-gram and a sentence fit in one key to sort by.
-    by_hash = starts[np.argsort(hashes[starts])]
+    by_hash = np.argsort(hashes)
     _, repeats = runs(hashes[by_hash])
     sentence_bits = len(layout.lengths).bit_length()
     keys = np.repeat(np.arange(len(repeats), dtype=np.int64), repeats) << sentence_bits
-    keys |= layout.sentence_of_word[by_hash]
+    keys |= layout.sentence_of_word[starts[by_hash]]
     keys.sort()
 
     firsts, counts = runs(keys)
-    ngrams, sentences = np.divmod(keys[firsts], 1 << sentence_bits)
+    ngrams = keys[firsts] >> sentence_bits
+    sentences = keys[firsts] & ((1 << sentence_bits) - 1)
     run_starts, run_lengths = runs(ngrams, layout.item_of_sentence[sentences])
     # If the prediction has the n-gram, its entry is the first of the run.
     in_prediction = np.where(layout.is_reference[sentences[run_starts]], 0, counts[run_starts])

@@ -32,7 +32,7 @@ _NEEDS_CONTEXT = re.compile(
 )
 # The only words of plain letters that the rules split in two.
 _SPLIT_WORDS = re.compile("cannot|gonna|wanna|gotta|lemme|gimme")
-_PLAIN_SENTENCE = re.compile(r"[A-Za-z ]*+")
+_PLAIN_SENTENCE = re.compile(r"[A-Za-z ]*+\.? *+")
 _PLAIN_WORD_OR_SPACE = re.compile(
     rf"\s*+(?!(?i:{_SPLIT_WORDS.pattern}))(?P<word>[A-Za-z]++),?(?=\s)|\s++"
 )
@@ -58,7 +58,10 @@ def tokenize(caption: str) -> str:
     if _PLAIN_SENTENCE.fullmatch(caption):
         lower = caption.lower()
         if not _SPLIT_WORDS.search(lower):
-            return " ".join(lower.split())
+            words = lower.split()
+            if "." in lower:  # It may be an abbreviation's.
+                words[-1:] = _tokenize_word(caption.rsplit(maxsplit=1)[-1]).split()
+            return " ".join(words)
     if _NEEDS_CONTEXT.search(caption):
         return _scan(caption)
     tokens = map(_tokenize_word, caption.split())

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from importlib import import_module
 from itertools import chain, islice
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -145,6 +146,8 @@ class CaptionTask(Task):
         """Refuse captions that are too long, and load METEOR's data for the workers to share."""
         _refuse_long_captions(samples, self.settings.max_caption_chars)
         self.load()
+        if len(samples) > self.samples_per_worker:  # Or each worker would compile the rules.
+            import_module("refeval.tasks.caption.ptb_rules")
         return self
 
     def measure(self, batch: Batch) -> Measured:

@@ -67,6 +67,8 @@ def is_unknown_object(reply: Any) -> bool:
 
 def references_in(truth: Any) -> list[str] | None:
     """Return a truth's references without the blank ones, or None if any of them is not text."""
+    if type(truth) is list and all(map(_is_plain_text, truth)):  # As nearly all are.
+        return list(truth)
     entries = _parse_cell(truth)
     if not isinstance(entries, list | tuple):
         entries = [entries]
@@ -97,6 +99,10 @@ def _flattened(entries: Sequence[Any]) -> list[Any]:
     for entry in parsed:
         flat += entry if isinstance(entry, list | tuple) else [entry]
     return flat
+
+
+def _is_plain_text(entry: Any) -> bool:
+    return type(entry) is str and entry[:1].isalnum() and not entry.startswith("array([")
 
 
 def _is_blank(entry: Any) -> bool:

@@ -26,6 +26,7 @@ _WORDS_AROUND = re.compile(r"(?is)\s*+(start|[sb]os)\s(.*)\s(end|stop|eos)[\s.]*
 _MODELS_TURN = re.compile(
     r"\b(?:ASSISTANT|Assistant):|\[/INST\]|(?<![\w ]) *+(?:assistant|model) *+\n"
 )
+_SIGN_OF_A_WRAPPER = re.compile(r"""[:\n\[{<'"]""")
 _LABEL = re.compile(r"(?i)\**+(?:caption|answer)\**+:\**+")
 _TAGGED = re.compile(r"(?s)<(\w{1,20})>(.*)</\1>")
 _FENCED = re.compile(r"(?s)```\w*+\n(.*)```")
@@ -33,6 +34,10 @@ _FENCED = re.compile(r"(?s)```\w*+\n(.*)```")
 
 def first_marker(text: str) -> str | None:
     """Give the first of a tokenizer's markers in a text, as it is written there."""
+    lower = text.lower()
+    # These tests are far faster than the patterns, and most captions fail them.
+    if not ("<" in text or "[" in text or "start" in lower or "end" in lower or "os" in lower):
+        return None
     marker = _MARKER.search(text)
     if marker:
         return marker[0]
@@ -50,6 +55,8 @@ def without_markers(text: str) -> str:
 def outer_wrapper(text: str) -> str | None:
     """Name the outermost wrapper around a caption, if it has one."""
     text = text.strip()
+    if not _SIGN_OF_A_WRAPPER.search(text):
+        return None
     for name, take_off in _WRAPPERS.items():
         if take_off(text) != text:
             return name

@@ -115,11 +115,14 @@ def after_batch(number, action):
         progress.display.reset(token)
 
 
-def many_masks(count=6400):
+@pytest.fixture
+def many_masks(monkeypatch):
+    """Rows that make 100 batches."""
+    monkeypatch.setattr("refeval.tasks.segmentation.mask._RLES_IN_A_BATCH", 64)
     rows = object_rows()
     return [
         rows[n % len(rows)] | {"id": n, "image": n // 3, "truth": rows[n % 7]["prediction"]}
-        for n in range(count)
+        for n in range(6400)
     ]
 
 
@@ -161,8 +164,8 @@ def test_faults_of_the_input_are_the_local_ones(staffed):
         assert refusal(rows, scheduler=staffed.address, **options) == refusal(rows, **options)
 
 
-def test_a_worker_that_is_killed_midway_changes_nothing(dask):
-    rows, (victim, _) = many_masks(), dask.workers(2)
+def test_a_worker_that_is_killed_midway_changes_nothing(dask, many_masks):
+    rows, (victim, _) = many_masks, dask.workers(2)
     with after_batch(10, victim.kill) as batches:
         run = score(rows, scheduler=dask.address)
     assert (len(batches), victim.poll()) == (100, -9)
@@ -170,11 +173,11 @@ def test_a_worker_that_is_killed_midway_changes_nothing(dask):
 
 
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP"])
-def test_a_scheduler_that_is_lost_midway(dask, how):
+def test_a_scheduler_that_is_lost_midway(dask, many_masks, how):
     dask.workers()
     lose = partial(dask.scheduler.send_signal, getattr(signal, how))
     with after_batch(10, lose), pytest.raises(RefevalError, match="scheduler was lost") as caught:
-        score(many_masks(), scheduler=dask.address, cluster_timeout=3)
+        score(many_masks, scheduler=dask.address, cluster_timeout=3)
     assert caught.value.exit_status == 3
 
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from refeval import compare, score
+from refeval.core.run import as_json
 from tests.helpers import (
     ELSEWHERE,
     TRUTH,
@@ -13,6 +15,7 @@ from tests.helpers import (
     cli_json,
     findings,
     refusal,
+    rounded,
     row,
     save,
     value,
@@ -278,3 +281,17 @@ def test_masks_have_the_columns_of_an_expression():
 
 def test_a_users_column_of_the_same_name_wins():
     assert slice_of("object_size", row(TRUTH, object_size="huge")) == "huge"
+
+
+def test_a_slice_of_many_classes_is_as_if_it_were_scored_alone():
+    chance = np.random.default_rng(0)
+    rows = []
+    for number in range(12):
+        truth = chance.integers(60, size=(2, 3))
+        rows.append(
+            {"id": number, "group": number % 3, "truth": truth, "prediction": truth[:, [0, 1, 1]]}
+        )
+    run = score(rows, classes=60, by="group")
+    for name, part in run.slices["group"].items():
+        alone = score(rows, classes=60, where=f"group={name}")
+        assert rounded(as_json(part.metrics)) == rounded(as_json(alone.metrics))

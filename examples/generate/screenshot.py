@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from examples.generate.boxes import box_rows
 
 ROOT = Path(__file__).parent.parent.parent
+WIDTH = 1200
 
 
 def draw_scenes(folder: Path) -> None:
@@ -39,6 +40,9 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         [sys.executable, "-m", "refeval", *arguments], cwd=ROOT, encoding="utf-8"
     )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1200, "height": 1290})
+    page = browser.new_page(viewport={"width": WIDTH, "height": WIDTH})
     page.set_content(html)
+    # The picture ends under the first row of cards.
+    bottom = page.evaluate("document.querySelector('article').getBoundingClientRect().bottom")
+    page.set_viewport_size({"width": WIDTH, "height": round(bottom) + 8})
     page.screenshot(path=ROOT / "docs/report.png")

@@ -16,6 +16,7 @@ from benchmarks import boxes, masks, semantic
 from benchmarks.timing import REFEVAL, Timing, aside, race, verdict
 
 MILLION_MEGABYTES = 1000
+ROOT = Path(__file__).parent.parent
 
 
 def write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -31,6 +32,19 @@ def write_captions(folder: Path, count: int) -> None:
     from examples.generate.captions import caption_rows
 
     write_lines(folder / "predictions", caption_rows(count))
+
+
+def write_sets(folder: Path, count: int) -> None:
+    write_repeated(folder, ROOT / "examples/sets.jsonl", count)
+
+
+def write_points(folder: Path, count: int) -> None:
+    write_repeated(folder, ROOT / "examples/points.jsonl", count)
+
+
+def write_repeated(folder: Path, example: Path, count: int) -> None:
+    rows = enumerate(islice(cycle(map(json.loads, example.read_text().splitlines())), count))
+    write_lines(folder / "predictions", (row | {"id": number} for number, row in rows))
 
 
 def write_masks(folder: Path, count: int) -> None:
@@ -58,6 +72,8 @@ def write_verdicts(folder: Path, count: int) -> None:
 # needs them.
 TASKS = {
     "box": (10_834, write_boxes),
+    "multibox": (14_229, write_sets),
+    "point": (1000, write_points),
     "caption": (5000, write_captions),
     "mask": (10_834, write_masks),
     "semantic": (1449, partial(semantic.write_pairs, form="palette", real=None)),

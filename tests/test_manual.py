@@ -16,19 +16,8 @@ import pytest
 from typer.main import get_command
 
 from refeval.cli.app import app
-from refeval.commands.agree import AgreeSettings
-from refeval.commands.compare import CompareSettings
-from refeval.commands.eval import EvalSettings
-from refeval.commands.fetch import FetchSettings
-from refeval.commands.options import Display, gather
-from refeval.commands.report import ReportSettings
-from refeval.endpoint.judge_settings import JudgeSettings
-from refeval.labels.episodes import EpisodeSettings
-from refeval.labels.repair import RepairSettings
-from refeval.scoring.agreement import METRICS
-from refeval.scoring.settings import ScoreSettings
-from refeval.tasks.registry import TASKS, make_task, setting_names
 from tests.helpers import ROOT, cli
+from tests.names import config_keys, finding_codes, metric_names
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
 EVERY_PAGE = [ROOT / "README.md", *PAGES]
@@ -111,24 +100,12 @@ def named_in(page):
 
 
 def test_each_key_is_in_the_reference():
-    kinds = [Display, ScoreSettings, ReportSettings, CompareSettings, RepairSettings]
-    kinds += [EpisodeSettings, FetchSettings, EvalSettings, JudgeSettings, AgreeSettings]
-    keys = [key for kind in kinds for key in kind.known_keys()]
-    keys += [key for task in TASKS for key in setting_names(task)]
-    assert {key.rstrip("_") for key in keys} - named_in("config.md") == set()
+    assert config_keys() - named_in("config.md") == set()
 
 
 def test_each_metric_is_defined():
-    everything = gather(None, metrics="all", fold=0)
-    metrics = [
-        *METRICS,
-        *(metric for task in TASKS for metric in make_task(task, everything).metrics),
-    ]
-    assert {metric.name for metric in metrics} - named_in("metrics.md") == set()
+    assert metric_names() - named_in("metrics.md") == set()
 
 
 def test_each_finding_is_explained():
-    source = "".join(path.read_text() for path in ROOT.glob("refeval/**/*.py"))
-    codes = set(re.findall(r'\b(?:warning|note|Finding)\(\s*"([a-z-]+)"', source))
-    assert "recorded-score-differs" in codes
-    assert codes - named_in("findings.md") == set()
+    assert finding_codes() - named_in("findings.md") == set()

@@ -41,6 +41,8 @@ def entry(name: str) -> Entry:
     """Look up a task's row, or raise an error that lists the tasks."""
     if name not in TASKS:
         remedy = f"Choose from: {', '.join(TASKS)}."
+        if scoring_task := questions().get(name):
+            remedy = f"A {name} is scored by the task {scoring_task}."
         raise RefevalError(f"unknown task {quote(name)}", remedy=remedy)
     return TASKS[name]
 

@@ -22,6 +22,9 @@ OUTCOMES = {
         ("same", pytest.approx(10 / 4 * (3 + 0.5 * math.exp(-1 / 72)) / 2), None),
         ("other", 0, None),
     ],
+    # With one of two boxes, precision is 1 and recall 1/2.
+    "multibox": [("none", 1, None), ("one-of-two", pytest.approx(2 / 3), "too-few-boxes")],
+    "point": [("half", 0.5, "partly-wrong")],
     "mask": [("half", 0.5, None)],
     "semantic": [("B", 3 / 8, "class-invented")],
     "fewshot": [("e", 0.5, None)],
@@ -100,3 +103,39 @@ def test_the_config_of_a_run():
 def test_the_config_of_a_run_is_known_for_ours():
     score("pinned/replies.jsonl", name="later", out="pinned")
     assert "name: later" in Path("pinned/config.yaml").read_text()
+
+
+def test_soft_verdicts_and_their_journal():
+    for run in (
+        score("soft/verdicts.jsonl"),
+        judge("soft-items.jsonl", model="m", api_url=closed_address(), mode="soft", out="soft"),
+    ):
+        assert value(run, "soft_mean") == pytest.approx((0.9 + 0.4) / 2)
+
+
+def test_a_data_set_and_a_config_that_names_it():
+    for run in (
+        score("shelves/replies.jsonl", dataset="shelves/dataset.yaml", split="val"),
+        score(config="shelves/run/config.yaml"),
+    ):
+        assert (value(run, "ACC@0.5"), sorted(run.slices["shelf"])) == (0.5, ["low", "top"])
+
+
+def test_a_class_set():
+    run = score([{"prediction": [[0, 0, 1, 0]], "truth": [[0, 1, 1, 9]]}], classes="classes.yaml")
+    # Each class has one pixel right and one wrong. The last pixel is void.
+    assert value(run, "mIoU") == 0.5
+
+
+def test_a_runs_files_are_found_and_checked_after_a_move():
+    export = ["report", "shelves/run", "--only", "hits", "--export", "rows"]
+    assert json.loads(cli(*export).stdout)["note"] == "exact"
+    replies = Path("shelves/replies.jsonl")
+    replies.write_text(replies.read_text().replace("exact", "other"))
+    assert "has changed since it was scored" in " ".join(cli(*export).stderr.split())
+
+
+def test_a_part_of_a_run_has_the_signature_of_its_own_rows():
+    part = cli_json("report", "shelves/run", "--where", "shelf=top")
+    afresh = score(config="shelves/run/config.yaml", where="shelf=top")
+    assert (part["signature"], part["metrics"]["IoU"]["value"]) == (afresh.signature, 1)

@@ -211,12 +211,7 @@ def test_a_split_of_a_saved_run_needs_no_file():
 
 
 def test_a_part_of_the_first_releases_run_can_be_compared_with_a_new_one():
-    [old] = [
-        path.parent
-        for path in ROOT.glob("tests/released/**/run.json")
-        if json.loads(path.read_text())["task"] == "box"
-    ][:1]
-    shutil.copytree(old, "old")
+    shutil.copytree(ROOT / "tests/released/format-1/runs/box", "old")
     outcomes = load_run("old").outcomes
     rows = [{"id": each.id, "prediction": each.truth, "truth": each.truth} for each in outcomes]
     where = ["--where", f"id={outcomes[0].id}"]

@@ -10,7 +10,7 @@ from refeval import Reward, compare, score
 from refeval.tasks.grounding.listed import read_all
 from refeval.tasks.grounding.replies import read_answer
 from refeval.tasks.grounding.syntaxes import FIRST_READ
-from tests.helpers import TRUTH, assert_says, cli, findings, row, save, value, warnings
+from tests.helpers import TRUTH, assert_says, cli, findings, refusal, row, save, value, warnings
 
 
 def tool_call(*numbers):
@@ -270,3 +270,8 @@ def test_a_model_that_repeats_itself_is_read_to_the_end(piece):
     assert read_all(reply, "boxes")
     assert read_all(reply, "points")
     assert Reward()([reply], solution=[[600, 400, 640, 480]]) == [0]
+
+
+def test_the_task_that_eval_calls_click_is_pointed_to():
+    rows = [{"prediction": "click(30, 30)", "truth": [10, 10, 50, 50]}]
+    assert "A click is scored by the task box" in refusal(rows, task="click")

@@ -1,0 +1,3 @@
+version: 1
+names: [road, car]
+ignore: 9

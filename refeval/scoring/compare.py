@@ -174,9 +174,11 @@ def settings_differ(runs: Sequence[Run]) -> list[Finding]:
     readings = list(map(_how_it_was_read, runs))
     accounts = []
     for key in dict.fromkeys(chain.from_iterable(readings)):
-        values = [str(reading.get(key, "not set")) for reading in readings]
-        if len(set(values)) > 1:
-            places = [f"{value} in {run.name}" for value, run in zip(values, runs, strict=True)]
+        runs_of_value: dict[str, list[str]] = {}
+        for run, reading in zip(runs, readings, strict=True):
+            runs_of_value.setdefault(str(reading.get(key, "not set")), []).append(run.name)
+        if len(runs_of_value) > 1:
+            places = [f"{value} in {first_few(names)}" for value, names in runs_of_value.items()]
             accounts.append(f"{key} is {' and '.join(places)}")
     if not accounts:
         return []

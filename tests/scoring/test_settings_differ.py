@@ -46,7 +46,7 @@ def test_one_odd_run_among_three_is_noticed(command):
     save_run("a")
     save_run("b")
     save_run("c", coords="qwen2.5-vl")
-    expected = "coords is pixels in a and pixels in b and qwen2.5-vl in c"
+    expected = "coords is pixels in a, b and qwen2.5-vl in c"
     assert expected in shown(command, "a", "b", "c")
 
 

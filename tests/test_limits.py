@@ -291,7 +291,7 @@ HOSTILE = {
     "xlsx that repeats a string": (repeated_string, ["p.xlsx", "max_unpacked_bytes"]),
     "parquet that repeats a text": (
         lambda: parquet_of(one_text(2000, MB)),
-        ["p.parquet", "max_unpacked_bytes"],
+        ["p.parquet", "max_unpacked_bytes", "largest column is 'prediction'"],
     ),
     "parquet of long replies": (lambda: parquet_of(one_text(150, 3 * MB)), ["max_reply_chars"]),
     "parquet that repeats a text in a list": (
@@ -308,10 +308,12 @@ HOSTILE = {
         ["p.ods", "max_sheet_cells"],
     ),
     "ods of many sheets": (
-        lambda: ods((9000, [(1000, "a")]), sheets=9),
+        lambda: ods((9000, [(1, "")]), (1, [(999, ""), (1, "a")]), sheets=9),
         ["other sheets", "max_sheet_cells"],
     ),
     "ods that repeats a text": (lambda: ods((100, [(100, "a" * MB)])), ["max_unpacked_bytes"]),
+    "ods that repeats a row": (lambda: ods((1_400_000, [(7, "a")])), ["max_unpacked_bytes"]),
+    "parquet of empty rows": (lambda: parquet_of(pa.nulls(7 * MB)), ["max_unpacked_bytes"]),
     "ods of spaces": (
         lambda: ods((1, [(1, '<text:s text:c="2000000000"/>')])),
         ["max_unpacked_bytes"],

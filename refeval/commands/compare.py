@@ -12,7 +12,7 @@ from refeval.core.config import Options, Texts, UserPaths, resolve, unused_setti
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding, count, note, warning, warnings_first
 from refeval.core.run import Estimate, Gate, Run
-from refeval.reports.comparison import Compared, comparison_view
+from refeval.reports.comparison import Compared, ShownComparison, comparison_view
 from refeval.reports.layout import distinct_names
 from refeval.scoring.compare import (
     SIGNIFICANT,
@@ -57,7 +57,7 @@ def compare(*runs: Any, config: Config = None, **options: Any) -> Comparison:
     arguments are the keys of a config: `compare(old, new, fail_on_regression="ACC@0.5")`.
     """
     with within_limits(gather(config, **options)) as gathered:
-        return compare_with(gathered, runs).comparison
+        return ShownComparison.of(compare_with(gathered, runs))
 
 
 def view_of_comparison(options: Options) -> Report:

@@ -52,6 +52,9 @@ def gather(config: Config, assignments: Iterable[str] = (), /, **flags: Any) -> 
     options += options_from(given_flags, Source.flag)
     if not config:
         return options
+    if not isinstance(config, str | PathLike):
+        remedy = "Give a YAML file, or pass a mapping's keys as arguments: `**config`."
+        raise RefevalError(f"config is {quote(config)}, which is no path", remedy=remedy)
 
     from refeval.formats.yaml_files import read_config
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from refeval.commands.options import Config, Display, gather, within_limits
+from refeval.commands.options import Config, Display, gather, resolve_all, within_limits
 from refeval.commands.runs import SCORE_AGAIN, open_runs
 from refeval.commands.score import check_gates_early, score_settings, with_notes
 from refeval.core.config import (
@@ -26,6 +26,7 @@ from refeval.core.config import (
 from refeval.core.errors import RefevalError
 from refeval.core.messages import Finding
 from refeval.core.run import Run
+from refeval.reports.comparison import ShownComparison, view_of_shown
 from refeval.reports.run import run_view
 from refeval.reports.samples import rows_with_id
 from refeval.reports.selection import chosen_rows
@@ -63,15 +64,19 @@ class Report(NamedTuple):
 def report(*runs: Any, config: Config = None, **options: Any) -> str:
     """Give a report as text, as `refeval report` prints it: `report(run, format="markdown")`.
 
-    Each run is a Run, the folder of a saved one, or predictions as `score` takes them. Warnings
-    that the format has no place for are logged.
+    Each run is a Run, the folder of a saved one, or predictions as `score` takes them. What
+    `compare` returns may be given alone. Warnings that the format has no place for are logged.
     """
     with within_limits(gather(config, **options)) as gathered:
-        output_format = resolve(Display, gathered).format
-        view = report_with(gathered, runs).view
-        for message in view.asides(output_format):
+        display = resolve(Display, gathered)
+        if len(runs) == 1 and isinstance(runs[0], ShownComparison):
+            own = resolve_all(SampleSettings, gathered)
+            view = view_of_shown(runs[0], own.id, own.only, own.export, display.page_mb)
+        else:
+            view = report_with(gathered, runs).view
+        for message in view.asides(display.format):
             caution(message)
-        return render(view, output_format)
+        return render(view, display.format)
 
 
 def report_with(options: Options, sources: Sequence[Any] = ()) -> Report:

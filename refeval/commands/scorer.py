@@ -46,6 +46,8 @@ class _Image(NamedTuple):
     tags: dict[str, Any]
     measured: Any
     identity: str | None
+    """Which sample it is. None if it has no id."""
+    truth_checksum: int
 
 
 class Scorer:
@@ -104,8 +106,9 @@ class Scorer:
             own_tags = {name: rows.tags[name][row : row + 1] for name in self._task.batch_tags}
             batch = Batch([f"image {first + row}"], [predicted], [true], _NO_SIZE, own_tags)
             measured = self._task.measure(batch)
-            identity = self._identity(tags[row], own_tags, true)
-            images[os.urandom(_KEY_BYTES)] = _Image(tags[row], measured, identity)
+            identity = self._identity(tags[row], own_tags)
+            checksum = zlib.crc32(np.ascontiguousarray(true).data) if identity else 0
+            images[os.urandom(_KEY_BYTES)] = _Image(tags[row], measured, identity, checksum)
         self._images |= images
 
     def merge(self, other: Self | Iterable[Self]) -> Self:
@@ -143,12 +146,12 @@ class Scorer:
         config = config_of_run(self._options, {"task": self._task.name, **scores.guesses})
         return gate_and_save(with_notes(run, self._notes), self._settings, config)
 
-    def _identity(self, tags: dict[str, Any], own_tags: Any, truth: Any) -> str | None:
-        """Say which sample an image is, if it has an id. With another truth, it is another."""
+    def _identity(self, tags: dict[str, Any], own_tags: Any) -> str | None:
+        """Say which sample an image is, if it has an id."""
         if tags.get("id") is None:
             return None
         scopes = [as_name(tags.get(name)) for name in ("id", *SCOPES, *self._settings.by)]
-        return repr((scopes, own_tags, zlib.crc32(np.ascontiguousarray(truth).data)))
+        return repr((scopes, own_tags))
 
     def _rescore(self, joined: Joined, measured: list[Any], advice: Advice) -> Trial:
         """Conclude again from the counts. The pixels are gone, so only some advice can be tried."""
@@ -164,13 +167,17 @@ def _without_repeats(images: Mapping[bytes, _Image]) -> tuple[list[_Image], list
     kept = {image.identity or key: image for key, image in images.items()}
     repeats = len(images) - len(kept)
     if not repeats:
-        return list(kept.values()), []
+        return list(kept.values()), _ids_as_a_tag(list(kept.values()))
 
-    ids = [
-        str(each.tags["id"])
-        for each in images.values()
-        if kept.get(each.identity or "", each) is not each
-    ]
+    ids = []
+    for key, image in images.items():
+        last = kept[image.identity or key]
+        if image.truth_checksum != last.truth_checksum:
+            cause = f"the id {quote(image.tags['id'])} came with two different labels"
+            remedy = "Give each image an id of its own, and call reset() before each epoch."
+            raise RefevalError(cause, where="the Scorer", remedy=remedy)
+        if image is not last:
+            ids.append(str(image.tags["id"]))
     repeated = count(repeats, "image")
     message = f"{repeated} came again under the same id: {first_few(ids)}. Each counts once."
     if repeats < len(kept):
@@ -178,6 +185,19 @@ def _without_repeats(images: Mapping[bytes, _Image]) -> tuple[list[_Image], list
     else:
         finding = warning("repeated-rows", f"{message} Call reset() before each epoch.")
     return list(kept.values()), [finding]
+
+
+def _ids_as_a_tag(images: Sequence[_Image]) -> list[Finding]:
+    """Warn if `ids=` was written for `id=`, and so let repeats be counted."""
+    ids = [as_name(each.tags["ids"]) for each in images if "ids" in each.tags and not each.identity]
+    repeats = len(ids) - len(set(ids))
+    if not repeats:
+        return []
+    message = (
+        f"{count(repeats, 'image')} came again with the same `ids`, which is only a tag. "
+        "Write update(..., id=...), and each counts once."
+    )
+    return [warning("repeated-rows", message)]
 
 
 def _require_task_for_arrays(task: Any) -> None:

@@ -4,25 +4,31 @@ Both can hold a value once and repeat it without end, so their size is measured 
 """
 
 import mmap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from refeval.core.messages import quote
 from refeval.formats.binary_tables import as_json, unreadable
 from refeval.formats.table import check_columns
 from refeval.runtime import limits
+from refeval.runtime.limits import LimitError
 
 # These bound the memory in use. A Parquet row group of pictures is never read whole.
 _BUFFER_BYTES = 1 << 20
 _ROWS_AT_A_TIME = 2048
 _BYTES_AT_A_TIME = 32_000_000
-# What a value takes in Python, besides its text.
+# What a value takes in Python besides its text, and what scoring a row takes besides its values.
 _BYTES_PER_VALUE = 32
+_BYTES_PER_ROW = 512
 # In an Arrow file, a compressed buffer is its unpacked length and then a frame of zstd or LZ4.
 _FRAME_STARTS = (0xFD2FB528, 0x184D2204)
 _LONGEST_BUFFER = 2**40
+# Among the sizes of columns, the key of what the rows themselves take.
+_ROWS = ""
 
 
 # Parquet
@@ -83,15 +89,16 @@ def _measure_parquet(file: Any, columns: list[str], path: Path) -> int:
     metadata = file.metadata
     packed = path.stat().st_size
     starts = tuple(f"{name}." for name in columns)
-    size = 0
+    sizes = Counter({_ROWS: _BYTES_PER_ROW * metadata.num_rows})
     chunks_of_texts = []
     for group in range(metadata.num_row_groups):
         for chunk in map(metadata.row_group(group).column, range(metadata.num_columns)):
             if f"{chunk.path_in_schema}.".startswith(starts):
-                size += chunk.total_uncompressed_size + _BYTES_PER_VALUE * chunk.num_values
+                values = _BYTES_PER_VALUE * chunk.num_values
+                sizes[chunk.path_in_schema] += chunk.total_uncompressed_size + values
                 if chunk.physical_type == "BYTE_ARRAY":
                     chunks_of_texts.append((group, chunk))
-    limits.check_unpacked(size, packed, path)
+    _check_sizes(sizes, packed, path)
 
     # Texts may be places in a dictionary, or each may repeat the start of the one before.
     for group, chunk in chunks_of_texts:
@@ -103,12 +110,25 @@ def _measure_parquet(file: Any, columns: list[str], path: Path) -> int:
         if repeats_starts:  # No text is longer than its chunk.
             rows = rows * _BYTES_AT_A_TIME // (chunk.total_uncompressed_size * chunk.num_values + 1)
         kept_packed = None if repeats_starts else [name]
-        size -= chunk.total_uncompressed_size
+        sizes[name] -= chunk.total_uncompressed_size
         with parquet.ParquetFile(path, metadata=metadata, read_dictionary=kept_packed) as texts:
             for batch in texts.iter_batches(max(rows, 1), [group], [name], use_threads=False):
-                size += sum(map(_bytes_of_texts, batch.columns))
-                limits.check_unpacked(size, packed, path)
-    return size
+                sizes[name] += sum(map(_bytes_of_texts, batch.columns))
+                _check_sizes(sizes, packed, path)
+    return sizes.total()
+
+
+def _check_sizes(sizes: Counter[str], packed: int, path: Path) -> None:
+    """Refuse columns that pass the limit together. The largest is named: it may not be needed."""
+    try:
+        limits.check_unpacked(sizes.total(), packed, path)
+    except LimitError as error:
+        [(largest, _)] = sizes.most_common(1)
+        if largest == _ROWS:
+            raise
+        column = quote(largest.partition(".list.")[0])
+        remedy = f"The largest column is {column}: save the file without it. {error.remedy}"
+        raise error.at(path, remedy) from error
 
 
 def _bytes_of_texts(array: Any) -> int:
@@ -174,9 +194,8 @@ def arrow_rows(files: list[Path]) -> Iterator[dict[str, Any]]:
                     batch.validate(full=True)
                     columns = batch.select(wanted).columns
                     values = sum(len(part) for column in columns for part in _parts_of(column))
-                    size += _BYTES_PER_VALUE * (len(batch) + values) + sum(
-                        map(_bytes_of_texts, columns)
-                    )
+                    size += _BYTES_PER_ROW * len(batch) + _BYTES_PER_VALUE * values
+                    size += sum(map(_bytes_of_texts, columns))
                     limits.check_unpacked(size, packed, path)
                     yield from batch.select(wanted).to_pylist()
         except (pa.ArrowException, OSError, ValueError) as error:

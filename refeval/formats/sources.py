@@ -23,7 +23,7 @@ from refeval.formats.workbooks import workbook_sheets
 
 # A shard may have a number after its suffix: `preds.jsonl.rank0`.
 _TABLE_FILE = re.compile(
-    r"(?i)[^.~].*\.(?:jsonl?|ndjson|csv|tsv|parquet|xlsx)(?:[._-]\w*\d+)?(?:\.gz)?"
+    r"(?i)[^.~].*\.(?:jsonl?|ndjson|csv|tsv|parquet|xlsx|xls|ods)(?:[._-]\w*\d+)?(?:\.gz)?"
 )
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|$)|"\{)')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -58,7 +58,7 @@ class Reader(NamedTuple):
     def from_memory(self, data: Any, source: str) -> Table:
         """Make a Table of rows, a mapping of ids to rows, a mapping of columns, or a data frame."""
         if hasattr(data, "to_dict") and hasattr(data, "iloc"):
-            data = data.to_dict("records")
+            data = _rows_of_frame(data)
         if not isinstance(data, Iterable):
             cause = f"{quote(data)} is neither a path nor rows"
             raise RefevalError(cause, where=source, remedy="Pass a list of dicts.")
@@ -92,7 +92,9 @@ class Reader(NamedTuple):
                 table.add_rows(rows)
         elif kind == "workbook":
             sheets = workbook_sheets(path, self.vocabulary, self.given)
-            add_document(table, self.reshape(sheets, table) or [])
+            rows_of_sheets = {name: list(rows.values()) for name, rows in sheets.items()}
+            add_document(table, self.reshape(rows_of_sheets, table) or [])
+            _number_as_the_sheet_does(table, list(sheets.values()))
         else:
             self._read_text(path, table)
         return table
@@ -183,6 +185,25 @@ def _splits_in_paths(tables: list[Table]) -> list[str]:
         if all(splits) and (len(set(splits)) > 1 or always_in_name):
             return splits
     return []
+
+
+def _number_as_the_sheet_does(table: Table, sheets: Sequence[Mapping[int, Any]]) -> None:
+    """Have messages give the numbers that a spreadsheet shows, if each sample is a row of one."""
+    if len(sheets) != 1:
+        return
+    numbers = list(sheets[0])
+    if len(numbers) == table.size + len(table.rows_left_out):
+        for row in table.rows_left_out:
+            del numbers[row]
+        table.lines.extend(numbers)
+
+
+def _rows_of_frame(frame: Any) -> Any:
+    """Give a data frame's rows. An index with a name, as after `set_index("id")`, is a column."""
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    if named:
+        frame = frame.reset_index(named)
+    return frame.to_dict("records")
 
 
 def _array_as_list(column: Any) -> Any:

@@ -24,8 +24,8 @@ Grid = list[list[Any]]
 
 def workbook_sheets(
     path: Path, vocabulary: Vocabulary, given: GivenColumns
-) -> dict[str, list[dict[str, Any]]]:
-    """Read a workbook, and return the rows of each sheet that has any, under the sheet's name."""
+) -> dict[str, dict[int, dict[str, Any]]]:
+    """Read a workbook, and return each sheet that has any rows, with these by their numbers."""
     grids = _read_xls(path) if path.suffix.lower() == ".xls" else _read_zipped(path)
     sheets = {}
     for name, grid in grids.items():
@@ -38,7 +38,7 @@ def workbook_sheets(
 def _read_zipped(path: Path) -> dict[str, Grid]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    grids = {}
+    grids: dict[str, Grid] = {}
     try:
         if zipfile.is_zipfile(path):
             check_workbook(path)
@@ -47,7 +47,8 @@ def _read_zipped(path: Path) -> dict[str, Grid]:
             for name in workbook.sheet_names:
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 cells = check_cells(sheet.height, sheet.width, cells, path)
-                grids[name] = sheet.to_python()
+                rows_above = sheet.start[0] if sheet.start else 0
+                grids[name] = [[]] * rows_above + sheet.to_python()
     except (CalamineError, ExpatError, *_ZIP_ERRORS) as error:
         raise unreadable(path, "Excel", error) from error
     return grids
@@ -98,7 +99,7 @@ def _trimmed(grid: Grid, width: int) -> Grid:
     """Give all rows one width, without the empty columns on the left."""
     filled = (next((n for n, cell in enumerate(row) if cell != ""), width) for row in grid)
     first = min(filled, default=0)
-    return [(row + [""] * (width - len(row)))[first:] for row in grid if row]
+    return [(row + [""] * (width - len(row)))[first:] if row else [] for row in grid]
 
 
 def _sheet_rows(
@@ -108,24 +109,26 @@ def _sheet_rows(
     given: GivenColumns,
     *,
     is_only_sheet: bool,
-) -> list[dict[str, Any]]:
+) -> dict[int, dict[str, Any]]:
     """Make a row of each filled line below the header, which has the most known column names."""
-    lines = [cells for cells in grid if any(cell != "" for cell in cells)]
+    numbers = [n for n, cells in enumerate(grid, 1) if any(cell != "" for cell in cells)]
+    lines = [grid[number - 1] for number in numbers]
     if not lines:
-        return []
+        return {}
     known_roles = [len(vocabulary.roles_among(cells)) for cells in lines[:LINES_TO_FIND_HEADER]]
     header_index = known_roles.index(max(known_roles))
     if given.names:
         unnamed = [""] * (len(lines[0]) - len(given.names))
         lines.insert(0, [*given.names, *unnamed][: len(lines[0])])
+        numbers.insert(0, 0)
         header_index = 0
     elif is_only_sheet and max(known_roles) < 2 and starts_with_a_sample(lines, vocabulary):
         raise no_header(lines, path, given)
     header = lines[header_index]
     names = column_names([str(cell) for cell in header], path)
 
-    rows = []
-    for cells in lines[header_index + 1 :]:
+    rows = {}
+    for number, cells in zip(numbers[header_index + 1 :], lines[header_index + 1 :], strict=True):
         if cells != header:
-            rows.append(dict(zip(names, as_json(cells), strict=True)))
+            rows[number] = dict(zip(names, as_json(cells), strict=True))
     return rows

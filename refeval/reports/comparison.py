@@ -1,7 +1,7 @@
 """The report of `compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,10 +18,11 @@ from refeval.core.document import (
 )
 from refeval.core.messages import count, first_few
 from refeval.core.run import AVERAGE, Gate, Run
+from refeval.reports.markup import html_fragment
 from refeval.reports.samples import as_records, rows_with_id, sample_sections
 from refeval.reports.sections import figure, finding_section, gate_section, more_in_json, no_average
 from refeval.reports.selection import Selection, change_in_words, change_key, select_changed
-from refeval.reports.view import View
+from refeval.reports.view import PAGE_MB, View
 from refeval.scoring.compare import SIGNIFICANT, Comparison, Difference, Versus, named_warnings
 from refeval.scoring.pairing import Pairing
 from refeval.stats.resampling import RESAMPLES
@@ -46,6 +47,37 @@ class Compared(NamedTuple):
     pairings: Sequence[Pairing]
 
 
+class ShownComparison(Comparison):
+    """A comparison that keeps its runs, so that a notebook and `report` can show it."""
+
+    _compared: Compared
+
+    @classmethod
+    def of(cls, compared: Compared) -> "ShownComparison":
+        shown = cls(**vars(compared.comparison))
+        shown._compared = compared
+        return shown
+
+    def summary(self) -> dict[str, Any]:
+        """Give the comparison as `--format json` prints it."""
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Comparison(**own).summary()
+
+    def _repr_html_(self) -> str:
+        return html_fragment(comparison_view(self._compared, None, (), None, PAGE_MB).document())
+
+
+def view_of_shown(
+    shown: ShownComparison,
+    name: str | None,
+    only: Sequence[str],
+    export: "Export | None",
+    page_mb: float,
+) -> View:
+    """Make the view of a comparison that Python's `compare` returned."""
+    return comparison_view(shown._compared, name, only, export, page_mb)
+
+
 def comparison_view(
     compared: Compared,
     name: str | None,
@@ -60,11 +92,11 @@ def comparison_view(
     named = [(run, rows_with_id(run, name)) for run in compared.runs] if name else []
 
     def selection() -> Selection:
-        fields = dict.fromkeys(
+        sliced_by = dict.fromkeys(
             field for versus in comparison.comparisons for field in versus.slices
         )
         rows = named[0][1] if named else None
-        return select_changed(compared.runs, compared.pairings, list(fields), only, rows)
+        return select_changed(compared.runs, compared.pairings, list(sliced_by), only, rows)
 
     def summary() -> dict[str, Any]:
         if not named:

@@ -11,12 +11,13 @@ from refeval.core.columns import Indices
 from refeval.core.messages import count
 from refeval.core.run import Run, encode_lines
 from refeval.core.samples import Outcome
-from refeval.core.tallies import DERIVED
+from refeval.core.tallies import DERIVED, Sums, Tallies
 from refeval.formats.table import find_key
 from refeval.reports.markup import comma_separated
 from refeval.reports.selection import Selection
 from refeval.runtime.progress import announce
 from refeval.scoring.run_files import original_rows
+from refeval.tasks.registry import task_of_run
 
 Export = Literal["csv", "jsonl", "rows"]
 Row = dict[str, Any]
@@ -45,14 +46,7 @@ def flat_rows(run: Run, rows: Indices | None = None) -> list[Row]:
         "truth": field("truth"),
     }
     of_the_run = {name: field(name) for name in (_FIRST_OF_A_RUN, "status", "cause", "score")}
-    # A saved run holds no zeros, so it does not know a number that is 0 throughout by its name.
-    always_zero = [name for name, estimate in run.metrics.items() if estimate.value == 0]
-    for name in sorted({*run.outcomes.tallies.without_unused().names, *always_zero}):
-        numbers = outcomes.tallies.column(name)
-        is_whole = (numbers == numbers.round()).all()
-        of_the_run[name.removeprefix(DERIVED)] = (
-            numbers.astype(int) if is_whole else numbers
-        ).tolist()
+    of_the_run |= _tallied_columns(run, outcomes.tallies)
     of_the_run |= readings
 
     for name, column in tags.items():
@@ -60,6 +54,30 @@ def flat_rows(run: Run, rows: Indices | None = None) -> list[Row]:
         of_the_sample[f"tag.{name}" if is_taken else name] = column
     columns = of_the_sample | of_the_run
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _tallied_columns(run: Run, tallies: Tallies) -> dict[str, list[Any]]:
+    """Make a column of each tallied number.
+
+    One that is named after a metric has None where a sample does not count for that metric, so
+    that the column's mean is the metric.
+    """
+    # A saved run holds no zeros, so it does not know a number that is 0 throughout by its name.
+    always_zero = [name for name, estimate in run.metrics.items() if estimate.value == 0]
+    names = sorted({*run.outcomes.tallies.without_unused().names, *always_zero})
+    own_sums = Sums(tallies.names, tallies.sum_by(np.arange(tallies.size), tallies.size))
+    own_metrics = task_of_run(run).compute(own_sums)
+
+    columns = {}
+    for name in names:
+        numbers = tallies.column(name)
+        is_whole = (numbers == numbers.round()).all()
+        column = (numbers.astype(int) if is_whole else numbers).astype(object)
+        shown_name = name.removeprefix(DERIVED)
+        if shown_name in own_metrics:
+            column[np.isnan(own_metrics[shown_name])] = None
+        columns[shown_name] = column.tolist()
+    return columns
 
 
 def _side(outcome: Outcome, axis: int) -> float | None:

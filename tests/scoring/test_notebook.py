@@ -162,7 +162,7 @@ def test_a_second_epoch_without_reset_is_warned_of(again, level):
 def test_an_id_with_another_label_or_class_is_no_repeat():
     scorer = Scorer(classes=2)
     scorer.update(PREDICTED, LABELS, id=0)
-    assert "repeated" in refusal(using=scorer.result)
+    assert "the id 0 came with two different labels" in refusal(using=scorer.result)
     episodes = Scorer("fewshot")
     episodes.update(np.ones((2, 1, 2), int), np.array([[[1, 2]]] * 2), id=7, class_id=[1, 2])
     assert "repeated" in refusal(using=episodes.result)
@@ -172,3 +172,50 @@ def test_a_scorer_takes_a_config():
     scorer = Scorer(config=save("c.yaml", "task: mask\nname: mine\n"), name="yours")
     scorer.update(PREDICTED, LABELS)
     assert (scorer.result().task, scorer.result().name) == ("mask", "yours")
+
+
+def test_a_config_that_is_no_path():
+    assert "**config" in refusal(using=Scorer, config={"classes": 2})
+
+
+@pytest.mark.parametrize(("ids", "is_warned"), [([0, 1, 0], True), ([0, 1, 2], False)])
+def test_repeats_under_ids_for_id_are_pointed_out(ids, is_warned):
+    scorer = Scorer(classes=2)
+    scorer.update(np.ones((3, 2, 2), int), np.ones((3, 2, 2), int), ids=ids)
+    assert ("repeated-rows" in findings(scorer.result())) == is_warned
+
+
+def test_a_metrics_column_is_empty_where_a_sample_does_not_count():
+    rows = [
+        {"prediction": "There is none.", "truth": []},
+        {"prediction": str(TRUTH), "truth": [TRUTH]},
+        {"prediction": str(ELSEWHERE), "truth": [TRUTH]},
+    ]
+    samples = score(rows, task="multibox").samples()
+    assert [each["N_acc"] for each in samples] == [1, None, None]
+    assert [each["Any_ACC"] for each in samples] == [None, 1, 0]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_mean_of_a_metrics_column_is_the_metric(task):
+    run = scored_files(task)
+    frame = pandas.DataFrame(run.samples())
+    for name in run.metrics.keys() & set(frame):
+        assert frame[name].mean() == pytest.approx(value(run, name)), name
+
+
+def test_a_frames_named_index_is_a_column():
+    replies = pandas.DataFrame({"id": ["b", "a"], "prediction": [str(ELSEWHERE), str(TRUTH)]})
+    truths = pandas.DataFrame({"id": ["a", "b"], "truth": [TRUTH, ELSEWHERE]})
+    assert value(score(replies.set_index("id"), truths.set_index("id")), "IoU") == 1
+
+
+def test_a_comparison_shows_itself_and_is_reported():
+    old = save("old.jsonl", [row(ELSEWHERE, id=n) for n in range(3)])
+    new = save("new.jsonl", [row(TRUTH, id=n) for n in range(3)])
+    comparison = pickle.loads(pickle.dumps(refeval.compare(old, new)))
+    assert_says(comparison._repr_html_(), "<table", "+100.00")
+    for form in ("markdown", "json", "html"):
+        printed = cli("compare", old, new, "--format", form).stdout
+        assert refeval.report(comparison, format=form) == printed
+    assert comparison.summary() == json.loads(refeval.report(comparison, format="json"))

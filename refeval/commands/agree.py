@@ -1,5 +1,6 @@
 """`refeval agree`: read a judge's scores and people's ratings, and measure how they agree."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,13 +15,20 @@ from refeval.core.messages import Finding, first_few, quote, suggest, warning
 from refeval.core.run import Slice
 from refeval.formats.bare_rows import GivenColumns
 from refeval.formats.sources import Reader
-from refeval.formats.table import Table
+from refeval.formats.table import Table, find_key
 from refeval.formats.values import as_names, as_numbers, is_nothing, structure_in
 from refeval.scoring import agreement
 from refeval.scoring.agreement import METRICS, Agreement, Ratings
 from refeval.scoring.gates import Requirement, no_warnings, parse_requirement, validate
 from refeval.tasks.judge.task import default_score, range_of, rubric_scores
 from refeval.tasks.registry import vocabulary
+
+# A spreadsheet may end in a sum, a mean and a deviation, rounded as its cells show them.
+_MOST_ROWS_OF_TOTALS = 3
+_DECIMALS_SHOWN = range(1, 7)
+# Among fewer rows, one is the sum or the mean of the others by chance.
+_FEWEST_ROWS_ABOVE_TOTALS = 5
+_TWO_DIGITS = re.compile(r"\d,\d")
 
 
 class AgreeSettings(Settings):
@@ -55,6 +63,8 @@ def agree_with(options: Options) -> Agreement:
     human = _numbers_in(table, settings.human, "--human")
     within = as_names(_column(table, settings.within, "--within")) if settings.within else None
     rows, findings = _rated_by_both(table, judged, human)
+    findings += _totals_among(table, rows, judged, human)
+    findings += _pairs_read_as_decimals(table, settings.human)
     ratings = _ratings(table, rows, judged, human, within)
 
     same_scale = settings.scale == "same"
@@ -126,6 +136,10 @@ def _column(table: Table, path: str, flag: str) -> Sequence[Any]:
     if column is None:
         cause = f"it has no column {quote(path)} for {flag}"
         raise RefevalError(cause, where=table.source, remedy=suggest(path, map(str, table.columns)))
+    if f"{find_key(table.columns, path)}_" in table.columns:
+        cause = f"two of its columns are called {quote(path)}"
+        remedy = f"Rename one. For the mean of several people's ratings, give {flag} A,B."
+        raise RefevalError(cause, where=table.source, remedy=remedy)
     return column
 
 
@@ -168,6 +182,39 @@ def _rated_by_both(table: Table, judged: Floats, human: Floats) -> tuple[list[in
         )
         findings.append(warning("ratings-missing", message))
     return rows, findings
+
+
+def _totals_among(table: Table, rows: list[int], judged: Floats, human: Floats) -> list[Finding]:
+    """Warn if one of the last rows is, in both columns, the sum or the mean of those above it."""
+    ratings = np.column_stack([judged[rows], human[rows]])
+    for place in range(max(len(rows) - _MOST_ROWS_OF_TOTALS, _FEWEST_ROWS_ABOVE_TOTALS), len(rows)):
+        above, own = ratings[:place], ratings[place]
+        if (above == own).any(axis=0).all():
+            continue  # Other rows have these ratings too.
+        for word, totals in (("sum", above.sum(axis=0)), ("mean", above.mean(axis=0))):
+            if any(np.allclose(own, totals.round(decimals)) for decimals in _DECIMALS_SHOWN):
+                message = (
+                    f"{table.locate(rows[place])} holds the {word} of the rows above it, and is "
+                    "counted as an item. Remove it, or start it with the word Total."
+                )
+                return [warning("ratings-misread", message)]
+    return []
+
+
+def _pairs_read_as_decimals(table: Table, path: str) -> list[Finding]:
+    """Warn if each rating is like `4,3`, and its decimals keep to the scale of its whole part."""
+    cells = [cell for cell in as_names(_column(table, path, "--human")) if cell]
+    if not all(map(_TWO_DIGITS.fullmatch, cells)):
+        return []
+    wholes, decimals = {cell[0] for cell in cells}, {cell[2] for cell in cells}
+    # Means of two people's ratings all end in 5.
+    if len(decimals) == 1 or max(decimals) > max(wholes):
+        return []
+    message = (
+        f"Ratings such as {cells[0]} were read as decimals. If they are two people's, write them "
+        f"as lists: [{cells[0]}]."
+    )
+    return [warning("ratings-misread", message)]
 
 
 def _ratings(

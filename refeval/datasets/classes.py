@@ -30,6 +30,7 @@ from refeval.core.config import (
 from refeval.core.errors import RefevalError
 from refeval.core.messages import quote, suggest
 from refeval.formats.labels.label import VOC_LEGEND, VOID, Legend, guessed_legend, pack
+from refeval.formats.values import composed
 
 # The void of labels with 16 bits, in which 255 may be a class.
 WIDE_VOID = 65535
@@ -111,14 +112,14 @@ def class_indices(items: Sequence[str], names: Sequence[str] | None) -> tuple[in
 
     `names` is None if the classes are not yet known. A wrong item raises a ValueError.
     """
-    index_of_name = {name.lower(): index for index, name in enumerate(names or ())}
+    index_of_name = {composed(name).lower(): index for index, name in enumerate(names or ())}
     class_count = len(names) if names else MOST_CLASSES
     indices: set[int] = set()
     for item in items:
         if _RANGE.fullmatch(item):
             indices.update(_read_ranges(item))
-        elif item.lower() in index_of_name:
-            indices.add(index_of_name[item.lower()])
+        elif composed(item).lower() in index_of_name:
+            indices.add(index_of_name[composed(item).lower()])
         else:
             remedy = suggest(item, names) if names else "Give numbers, or names with --classes."
             raise ValueError(f"holds {quote(item)}, which is no class. {remedy}")

@@ -17,7 +17,7 @@ from refeval.formats.arrow_tables import parquet_batches, parquet_image_columns
 from refeval.formats.binary_tables import binary_kind
 from refeval.formats.images import image_key, is_image_name
 from refeval.formats.table import Table, find_key
-from refeval.formats.values import as_name, first_values, structure_in
+from refeval.formats.values import as_name, first_values, structure_in, unicode_forms
 from refeval.formats.vocabulary import CONTEXT, plain_name, side_named
 
 # Few, since each holds its image.
@@ -159,7 +159,8 @@ class ImageFinder:
 
     def _by_path(self, image: Named) -> Path | None:
         # Unlike pathlib, os.path never raises on an odd name.
-        paths = (folder / _as_path(image) for folder in self.places(image))
+        names = unicode_forms(str(_as_path(image)))
+        paths = (folder / name for folder in self.places(image) for name in names)
         return next(filter(os.path.isfile, paths), None)
 
     @cached_property
@@ -271,8 +272,9 @@ def _unwrapped(value: Any, beside: Path) -> ImageSource:
         value = value.get("bytes") or value.get("path") or value.get("url") or value.get("src")
     if isinstance(value, bytes):
         return value
-    text = as_name(value)
-    if text is None:
+    # A path keeps its own spelling, which the system may tell from a name's.
+    text = value.strip() if isinstance(value, str) else as_name(value)
+    if not text:
         return None
     if _WEB_ADDRESS.match(text):
         return Address(text)

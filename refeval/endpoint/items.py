@@ -1,5 +1,6 @@
 """Read the items to judge: from a table, plain or in Coze's form, or from prompts and a folder."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -16,7 +17,7 @@ from refeval.formats.images import is_image_name
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
 from refeval.formats.text import read_lines
-from refeval.formats.values import as_name, is_nothing, structure_in
+from refeval.formats.values import as_name, composed, is_nothing, structure_in, unicode_forms
 from refeval.formats.vocabulary import plain_name
 from refeval.tasks.judge.checks import Check, read_checks
 from refeval.tasks.registry import vocabulary
@@ -85,7 +86,8 @@ def locate(image: str, folder: Path) -> str:
     """Make an image's path absolute, starting from `folder`. An address stays as it is."""
     if _ADDRESS.match(image):
         return image
-    path = folder / image.replace("\\", "/")
+    paths = [folder / name for name in unicode_forms(image.replace("\\", "/"))]
+    path = next(filter(os.path.isfile, paths), paths[0])
     return str(path.absolute())
 
 
@@ -287,7 +289,7 @@ def _images_by_id(folder: Path, ids: set[str]) -> dict[str, list[Path]]:
 
 def _without_zeros(name: str) -> str:
     """Drop leading zeros, so that `007.png` belongs to prompt 7."""
-    return name.lstrip("0") or "0"
+    return composed(name).lstrip("0") or "0"
 
 
 def _is_image(path: Path) -> bool:

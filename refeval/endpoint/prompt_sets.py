@@ -14,7 +14,7 @@ from refeval.formats.arrow_tables import arrow_files, arrow_rows
 from refeval.formats.images import is_image_name
 from refeval.formats.sources import Reader
 from refeval.formats.table import Table
-from refeval.formats.values import as_name, is_nothing, structure_in
+from refeval.formats.values import as_name, composed, is_nothing, structure_in
 from refeval.tasks.judge.checks import Check, without_bad_parents
 from refeval.tasks.judge.findings import parents_dropped
 from refeval.tasks.registry import vocabulary
@@ -144,7 +144,29 @@ def _read_questions(rows: _Rows) -> PromptSet:
             mended.append(prompt_id)
         tags = {"prompt_source": prompt_id.rpartition("_")[0]} if has_sources else {}
         prompts.append(Item(prompt_id, query, [], checks=sound, tags=tags))
-    return PromptSet(prompts, [parents_dropped(mended)] if mended else [], may_have_grids=True)
+    findings = [parents_dropped(mended)] if mended else []
+    findings += _lost_zeros(checks)
+    return PromptSet(prompts, findings, may_have_grids=True)
+
+
+def _lost_zeros(checks: Mapping[str, Mapping[str, Check]]) -> list[Finding]:
+    """Warn of parents that a spreadsheet took for one number: it saves `1,10` as `1,1`."""
+    suspects = []
+    for prompt_id, own in checks.items():
+        for check in own.values():
+            if (
+                len(check.parents) == 2
+                and len(set(check.parents)) == 1
+                and f"{check.parents[1]}0" in own
+            ):
+                suspects.append(f"{prompt_id}/{check.id}")
+    if not suspects:
+        return []
+    message = (
+        f"These questions name one parent twice: {first_few(suspects, 3)}. A spreadsheet saves "
+        "1,10 as 1,1. Use the original file, or format the column `dependency` as text."
+    )
+    return [warning("parents-dropped", message)]
 
 
 # GenEval 2: a row for each prompt, with questions and their answers.
@@ -304,4 +326,4 @@ def with_checks_from(
 
 
 def _plain(query: str) -> str:
-    return " ".join(query.split())
+    return " ".join(composed(query).split())

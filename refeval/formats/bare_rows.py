@@ -37,6 +37,8 @@ def starts_with_a_sample(rows: Sequence[Sequence[Any]], vocabulary: Vocabulary) 
     kinds = list(map(_kind_of, first))
     if vocabulary.roles_among(first) or set(kinds) <= {"name", "empty"}:
         return False
+    if _is_title(kinds, below):
+        return False
     for place, kind in enumerate(kinds):
         kinds_below = {_kind_of(row[place]) for row in below if place < len(row)}
         # A short caption looks like a name. But no name stands above numbers in a row of data.
@@ -44,6 +46,17 @@ def starts_with_a_sample(rows: Sequence[Sequence[Any]], vocabulary: Vocabulary) 
         if not is_alike and not {kind, *kinds_below} <= {"name", "sentence", "empty"}:
             return False
     return True
+
+
+def _is_title(kinds: Sequence[str], below: Sequence[Sequence[Any]]) -> bool:
+    """Tell a sentence that stands alone in its row, above a row of several names."""
+    if [kind for kind in kinds if kind != "empty"] != ["sentence"]:
+        return False
+    for row in below:
+        filled = [kind for kind in map(_kind_of, row) if kind != "empty"]
+        if len(filled) > 1:
+            return set(filled) == {"name"}
+    return False
 
 
 def no_header(rows: Sequence[Sequence[Any]], source: object, given: GivenColumns) -> RefevalError:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from refeval.formats.values import composed
 from refeval.runtime.limits import LimitError, check_pixels
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def image_key(image: str) -> str:
 
     It is `42` for `train2014/COCO_train2014_000000000042.jpg`, `000000000042.jpg` and `42`.
     """
-    stem = image.replace("\\", "/").rpartition("/")[2]
+    stem = composed(image).replace("\\", "/").rpartition("/")[2]
     if is_image_name(stem):
         stem = stem.rpartition(".")[0]
     if len(stem) > _LONGEST_COCO_NAME:

@@ -15,7 +15,7 @@ from refeval.formats.bare_rows import GivenColumns
 from refeval.formats.binary_tables import binary_kind
 from refeval.formats.csv_files import decode_lines, read_csv
 from refeval.formats.json_files import read_json
-from refeval.formats.layouts import Reshape, add_document, split_named_in, unchanged
+from refeval.formats.layouts import Reshape, add_document, is_keyed, split_named_in, unchanged
 from refeval.formats.table import Table, find_key
 from refeval.formats.text import open_blocks, source_name
 from refeval.formats.vocabulary import Vocabulary
@@ -91,13 +91,21 @@ class Reader(NamedTuple):
             for rows in parquet_batches(path):
                 table.add_rows(rows)
         elif kind == "workbook":
-            sheets = workbook_sheets(path, self.vocabulary, self.given)
-            rows_of_sheets = {name: list(rows.values()) for name, rows in sheets.items()}
-            add_document(table, self.reshape(rows_of_sheets, table) or [])
-            _number_as_the_sheet_does(table, list(sheets.values()))
+            self._read_workbook(path, table)
         else:
             self._read_text(path, table)
         return table
+
+    def _read_workbook(self, path: Path, table: Table) -> None:
+        sheets = workbook_sheets(path, self.vocabulary, self.given)
+        rows_of_sheets = {name: list(rows.values()) for name, rows in sheets.items()}
+        document = self.reshape(rows_of_sheets, table)
+        if sheets and document is rows_of_sheets and is_keyed(document, self.vocabulary):
+            # No column has a name that we know, so only its shape tells which sheet is the table.
+            name = _the_only_table(rows_of_sheets, path)
+            document, sheets = rows_of_sheets[name], {name: sheets[name]}
+        add_document(table, document or [])
+        _number_as_the_sheet_does(table, list(sheets.values()))
 
     def _read_text(self, path: Path, table: Table) -> None:
         with open_blocks(path, self.encoding, table.findings) as blocks:
@@ -185,6 +193,15 @@ def _splits_in_paths(tables: list[Table]) -> list[str]:
         if all(splits) and (len(set(splits)) > 1 or always_in_name):
             return splits
     return []
+
+
+def _the_only_table(sheets: Mapping[str, list[dict[str, Any]]], path: Path) -> str:
+    """Name the one sheet that has several columns. The others hold notes."""
+    names = [name for name, rows in sheets.items() if len(rows[0]) > 1] or list(sheets)
+    if len(names) > 1:
+        cause = f"it has a table on each of {len(names)} sheets: {first_few(names)}"
+        raise RefevalError(cause, where=path, remedy="Save the one that is meant by itself.")
+    return names[0]
 
 
 def _number_as_the_sheet_does(table: Table, sheets: Sequence[Mapping[int, Any]]) -> None:

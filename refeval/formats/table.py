@@ -20,7 +20,7 @@ from refeval.runtime import limits
 
 _WORDS_FOR_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 # The rows that pandas' `describe` puts below the mean. Elsewhere, `max` may be a sample's name.
-_WORDS_BELOW_TOTALS = {"std", "min", "25%", "50%", "75%", "median", "max"}
+_WORDS_BELOW_TOTALS = {"std", "sd", "stdev", "min", "25%", "50%", "75%", "median", "max"}
 _ALL_WORDS = {*_WORDS_FOR_TOTALS, *_WORDS_BELOW_TOTALS, "count"}
 _WORD_LENGTH = 40
 _MOST_BYTES_OF_A_HEAD = 32_000_000

@@ -19,6 +19,7 @@ from refeval.core.errors import RefevalError, explaining_os_errors
 from refeval.core.messages import Finding
 from refeval.formats.encoding import as_utf8
 from refeval.formats.images import IMAGE_SUFFIXES, LABEL_SUFFIXES
+from refeval.formats.values import composed
 from refeval.runtime import limits
 from refeval.runtime.progress import Advance, announce, progress
 
@@ -148,7 +149,7 @@ def id_in(line: str) -> str:
     # A bare name may hold spaces, so only a space after a suffix ends the first path.
     first_path = re.match(rf"(.+?(?:{_SUFFIX}))[\s,;]", line, re.IGNORECASE)
     name = first_path[1] if first_path else line
-    return _FOLDER_OR_SUFFIX.sub("", name.strip("\"' "))
+    return _FOLDER_OR_SUFFIX.sub("", composed(name).strip("\"' "))
 
 
 def _open_gzip(packed: BinaryIO, source: str) -> BinaryIO:

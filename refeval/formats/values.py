@@ -4,6 +4,7 @@ import gc
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse, islice
@@ -46,10 +47,20 @@ def first_values(column: Iterable[Any], count: int = _VALUES_TO_INSPECT) -> list
     return list(islice(filterfalse(is_nothing, column), count))
 
 
+def composed(text: str) -> str:
+    """Join accents to their letters (NFC). macOS stores them apart in the names of files."""
+    return unicodedata.normalize("NFC", text)
+
+
+def unicode_forms(name: str) -> list[str]:
+    """List the ways in which a file of this name may be spelled, the given one first."""
+    return list(dict.fromkeys([name, composed(name), unicodedata.normalize("NFD", name)]))
+
+
 def as_name(value: Any) -> str | None:
     """Return an id or a tag as text, the same for 7, "7" and 7.0, or None if there is none."""
     if type(value) is str:
-        name = value.strip()
+        name = composed(value.strip())
         # These cheap tests spare most names the pattern.
         if name.endswith("0") and ("." in name or "," in name):
             whole_number = _WHOLE_NUMBER.fullmatch(name)
@@ -75,7 +86,7 @@ def as_names(column: Iterable[Any]) -> list[str | None]:
     # Nearly all columns are clean, which a few passes show faster than a call for each value.
     if types == {str} and all(values) and list(map(str.strip, values)) == values:
         text = "\n".join(values)
-        if ".0" not in text and ",0" not in text:
+        if ".0" not in text and ",0" not in text and composed(text) == text:
             return values
     return list(map(as_name, values))
 

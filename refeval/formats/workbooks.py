@@ -19,6 +19,9 @@ from refeval.runtime import limits
 # zipfile raises the last three for encrypted, cut and misnamed members.
 _ZIP_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError)
 
+# What a merged cell takes for each row that it spans, besides its text.
+_BYTES_PER_COPY = 256
+
 Grid = list[list[Any]]
 
 
@@ -39,16 +42,23 @@ def _read_zipped(path: Path) -> dict[str, Grid]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     grids: dict[str, Grid] = {}
+    knows_merged = path.suffix.lower() != ".ods"  # The library does not read those of an ods.
     try:
         if zipfile.is_zipfile(path):
             check_workbook(path)
         with CalamineWorkbook.from_path(str(path)) as workbook:
             cells = 0
+            copied = 0
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merged)
                 cells = check_cells(sheet.height, sheet.width, cells, path)
-                rows_above = sheet.start[0] if sheet.start else 0
-                grids[name] = [[]] * rows_above + sheet.to_python()
+                top, left = sheet.start or (0, 0)
+                grids[name] = [[]] * top + sheet.to_python()
+                ranges = sheet.merged_cell_ranges if knows_merged else None
+                merged = [
+                    (range(first[0], last[0] + 1), first[1] - left) for first, last in ranges or ()
+                ]
+                copied += _fill_merged(grids[name], merged, copied, path)
     except (CalamineError, ExpatError, *_ZIP_ERRORS) as error:
         raise unreadable(path, "Excel", error) from error
     return grids
@@ -62,8 +72,10 @@ def _read_xls(path: Path) -> dict[str, Grid]:
     cells = 0
     size = 0
     try:
-        options = {"on_demand": True, "ragged_rows": True, "logfile": io.StringIO()}
-        with xlrd.open_workbook(file_contents=path.read_bytes(), **options) as workbook:
+        options = {"on_demand": True, "ragged_rows": True, "formatting_info": True}
+        with xlrd.open_workbook(
+            file_contents=path.read_bytes(), logfile=io.StringIO(), **options
+        ) as workbook:
             for number in range(workbook.nsheets):
                 sheet = workbook.sheet_by_index(number)
                 cells = check_cells(sheet.nrows, sheet.ncols, cells, path)
@@ -71,6 +83,8 @@ def _read_xls(path: Path) -> dict[str, Grid]:
                 # The file holds each text once, however many cells use it.
                 size += sum(len(cell) for row in grid for cell in row if isinstance(cell, str))
                 limits.check_unpacked(size, path.stat().st_size, path)
+                merged = [(range(top, end), left) for top, end, left, _ in sheet.merged_cells]
+                size += _fill_merged(grid, merged, size, path)
                 grids[sheet.name] = _trimmed(grid, sheet.ncols)
                 workbook.unload_sheet(number)
     except RefevalError:
@@ -78,6 +92,26 @@ def _read_xls(path: Path) -> dict[str, Grid]:
     except Exception as error:  # Its parser raises many kinds.
         raise unreadable(path, "Excel", error) from error
     return grids
+
+
+def _fill_merged(grid: Grid, merged: list[tuple[range, int]], size_so_far: int, path: Path) -> int:
+    """Give a merged cell's value to each row that it spans, and return the size of the copies.
+
+    pandas writes an index of several levels so. Each merged cell is its rows and its column.
+    """
+    size = 0
+    for rows, column in merged:
+        spanned = grid[rows.start : rows.stop]
+        if not spanned or not 0 <= column < len(spanned[0]):
+            continue
+        value = spanned[0][column]
+        size += len(spanned) * (_BYTES_PER_COPY + len(str(value)))
+        limits.check_unpacked(size_so_far + size, path.stat().st_size, path)
+        for cells in spanned[1:]:
+            # A row with nothing else in it stays empty.
+            if column < len(cells) and any(cell != "" for cell in cells):
+                cells[column] = value
+    return size
 
 
 def _xls_value(cell: Any, date_mode: int) -> Any:
@@ -117,6 +151,8 @@ def _sheet_rows(
         return {}
     known_roles = [len(vocabulary.roles_among(cells)) for cells in lines[:LINES_TO_FIND_HEADER]]
     header_index = known_roles.index(max(known_roles))
+    if not any(known_roles):
+        header_index = _below_the_title(lines)
     if given.names:
         unnamed = [""] * (len(lines[0]) - len(given.names))
         lines.insert(0, [*given.names, *unnamed][: len(lines[0])])
@@ -132,3 +168,11 @@ def _sheet_rows(
         if cells != header:
             rows[number] = dict(zip(names, as_json(cells), strict=True))
     return rows
+
+
+def _below_the_title(lines: Grid) -> int:
+    """Find the first line with several cells. Those above it are a title or notes."""
+    for index, cells in enumerate(lines[:LINES_TO_FIND_HEADER]):
+        if sum(cell != "" for cell in cells) > 1:
+            return index
+    return 0

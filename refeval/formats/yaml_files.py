@@ -55,7 +55,7 @@ def read_mapping(path: Path) -> dict[str, Entry]:
     if root is None:
         return {}
     if not isinstance(root, yaml.MappingNode):
-        remedy = "Write one option a line."
+        remedy = "Write it as YAML, with a key on each line. A list of classes is `names: [a, b]`."
         raise RefevalError("it holds no `key: value` lines", where=path, remedy=remedy)
     return _entries(root, str(path))
 

@@ -21,7 +21,7 @@ from refeval.tasks.protocol import Metric
 # Papers mark figures with stars and daggers.
 _FIGURE = re.compile(r"[*_]*(\d+)(?:[.,](\d+))? ?%?[*_†‡]*")
 _DASHES = {"-", "--", "–", "—", "/"}
-_NAMES_OF_ROWS = ("name", "model", "method", "run", "system")
+_NAMES_OF_ROWS = ("name", "model", "method", "approach", "run", "system")
 # RefCOCOg's val is UMD's, unless a paper marks it so.
 _GOOGLES_SPLIT = re.compile(r"(?i)google|val\W*_?g\b")
 
@@ -84,7 +84,7 @@ class Published(NamedTuple):
 
         unused = [name for name in self._others() if name not in matches.values()]
         unused = [name for name in unused if not (table.average and is_average(name))]
-        notes = []
+        notes = list(self.table.findings)
         if unused:
             message = f"The table has no column for {first_few(unused, 8)} of {self.table.source}."
             notes.append(note("published-left-out", message))

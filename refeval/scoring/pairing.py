@@ -99,7 +99,7 @@ def _shared_rows(
 
 def _join_runs(samples: Samples, other: Samples, where: str) -> Indices:
     """Join on the id. Split and seed take part only if needed: runs may differ in their seed."""
-    pairs = join(samples.ids, other.ids)
+    pairs = join(as_names(samples.ids), as_names(other.ids))
     if pairs.has_repeats:
         scopes = [*SCOPES, *samples.ids_within]
         scopes = [scope for scope in scopes if scope in samples.tags and scope in other.tags]

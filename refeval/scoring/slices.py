@@ -1,7 +1,6 @@
 """Slice a run by a column of its files, by one that its task derives, or by several crossed."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from refeval.core.run import Run, Slice
 from refeval.core.samples import Outcomes, Samples
 from refeval.datasets.refcoco_rules import FAMILY, dataset_named_in
 from refeval.formats.table import find_column, find_key
-from refeval.formats.values import as_names
+from refeval.formats.values import as_names, composed
 from refeval.scoring.estimates import count_statuses, estimate, groups_of
 from refeval.tasks.protocol import Task
 
@@ -174,7 +173,7 @@ def slice_name(name: str | None) -> str:
     """Spell a value as the name of its slice."""
     if name is None:
         return NO_VALUE
-    return _SAME_VALUE.get(name) or unicodedata.normalize("NFC", name)
+    return _SAME_VALUE.get(name) or composed(name)
 
 
 def paper_order(name: str) -> tuple[int, list[tuple[int, str]]]:

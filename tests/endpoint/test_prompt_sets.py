@@ -257,3 +257,20 @@ def test_gedit_bench_and_its_folders(form):
 def test_a_folder_without_gedits_layout_or_a_broken_file_is_refused():
     assert "fullset/TASK" in refusal(edits_as("jsonl"), "data", answer=says(""), using=run_set)
     assert "Arrow" in refusal(save("cut.arrow", b"\xff\xff\xff\xff\x10"), "data", using=run_set)
+
+
+@pytest.mark.parametrize(("questions", "is_warned"), [(10, True), (9, False)])
+def test_a_parent_that_a_spreadsheet_has_robbed_of_its_zero(questions, is_warned):
+    rows = [f"a,A cat,{n},0,entity,Is there cat {n}?" for n in range(1, questions + 1)]
+    rows.append("a,A cat,20,1.1,relation,Do they touch?")
+    picture("out/a.png", "blue")
+    run = run_set(save("dsg.csv", "\n".join([QUESTIONS.splitlines()[0], *rows, ""])))
+    assert ("parents-dropped" in warnings(run)) == is_warned
+
+
+def test_an_image_whose_name_is_stored_as_macos_does():
+    picture("out/cafe\u0301.png", "red")
+    rows = QUESTIONS.splitlines()[0] + "\ncaf\u00e9,A caf\u00e9,1,0,entity,Is it red?\n"
+    assert value(run_set(save("dsg.csv", rows)), "pass_rate") == 1
+    items = [item("out/caf\u00e9.png", query="A cafe\u0301")]
+    assert value(run_set("dsg.csv", None, items, out="named"), "pass_rate") == 1

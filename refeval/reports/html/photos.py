@@ -12,6 +12,7 @@ from refeval.core.messages import first_few
 from refeval.core.run import RunFiles
 from refeval.formats.images import IMAGE_SUFFIXES, image_key, is_image_name
 from refeval.formats.layouts import split_named_in
+from refeval.formats.values import unicode_forms
 from refeval.scoring.run_files import places_of
 
 _ADDRESS = re.compile(r"(?i)https?://|data:")
@@ -105,9 +106,10 @@ class PhotoFinder:
         folders = [*self.image_folders, *self._table_folders]
         if name in self._scored:  # Each run has its own images, perhaps under the same names.
             folders = [*self._table_folders, *self.image_folders]
-        paths = [folder / written for folder in folders]
+        forms = unicode_forms(str(written))
+        paths = [folder / form for folder in folders for form in forms]
         if Path(written).is_absolute():
-            paths = places_of(self._files, str(written))
+            paths = [place for form in forms for place in places_of(self._files, form)]
         # Unlike pathlib, os.path never raises on an odd name.
         for path in filter(os.path.isfile, paths):
             if name in self._scored or str(path) not in self._scored:

@@ -43,13 +43,13 @@ def cleaned(caption: str, *, by_character: bool = False) -> str:
 
     With `by_character`, each character of a script without spaces becomes a word.
     """
+    # An accent is the same accent whether or not it is stored apart from its letter.
+    caption = unicodedata.normalize("NFC", caption)
     if by_character:
         caption = _CJK_PUNCTUATION.sub(" ", caption)
         caption = UNSPACED.sub(r" \g<0> ", caption)
     if caption.isascii() and caption.isprintable():
         return caption
-    # An accent is the same accent whether or not it is stored apart from its letter.
-    caption = unicodedata.normalize("NFC", caption)
     return _READ_AS_SPACE.sub(" ", caption)
 
 

@@ -16,7 +16,7 @@ from refeval.core.messages import Finding, quote
 from refeval.core.run import Run
 from refeval.core.samples import Outcome, Outcomes, Rows, Samples, Status
 from refeval.core.tallies import Sums, Tallies
-from refeval.formats.values import as_names
+from refeval.formats.values import as_names, composed
 from refeval.stats.arrays import ratio
 from refeval.tasks.caption import checks, grouping, meteor, native, ngrams, ptb
 from refeval.tasks.caption.ngrams import Layout
@@ -237,7 +237,7 @@ class CaptionTask(Task):
     def same_truths(self, baseline: Outcomes, other: Outcomes) -> bool:
         """Tell whether each item has the same references in both runs, in any order."""
         pairs = zip(baseline.samples.truths, other.samples.truths, strict=True)
-        return all(sorted(references) == sorted(others) for references, others in pairs)
+        return all(_hash_references(own) == _hash_references(other) for own, other in pairs)
 
     def charts(self, run: Run) -> list[Chart]:
         """Chart how the items' own scores are spread, in bins of which the last is open."""
@@ -357,8 +357,8 @@ def _read_references(rows: Rows, settings: CaptionSettings) -> Iterator[list[str
 
 
 def _hash_references(references: Sequence[str]) -> int:
-    """Hash an item's references to 64 bits, whatever their order and spacing."""
-    lines = sorted(" ".join(text.split()) for text in references)
+    """Hash an item's references to 64 bits, whatever their order, spacing and form of accents."""
+    lines = sorted(" ".join(composed(text).split()) for text in references)
     content = "\n".join(lines).encode(errors="replace")
     return zlib.crc32(content) << 32 | zlib.adler32(content)
 

@@ -9,6 +9,7 @@ from refeval.core.errors import RefevalError, unknown_format
 from refeval.core.join import join
 from refeval.core.messages import count, first_few, quote
 from refeval.core.samples import Rows
+from refeval.formats.binary_tables import binary_kind
 from refeval.formats.finder import NO_COLUMN
 from refeval.formats.sources import Reader
 from refeval.formats.table import find_column
@@ -83,7 +84,7 @@ def episodes_in(rows: Rows, listed: Sequence[Episode] = ()) -> list[Episode]:
 
 def read_episode_list(path: Path) -> EpisodeList:
     """Read a list of episodes: HSNet's lines, or a table such as `refeval episodes` writes."""
-    lines = [line for _, line in read_lines(path)]
+    lines = [] if binary_kind(path) else [line for _, line in read_lines(path)]
     if lines and _HSNET_ID.fullmatch(lines[0]) and not lines[0].startswith("{"):
 
         def locate(row: int) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from refeval.core.columns import Flags, Floats
+from refeval.core.columns import Flags, Floats, Indices
 from refeval.core.errors import RefevalError
 from refeval.core.samples import Outcome
 from refeval.formats.pixels import Pixels
@@ -24,6 +24,7 @@ from refeval.tasks.panels import (
 )
 from refeval.tasks.segmentation.loading import fitted, middle_slice
 from refeval.tasks.segmentation.overlaps import Reading, read_predicted
+from refeval.tasks.segmentation.scheme import Classified
 
 NO_CLASS = -1
 """Stands in a map of classes for a pixel that is void, or that has no prediction."""
@@ -96,6 +97,26 @@ def mask_maps(outcome: Outcome, reading: Reading, true: Flags, void: Flags) -> M
 # Label maps.
 
 
+def classes_in(pixels: Pixels, classify: Callable[[Indices], Classified]) -> Pixels:
+    """Give each pixel's class, or NO_CLASS."""
+
+    def convert(values: Indices) -> Indices:
+        classes = classify(values)
+        return np.where(classes.is_void, NO_CLASS, classes.indices)
+
+    return _by_value(convert, pixels)
+
+
+def _by_value(convert: Callable[[Indices], Indices], pixels: Pixels) -> Pixels:
+    """Convert a map's values to classes or places, once for each value and not for each pixel."""
+    lowest, highest = min(int(pixels.min()), 0), int(pixels.max())
+    if highest - lowest >= pixels.size:
+        return convert(pixels.astype(np.int64)).astype(np.int32)
+    # The negative values come last, where their indices lead.
+    values = np.roll(np.arange(lowest, max(highest, 0) + 1), lowest)
+    return convert(values).astype(np.int32).take(pixels.astype(np.intp))
+
+
 def class_maps(
     outcome: Outcome,
     true: Pixels,
@@ -113,11 +134,16 @@ def class_maps(
     class_colours = [class_colour(index, names.get(index, "")) for index in classes]
     colours = [*class_colours, _UNANSWERED_COLOUR, _VOID_COLOUR]
 
-    def painted(pixels: Pixels) -> Painting:
-        places = np.where(np.isin(pixels, classes), np.searchsorted(classes, pixels), len(classes))
-        return Painting(np.where(is_void, len(classes) + 1, places), colours)
+    def places_of(indices: Indices) -> Indices:
+        return np.where(np.isin(indices, classes), np.searchsorted(classes, indices), len(classes))
 
-    errors = np.where(is_void, 2, true != predicted)
+    def painted(pixels: Pixels) -> Painting:
+        places = _by_value(places_of, pixels)
+        places[is_void] = len(classes) + 1
+        return Painting(places, colours)
+
+    errors = (true != predicted).astype(np.uint8)
+    errors[is_void] = 2
     paintings = {
         "label": painted(true),
         "prediction": painted(predicted),

@@ -334,14 +334,12 @@ class SemanticTask(PixelTask):
         answer = np.array([[NO_PREDICTION]])
         if prediction is not None:
             answer = counter.read_prediction(prediction, "").indices
-        small_label = drawing.reduced(label).astype(np.int64)
-        answer = fitted(middle_slice(answer), small_label.shape, "nearest", "").astype(np.int64)
-        true = scheme.true_classes(small_label)
-        predicted = scheme.predicted_classes(answer)
+        small_label = drawing.reduced(label)
+        answer = fitted(middle_slice(answer), small_label.shape, "nearest", "")
         return drawing.class_maps(
             outcome,
-            true=np.where(true.is_void, drawing.NO_CLASS, true.indices),
-            predicted=np.where(predicted.is_void, drawing.NO_CLASS, predicted.indices),
+            true=drawing.classes_in(small_label, scheme.true_classes),
+            predicted=drawing.classes_in(answer, scheme.predicted_classes),
             names=_names_in(run),
             shape=label.shape,
         )

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from examples.generate.boxes import box_rows
-from refeval import load_run
+from refeval import load_run, report, score
 from refeval.formats.images import image_size
 from tests.helpers import ELSEWHERE, TRUTH, assert_says, cli, cli_json, page_data, row, save
 from tests.reports.pages import TASKS, cards_in, html_of
@@ -136,3 +136,11 @@ def test_a_finding_in_a_saved_run_keeps_its_samples():
     mark = choices.index(("finding", "many-unparsed"))
     assert {name for name, card in cards_in(html).items() if mark in card.marks} == {"0", "3", "6"}
     assert re.search(r'href="#finding=many-unparsed">Show 3 samples', html)
+
+
+def test_estimating_how_many_cards_fit_leaves_the_page_as_it_is(monkeypatch):
+    run = score([row(f"I see it at {ELSEWHERE}.", id=n) for n in range(3000)])
+    whole = report(run, format="html", page_mb=0.3)
+    assert 0 < len(page_data(whole)["cards"]) < 2000
+    monkeypatch.setattr("refeval.reports.html.gallery._CARDS_WITHOUT_ESTIMATE", 1000)
+    assert report(run, format="html", page_mb=0.3) == whole

@@ -41,6 +41,9 @@ _SHORTEST_REPLY = 24
 _CARDS_TO_ESTIMATE = 500
 _SHORTENING = 0.93
 _LEAST_CARD_BYTES = 100
+# Of more samples than this, only so many times the number that seems to fit are made into cards.
+_CARDS_WITHOUT_ESTIMATE = 30_000
+_MARGIN = 1.1
 # Photographs are as large as the room allows, so that they can be enlarged.
 _PHOTO_SIDES = (400, 1280)
 # What a photograph takes in the page, for each pixel of the square of its longest side.
@@ -131,12 +134,21 @@ class _Deck:
         self.longest_reply = _LONGEST_REPLY
         self.lack_pictures = 0
 
-        # No more can fit, so a run of millions is not turned into cards to find that out.
-        self.order = _by_priority(selection)[: max(room // _LEAST_CARD_BYTES, 1)]
+        # A run of millions is not turned into cards to find out how few of them fit.
+        order = _by_priority(selection, max(room // _LEAST_CARD_BYTES, 1))
+        if len(order) > _CARDS_WITHOUT_ESTIMATE:
+            self._load(order[:: len(order) // _CARDS_TO_ESTIMATE])
+            shortest = [cards.shortened(self.card(place), _SHORTEST_REPLY) for place in self.order]
+            order = order[: int(_MARGIN * room * len(shortest) / _size(shortest))]
+        self._load(order)
+
+    def _load(self, order: list[int]) -> None:
+        """Take the samples at these places, and find their pictures."""
+        self.order = order
         of_each_run = []
         self._could_show = dict.fromkeys(self.order, 0)
         self._photo_files: set[Path] = set()
-        for painter, rows in zip(self.painters, selection.rows, strict=True):
+        for painter, rows in zip(self.painters, self.selection.rows, strict=True):
             outcomes = painter.outcomes(rows[self.order])
             of_each_run.append(outcomes)
             self._look_for_pictures(painter, outcomes)
@@ -161,7 +173,7 @@ class _Deck:
         card = Card(
             name=as_text(self.selection.names[place]),
             row=int(self.selection.rows[0][place]),
-            marks=self.marks[place],
+            marks=list(self.marks[place]),
             image=as_text(next((each.image for each in outcomes if each.image), "")),
             query=as_text(next((each.query for each in outcomes if each.query), "")),
             shared=[],
@@ -295,29 +307,31 @@ def _size(value: Any) -> int:
     return len(as_data(value)) + len(",")
 
 
-def _marks(selection: Selection) -> list[list[int]]:
+def _marks(selection: Selection) -> list[tuple[int, ...]]:
     """List for each sample the filters' choices that it falls under, counted across the filters."""
-    marks: list[list[int]] = [[] for _ in selection.names]
+    marks: list[tuple[int, ...]] = [()] * len(selection.names)
     choices = [places for facet in selection.facets for places in facet.choices.values()]
     for number, places in enumerate(choices):
+        # Samples with the same marks share one tuple, which matters among a million.
+        extended: dict[tuple[int, ...], tuple[int, ...]] = {}
         for place in places.tolist():
-            marks[place].append(number)
+            marks[place] = extended.setdefault(marks[place], (*marks[place], number))
     return marks
 
 
 def _tally_of_marks(deck: _Deck, places: Sequence[int]) -> list[tuple[tuple[int, ...], int]]:
     """Count samples by their marks. The filters count those that the page has no room for too."""
-    return list(Counter(tuple(deck.marks[place]) for place in places).items())
+    return list(Counter(deck.marks[place] for place in places).items())
 
 
-def _by_priority(selection: Selection) -> list[int]:
-    """Order the places: the first screens, then the misses with their kinds in turn, then hits."""
+def _by_priority(selection: Selection, most: int) -> list[int]:
+    """List the first `most` places: the first screens, the misses' kinds in turn, then hits."""
     queues = []
     for places in selection.kinds.rows_by_name().values():
-        queues.append(places[selection.is_miss[places]].tolist())
+        queues.append(places[selection.is_miss[places]][:most].tolist())
     in_turn = [place for turn in zip_longest(*queues) for place in turn if place is not None]
-    size = len(selection.names)
-    return list(dict.fromkeys([*range(min(size, _FIRST_SCREENS)), *in_turn, *range(size)]))
+    first = range(min(len(selection.names), most))
+    return list(dict.fromkeys([*first[:_FIRST_SCREENS], *in_turn, *first]))[:most]
 
 
 def _remarks(deck: _Deck, page_mb: float) -> Iterator[str]:

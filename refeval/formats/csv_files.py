@@ -66,6 +66,9 @@ def read_csv(table: Table, blocks: Iterator[bytes], given: GivenColumns) -> None
     """Find the header in a file's UTF-8 blocks, and add the rows below it to the table."""
     lines = decode_lines(blocks, table.source)
     first_lines = list(islice(lines, LINES_TO_FIND_HEADER))
+    if not any(map(str.strip, first_lines)):
+        cause = f"its first {len(first_lines)} lines are blank"
+        raise RefevalError(cause, where=table.source, remedy="Remove them.")
     if len(given.names) == 2 and _is_key_and_text(first_lines):
         _add_keys_and_texts(table, chain(first_lines, lines), given.names)
         return

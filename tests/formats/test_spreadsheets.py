@@ -125,3 +125,9 @@ def test_two_columns_of_one_name_and_their_remedy():
     renamed = save("renamed.csv", "gpt,a,b\n1,1,3\n2,5,3\n3,5,7\n")
     summary = cli_json("agree", renamed, "--score", "gpt", "--human", "a,b")
     assert summary["metrics"]["Pearson"]["value"] == pytest.approx(1)
+
+
+def test_blank_lines_above_the_header():
+    table = f"prediction;truth\n{TRUTH};{TRUTH}\n"
+    assert value(score(save("p.csv", "\n" * 29 + table)), "IoU") == 1
+    assert "first 30 lines are blank" in refusal(save("p.csv", "\n" * 30 + table))

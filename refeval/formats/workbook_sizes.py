@@ -10,7 +10,7 @@ from refeval.runtime import limits
 
 _BUFFER_BYTES = 1 << 20
 # What a filled cell takes once it is read, besides its text.
-_BYTES_PER_CELL = 256
+BYTES_PER_CELL = 256
 
 # Excel's last column is XFD.
 _MOST_COLUMN_LETTERS = 3
@@ -153,7 +153,7 @@ class _OpenDocument:
                 self._height = max(self._height, self._row)
                 self._width = max(self._width, self._column)
                 check_cells(self._height, self._width, self._in_other_sheets, self._path)
-                self._add(_BYTES_PER_CELL + max(map(len, values)))
+                self._add(BYTES_PER_CELL + max(map(len, values)))
         elif name == "text:s":
             self._add(abs(int(attributes.get("text:c", 1))))
 

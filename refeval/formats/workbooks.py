@@ -13,14 +13,11 @@ from refeval.formats.bare_rows import GivenColumns, no_header, starts_with_a_sam
 from refeval.formats.binary_tables import as_json, unreadable
 from refeval.formats.csv_files import LINES_TO_FIND_HEADER, column_names
 from refeval.formats.vocabulary import Vocabulary
-from refeval.formats.workbook_sizes import check_cells, check_workbook
+from refeval.formats.workbook_sizes import BYTES_PER_CELL, check_cells, check_workbook
 from refeval.runtime import limits
 
 # zipfile raises the last three for encrypted, cut and misnamed members.
 _ZIP_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError)
-
-# What a merged cell takes for each row that it spans, besides its text.
-_BYTES_PER_COPY = 256
 
 Grid = list[list[Any]]
 
@@ -105,7 +102,7 @@ def _fill_merged(grid: Grid, merged: list[tuple[range, int]], size_so_far: int, 
         if not spanned or not 0 <= column < len(spanned[0]):
             continue
         value = spanned[0][column]
-        size += len(spanned) * (_BYTES_PER_COPY + len(str(value)))
+        size += len(spanned) * (BYTES_PER_CELL + len(str(value)))
         limits.check_unpacked(size_so_far + size, path.stat().st_size, path)
         for cells in spanned[1:]:
             # A row with nothing else in it stays empty.
@@ -137,12 +134,7 @@ def _trimmed(grid: Grid, width: int) -> Grid:
 
 
 def _sheet_rows(
-    grid: list[list[Any]],
-    path: Path,
-    vocabulary: Vocabulary,
-    given: GivenColumns,
-    *,
-    is_only_sheet: bool,
+    grid: Grid, path: Path, vocabulary: Vocabulary, given: GivenColumns, *, is_only_sheet: bool
 ) -> dict[int, dict[str, Any]]:
     """Make a row of each filled line below the header, which has the most known column names."""
     numbers = [n for n, cells in enumerate(grid, 1) if any(cell != "" for cell in cells)]
